@@ -1,0 +1,85 @@
+"""Reads files as people save them: any BOM or line ending, and JSON with comments and trailing commas."""
+
+import codecs
+import contextlib
+import json
+import os
+import re
+import uuid
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from langchain_uimcp.errors import ConfigError
+
+StrPath = str | os.PathLike[str]
+
+MAX_FILE_BYTES = 256 * 1024 * 1024
+_STRING = r'"(?:[^"\\\n]|\\.)*+"?'
+_COMMENT = re.compile(rf"{_STRING}|(//[^\n]*|/\*[\s\S]*?(?:\*/|\Z))")
+_TRAILING_COMMA = re.compile(rf"{_STRING}|(,)(?=\s*+[\]}}])")
+
+
+def read_text(path: StrPath) -> str:
+    try:
+        with Path(path).expanduser().open("rb") as file:
+            too_big = os.fstat(file.fileno()).st_size > MAX_FILE_BYTES
+            data = b"" if too_big else file.read(MAX_FILE_BYTES + 1)
+    except OSError as error:
+        raise ConfigError(f"Cannot read {path}: {error.strerror}. Check the path.") from None
+    if too_big or len(data) > MAX_FILE_BYTES:
+        raise ConfigError(f"{path} is over the limit of {MAX_FILE_BYTES >> 20} MB. Split it.")
+    encoding = "utf-16" if data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)) else "utf-8-sig"
+    try:
+        return data.decode(encoding).replace("\r\n", "\n").replace("\r", "\n")
+    except UnicodeDecodeError as error:
+        line = data.count(b"\n", 0, error.start) + 1
+        raise ConfigError(f"{path}, line {line}: not UTF-8 text. Save the file as UTF-8.") from None
+
+
+def read_json(path: StrPath) -> Any:
+    return parse_json(read_text(path), str(path))
+
+
+def parse_json(text: str, source: str, first_line: int = 1) -> Any:
+    try:
+        try:
+            return json.loads(text)
+        except json.JSONDecodeError:
+            return json.loads(_TRAILING_COMMA.sub(_blank, _COMMENT.sub(_blank, text)))
+    except json.JSONDecodeError as error:
+        where = f"{source}, line {error.lineno + first_line - 1}, column {error.colno}"
+        raise ConfigError(f"{where}: not valid JSON ({error.msg}). Fix the syntax there.") from None
+    except (RecursionError, ValueError):
+        raise ConfigError(f"{source}: the JSON is nested too deeply or holds too long a number.") from None
+
+
+def _blank(match: re.Match[str]) -> str:
+    """Spaces in place of the match, so that errors keep their line and column."""
+    return match[0] if match[1] is None else re.sub(r"[^\n]", " ", match[0])
+
+
+def field(entry: Mapping[str, Any], *names: str) -> Any:
+    """The first of `names` that `entry` has a value for, whatever its letter case or word separators."""
+    for name in names:
+        if entry.get(name) is not None:
+            return entry[name]
+    folded = {_fold(str(key)): value for key, value in entry.items() if value is not None}
+    return next((folded[key] for key in map(_fold, names) if key in folded), None)
+
+
+def _fold(key: str) -> str:
+    return key.strip().lower().replace("_", "").replace("-", "")
+
+
+def write_text(path: StrPath, text: str) -> None:
+    """Writes all of `text` or leaves the old file as it was."""
+    target = Path(path).expanduser()
+    draft = target.with_name(f".{target.name}.{uuid.uuid4().hex}")
+    try:
+        draft.write_text(text + "\n", encoding="utf-8", errors="backslashreplace")
+        draft.replace(target)
+    except OSError as error:
+        with contextlib.suppress(OSError):
+            draft.unlink()
+        raise ConfigError(f"Cannot write {path}: {error.strerror}. Check the folder.") from None

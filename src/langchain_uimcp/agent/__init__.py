@@ -1,0 +1,1 @@
+"""The three ways in, and the engine under them."""

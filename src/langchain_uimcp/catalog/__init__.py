@@ -1,0 +1,1 @@
+"""Tool records, their names, where they come from, and search over them."""

@@ -1,0 +1,106 @@
+"""A tool in its place in a catalog: with its name on the wire, and the forms in which a model sees it."""
+
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Literal
+
+from langchain_core.tools import BaseTool, ToolException
+
+from langchain_uimcp.catalog.json_tool import tool_for
+from langchain_uimcp.catalog.langchain_tools import origin_of, runnable_anywhere
+from langchain_uimcp.catalog.names import FIND
+from langchain_uimcp.catalog.record import ORIGIN, ToolRecord
+from langchain_uimcp.catalog.words import spaced
+from langchain_uimcp.schema.arguments import with_aliases
+from langchain_uimcp.schema.distill import skeleton
+from langchain_uimcp.schema.gemini import for_gemini
+from langchain_uimcp.schema.prose import Boilerplate, sentences, shorten
+from langchain_uimcp.schema.signature import signature
+from langchain_uimcp.schema.tokens import tokenizer
+from langchain_uimcp.schema.walk import Json, compact
+
+Form = Literal["full", "skeleton", "signature"]
+Dialect = Literal["json", "gemini"]
+
+_GIST_CHARS = 120
+_MORE = f"… ({FIND} its name for more)"
+
+
+@dataclass(frozen=True)
+class Style:
+    """What a provider needs of a definition."""
+
+    dialect: Dialect = "json"
+    max_description: int = 1024
+    tokenizer: str = "o200k_base"
+
+
+@dataclass(frozen=True, eq=False)
+class Entry:
+    record: ToolRecord
+    name: str
+    """Its name for the model."""
+    local_name: str
+    """Its name in stored messages. It differs only where the agent knows the tool by an illegal name."""
+    boilerplate: Boilerplate
+    _tokens: dict[tuple[Form, Style], int] = field(default_factory=dict, repr=False)
+    _parameters: dict[tuple[Form, Dialect], Json] = field(default_factory=dict, repr=False)
+
+    @property
+    def id(self) -> str:
+        return self.record.id
+
+    @cached_property
+    def description(self) -> str:
+        return self.boilerplate.strip(self.record.text) or spaced(self.record.name) or self.name
+
+    @cached_property
+    def gist(self) -> str:
+        return shorten(sentences(self.description)[0], _GIST_CHARS)
+
+    @cached_property
+    def tool(self) -> BaseTool:
+        """Runs under `local_name`. It is the user's own object wherever that will do."""
+        record = self.record
+        tool = runnable_anywhere(record.tool) if record.tool else self._definition_only()
+        if tool.name == self.local_name and origin_of(tool) == (record.server, record.name):
+            return tool
+        metadata = {**(tool.metadata or {}), ORIGIN: (record.server, record.name)}
+        return tool.model_copy(update={"name": self.local_name, "metadata": metadata})
+
+    def definition(self, form: Form, style: Style, *, advice: bool = True) -> Json:
+        """The OpenAI form, which every chat model takes. A `BaseTool` would have its `$ref`s inlined."""
+        if (form, style.dialect) not in self._parameters:
+            schema = skeleton(self.record.schema) if form == "skeleton" else self.record.schema
+            schema = with_aliases(schema, self.record.aliases)
+            self._parameters[form, style.dialect] = for_gemini(schema) if style.dialect == "gemini" else schema
+        text = self.gist if form == "skeleton" else self._explained(advice)
+        return function_tool(
+            self.name, shorten(text, style.max_description, _MORE), self._parameters[form, style.dialect]
+        )
+
+    def signature(self, *, advice: bool = True) -> str:
+        return signature(self.name, self._explained(advice), self.record.schema)
+
+    def tokens(self, form: Form, style: Style) -> int:
+        if (form, style) not in self._tokens:
+            text = self.signature() if form == "signature" else compact(self.definition(form, style))
+            self._tokens[form, style] = tokenizer(style.tokenizer).count(text)
+        return self._tokens[form, style]
+
+    def _explained(self, advice: bool) -> str:
+        shared = self.boilerplate.advice if advice else ""
+        return f"{self.description}\n{shared}" if shared else self.description
+
+    def _definition_only(self) -> BaseTool:
+        def refuse(_: Json) -> str:
+            raise ToolException(
+                f"{self.id} is only a definition, with no server behind it. "
+                "Connect one with Catalog.from_mcp, or pass call= to Catalog.from_file."
+            )
+
+        return tool_for(self.record, refuse)
+
+
+def function_tool(name: str, description: str, parameters: Json) -> Json:
+    return {"type": "function", "function": {"name": name, "description": description, "parameters": parameters}}

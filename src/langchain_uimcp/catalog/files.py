@@ -1,0 +1,79 @@
+"""Catalog files and saved `tools/list` replies."""
+
+import json
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from langchain_uimcp._files import StrPath, field, write_text
+from langchain_uimcp.catalog.record import ToolRecord
+from langchain_uimcp.errors import ConfigError
+from langchain_uimcp.schema.walk import Json
+
+FORMAT_VERSION = 1
+_CORE_KEYS = {"name", "description", "inputschema", "input_schema", "parameters"}
+
+
+@dataclass(frozen=True)
+class ServerListing:
+    records: list[ToolRecord]
+    description: str = ""
+
+
+def parse_catalog(data: Any, source: StrPath) -> dict[str, ServerListing]:
+    """A lone `tools/list` reply is one server, named after its file."""
+    if isinstance(data, dict) and (servers := field(data, "servers")) is not None:
+        version = field(data, "version") or FORMAT_VERSION
+        if str(version).strip() not in (str(FORMAT_VERSION), str(float(FORMAT_VERSION))):
+            raise ConfigError(
+                f"{source} has catalog format {version!r}; this release reads {FORMAT_VERSION}. "
+                "Upgrade langchain-uimcp."
+            )
+        if not isinstance(servers, dict):
+            raise ConfigError(f'{source}: "servers" must map each server\'s name to {{"tools": [...]}}.')
+    else:
+        servers = {Path(source).stem: data}
+    return {name: _listing(name, entry, f"{source}: server {name!r}") for name, entry in servers.items()}
+
+
+def _listing(server: str, entry: Any, where: str) -> ServerListing:
+    description = ""
+    if isinstance(entry, dict):
+        description = str(field(entry, "description") or "")
+        reply = field(entry, "result")
+        entry = field(reply if isinstance(reply, dict) else entry, "tools")
+    if not isinstance(entry, list):
+        raise ConfigError(
+            f'{where} has no "tools" list. A catalog file is {{"servers": {{name: {{"tools": [...]}}}}}} '
+            "or a saved tools/list reply. For an MCP config, use Catalog.from_mcp."
+        )
+    records: dict[str, ToolRecord] = {}
+    for number, definition in enumerate(entry, 1):
+        record = parse_tool(server, definition, f"{where}, tool {number}")
+        if records.setdefault(record.name, record).to_mcp() != record.to_mcp():
+            raise ConfigError(f"{where} defines {record.name!r} twice, differently. Rename or remove one.")
+    return ServerListing(list(records.values()), description)
+
+
+def parse_tool(server: str, definition: Any, where: str) -> ToolRecord:
+    """Reads an MCP definition, or the same in OpenAI's or Anthropic's words."""
+    if isinstance(definition, dict) and isinstance(definition.get("function"), dict):
+        definition = definition["function"]
+    name = field(definition, "name") if isinstance(definition, dict) else None
+    if not isinstance(name, str) or not name.strip():
+        raise ConfigError(f'{where} must be an object with a "name".')
+    description = field(definition, "description") or ""
+    schema = field(definition, "inputSchema", "parameters") or {"type": "object"}
+    if not isinstance(description, str) or not isinstance(schema, dict):
+        raise ConfigError(f'{where} ({name!r}): "description" must be text and "inputSchema" an object.')
+    extra = {key: value for key, value in definition.items() if key.lower() not in _CORE_KEYS}
+    return ToolRecord(server, name, description, schema, extra=extra)
+
+
+def write_catalog(path: StrPath, records: Iterable[ToolRecord], descriptions: Mapping[str, str]) -> None:
+    servers: Json = {}
+    for record in records:
+        about = {"description": descriptions[record.server]} if descriptions.get(record.server) else {}
+        servers.setdefault(record.server, {**about, "tools": []})["tools"].append(record.to_mcp())
+    write_text(path, json.dumps({"version": FORMAT_VERSION, "servers": servers}, indent=1, ensure_ascii=False))

@@ -1,0 +1,121 @@
+"""Records from LangChain tools: plain ones, langchain-mcp-adapters' and `langchain.mcp`'s."""
+
+import functools
+from collections.abc import Callable, Iterable
+from dataclasses import replace
+from typing import Any
+
+from langchain_core.tools import BaseTool, StructuredTool, Tool
+from langchain_core.tools import tool as make_tool
+from langchain_core.utils.function_calling import convert_to_openai_function
+from langchain_core.utils.pydantic import model_json_schema
+
+from langchain_uimcp._background import submit
+from langchain_uimcp.catalog.json_tool import JsonTool
+from langchain_uimcp.catalog.record import LOCAL, ORIGIN, ToolRecord
+from langchain_uimcp.errors import ConfigError
+from langchain_uimcp.schema.walk import Json
+
+ToolLike = BaseTool | Callable[..., Any]
+
+_SWALLOWED = {"self", "config", "run_manager"}
+_HINTS = ("title", "readOnlyHint", "destructiveHint", "idempotentHint", "openWorldHint")
+
+
+def records_of(tools: Iterable[ToolLike], server: str | None = None) -> list[ToolRecord]:
+    records: dict[str, ToolRecord] = {}
+    seen: dict[int, ToolLike] = {}
+    for tool in tools:
+        if id(tool) in seen:
+            continue
+        seen[id(tool)] = tool
+        record = first = _record(as_tool(tool), server)
+        twins = 1
+        while record.id in records:  # the same name from servers that we cannot tell apart
+            twins += 1
+            record = replace(first, server=f"{first.server}-{twins}")
+        records[record.id] = record
+    return list(records.values())
+
+
+def as_tool(tool: ToolLike) -> BaseTool:
+    if isinstance(tool, BaseTool):
+        return tool
+    if not callable(tool) or isinstance(tool, type):
+        raise ConfigError(
+            f"A catalog holds LangChain tools and functions, not {type(tool).__name__}. "
+            "For MCP definitions use Catalog.from_file, and for live servers Catalog.from_mcp."
+        )
+    return make_tool(tool)
+
+
+def is_provider_defined(tool: Any) -> bool:
+    """Whether only the provider knows what the definition means, so that we must pass it on untouched."""
+    if not isinstance(tool, BaseTool):
+        return isinstance(tool, dict | type)
+    return "provider_tool_definition" in (tool.extras or {}) or (tool.metadata or {}).get("type") == "custom_tool"
+
+
+def runnable_anywhere(tool: BaseTool) -> BaseTool:
+    """`tool`, or a stand-in that also runs in a sync agent and loses none of its arguments."""
+    if not isinstance(tool, StructuredTool) or not isinstance(tool.args_schema, dict):
+        return tool
+    func, coroutine = tool.func, tool.coroutine
+    if func is None and coroutine is not None:
+        func = _blocking(coroutine)
+    if func is None or _SWALLOWED.isdisjoint(tool.args_schema.get("properties") or ()):
+        return tool if func is tool.func else tool.model_copy(update={"func": func})
+    return JsonTool(
+        **{name: getattr(tool, name) for name in BaseTool.model_fields},
+        call=lambda arguments: func(**arguments),
+        acall=(lambda arguments: coroutine(**arguments)) if coroutine else None,
+    )
+
+
+def _blocking(coroutine: Callable[..., Any]) -> Callable[..., Any]:
+    @functools.wraps(coroutine)
+    def run(*args: Any, **kwargs: Any) -> Any:
+        return submit(coroutine(*args, **kwargs)).result()
+
+    return run
+
+
+def origin_of(tool: BaseTool) -> tuple[str, str]:
+    """The tool's server, and the name by which that knows it."""
+    server, name = (tool.metadata or {}).get(ORIGIN) or (_server_name(tool, _mcp_metadata(tool)), tool.name)
+    return server, name
+
+
+def _mcp_metadata(tool: BaseTool) -> Json:
+    mcp = (tool.metadata or {}).get("mcp")
+    return mcp if isinstance(mcp, dict) else {}
+
+
+def _record(tool: BaseTool, server: str | None) -> ToolRecord:
+    metadata = tool.metadata or {}
+    origin, name = origin_of(tool)
+    hints = (_mcp_metadata(tool).get("tool") or {}).get("annotations") or {
+        key: metadata[key] for key in _HINTS if metadata.get(key) is not None
+    }
+    extra = {"annotations": hints} if hints else {}
+    return ToolRecord(server or origin, name, tool.description, _schema(tool), tool, extra)
+
+
+def _server_name(tool: BaseTool, mcp: Json) -> str:
+    server = mcp.get("server")
+    name = server.get("name") if isinstance(server, dict) else server
+    coroutine = getattr(tool, "coroutine", None)
+    if not name and coroutine and getattr(coroutine, "__module__", "").startswith("langchain_mcp_adapters"):
+        # The adapter keeps the server's name nowhere but in the closure.
+        cells = dict(zip(coroutine.__code__.co_freevars, coroutine.__closure__ or (), strict=False))
+        name = cells["server_name"].cell_contents if "server_name" in cells else None
+    return name if isinstance(name, str) and name else LOCAL
+
+
+def _schema(tool: BaseTool) -> Json:
+    if isinstance(tool.args_schema, dict):
+        return tool.args_schema
+    if isinstance(tool, Tool) and not tool.args_schema:
+        return dict(convert_to_openai_function(tool)["parameters"])
+    schema = tool.tool_call_schema
+    return schema if isinstance(schema, dict) else model_json_schema(schema)

@@ -1,0 +1,116 @@
+"""Sentence embeddings on the CPU, with no key and no torch."""
+
+import importlib.util
+import threading
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from langchain_core.embeddings import Embeddings
+
+from langchain_uimcp._files import StrPath
+from langchain_uimcp.errors import ConfigError, missing_extra
+
+DEFAULT_MODEL = "Xenova/all-MiniLM-L6-v2"
+_WEIGHTS = ("onnx/model_quantized.onnx", "model_quantized.onnx", "onnx/model.onnx", "model.onnx")
+_MAX_TOKENS = 256
+
+_lock = threading.Lock()
+_models: dict[str, "_Model"] = {}
+
+
+def local_extra_installed() -> bool:
+    return all(importlib.util.find_spec(name) for name in ("onnxruntime", "tokenizers", "huggingface_hub"))
+
+
+class LocalEmbeddings(Embeddings):
+    """Runs a mean-pooled ONNX sentence model, loaded on first use and shared within the process.
+
+    Args:
+        model: A Hugging Face repository, or a folder, with `tokenizer.json` and `model.onnx` or
+            `model_quantized.onnx` (at its top or under `onnx/`). The default is all-MiniLM-L6-v2, 23 MB.
+    """
+
+    def __init__(self, model: StrPath = DEFAULT_MODEL) -> None:
+        if not local_extra_installed():
+            raise missing_extra("LocalEmbeddings", "local")
+        self.model = str(model)
+
+    def embed_documents(self, texts: list[str]) -> list[list[float]]:
+        # One run each: a quantised model scales by the whole batch, so a text's vector would depend on its
+        # neighbours. Without padding it is no slower.
+        return [self.embed_query(text) for text in texts]
+
+    def embed_query(self, text: str) -> list[float]:
+        with _lock:
+            if self.model not in _models:
+                _models[self.model] = _Model(*_model_files(self.model))
+        return _models[self.model].embed(text)
+
+
+class _Model:
+    def __init__(self, tokenizer_file: Path, weights: Path) -> None:
+        import onnxruntime
+        import tokenizers
+
+        tokenizer: Any = tokenizers.Tokenizer.from_file(str(tokenizer_file))
+        if hasattr(tokenizer, "compile"):  # tokenizers 1.0 and later
+            tokenizer.padding, tokenizer.truncation = None, tokenizers.Truncation(max_length=_MAX_TOKENS)
+            tokenizer = tokenizer.compile()
+        else:
+            tokenizer.no_padding()
+            tokenizer.enable_truncation(_MAX_TOKENS)
+        self._tokenizer = tokenizer
+        options = onnxruntime.SessionOptions()
+        options.add_session_config_entry("session.force_spinning_stop", "1")  # idle threads must not hog a core
+        self._session = onnxruntime.InferenceSession(str(weights), options, ["CPUExecutionProvider"])
+        self._inputs = [node.name for node in self._session.get_inputs()]
+
+    def embed(self, text: str) -> list[float]:
+        text = text[: 20 * _MAX_TOKENS].encode(errors="replace").decode()
+        ids = np.array([self._tokenizer.encode(text).ids], dtype=np.int64)
+        feed = {"input_ids": ids, "attention_mask": np.ones_like(ids), "token_type_ids": np.zeros_like(ids)}
+        output = self._session.run(None, {name: feed[name] for name in self._inputs})[0][0]
+        vector = output.mean(axis=0) if output.ndim == 2 else output
+        values: list[float] = (vector / np.linalg.norm(vector)).tolist()
+        return values
+
+
+def _model_files(model: str) -> tuple[Path, Path]:
+    folder = Path(model).expanduser()
+    if folder.is_dir():
+        found = _find(lambda name: folder / name if (folder / name).is_file() else None)
+    else:  # what is on disk first, so that a start needs no network
+        found = _find(lambda name: _cached(model, name)) or _find(lambda name: _download(model, name))
+    if found is None:
+        raise ConfigError(
+            f"No tokenizer.json and model.onnx could be had from {model!r}. Check the name and the network, "
+            "or download the model and pass its folder: LocalEmbeddings('path/to/folder')."
+        )
+    return found
+
+
+def _find(locate: Callable[[str], Path | None]) -> tuple[Path, Path] | None:
+    tokenizer = locate("tokenizer.json")
+    weights = tokenizer and next(filter(None, map(locate, _WEIGHTS)), None)
+    return (tokenizer, weights) if tokenizer and weights else None
+
+
+def _cached(repository: str, name: str) -> Path | None:
+    from huggingface_hub import try_to_load_from_cache
+
+    try:
+        path = try_to_load_from_cache(repository, name)
+    except ValueError:  # not a repository's name
+        return None
+    return Path(path) if isinstance(path, str) else None
+
+
+def _download(repository: str, name: str) -> Path | None:
+    from huggingface_hub import hf_hub_download
+
+    try:
+        return Path(hf_hub_download(repository, name))
+    except Exception:  # the hub client's errors share no base class
+        return None

@@ -1,0 +1,45 @@
+"""A tool as its source describes it."""
+
+from dataclasses import dataclass, field
+from functools import cached_property
+
+from langchain_core.tools import BaseTool
+
+from langchain_uimcp.schema.arguments import argument_aliases
+from langchain_uimcp.schema.distill import distill
+from langchain_uimcp.schema.prose import tidy
+from langchain_uimcp.schema.walk import Json
+
+LOCAL = "local"  # the server of tools that name none
+ORIGIN = "uimcp_tool"  # metadata by which a tool that left a catalog remembers its server and name
+
+
+@dataclass(frozen=True, eq=False)
+class ToolRecord:
+    server: str
+    name: str
+    description: str
+    input_schema: Json
+    tool: BaseTool | None = None
+    """What runs it. `None` for a definition that was read from a file."""
+    extra: Json = field(default_factory=dict)
+    """The rest of its MCP definition, such as `annotations`."""
+
+    @cached_property
+    def id(self) -> str:
+        return f"{self.server}/{self.name}"
+
+    @cached_property
+    def text(self) -> str:
+        return tidy(self.description)
+
+    @cached_property
+    def schema(self) -> Json:
+        return distill(self.input_schema)
+
+    @cached_property
+    def aliases(self) -> dict[str, str]:
+        return argument_aliases(self.schema)
+
+    def to_mcp(self) -> Json:
+        return {"name": self.name, "description": self.description, "inputSchema": self.input_schema} | self.extra

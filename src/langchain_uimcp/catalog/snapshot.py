@@ -1,0 +1,75 @@
+"""A catalog at one moment. One model call works from one snapshot, however the catalog changes meanwhile."""
+
+import threading
+from collections import defaultdict
+from collections.abc import Collection, Mapping, Sequence
+from functools import cached_property
+
+import numpy as np
+from numpy.typing import NDArray
+
+from langchain_uimcp.catalog.embedder import Embedder
+from langchain_uimcp.catalog.entry import Entry
+from langchain_uimcp.catalog.index import SearchIndex
+from langchain_uimcp.catalog.names import assign_names
+from langchain_uimcp.catalog.record import ToolRecord
+from langchain_uimcp.errors import ConfigError
+from langchain_uimcp.schema.prose import Boilerplate
+
+MAX_TOOLS = 100_000
+
+
+class Snapshot:
+    def __init__(
+        self,
+        records: Sequence[ToolRecord],
+        names: Mapping[str, str],
+        embedder: Embedder | None,
+        local_names: Mapping[str, str] | None = None,
+    ) -> None:
+        if len(records) > MAX_TOOLS:
+            raise ConfigError(f"{len(records):,} tools is over the limit of {MAX_TOOLS:,}. Split the catalog.")
+        texts: dict[str, list[str]] = defaultdict(list)
+        for record in records:
+            texts[record.server].append(record.text)
+        shared = {server: Boilerplate.of(descriptions) for server, descriptions in texts.items()}
+        self.entries = [
+            Entry(record, names[record.id], (local_names or names)[record.id], shared[record.server])
+            for record in records
+        ]
+        self.row = {entry.id: row for row, entry in enumerate(self.entries)}
+        self.by_local_name = {entry.local_name: entry for entry in self.entries}
+        self.by_name = {entry.name: entry for entry in self.entries}
+        self.embedder = embedder
+        self._lock = threading.Lock()
+        self._index: SearchIndex | None = None
+
+    @property
+    def index(self) -> SearchIndex:
+        with self._lock:
+            if self._index is None:
+                self._index = SearchIndex(self.entries, self.embedder)
+            return self._index
+
+    @cached_property
+    def server_numbers(self) -> NDArray[np.intp]:
+        numbers: dict[str, int] = {}
+        return np.array([numbers.setdefault(e.record.server, len(numbers)) for e in self.entries], np.intp)
+
+    def get(self, tool_id: str) -> Entry | None:
+        return self.entries[self.row[tool_id]] if tool_id in self.row else None
+
+    def resolve(self, name: str) -> Entry | None:
+        """The one tool that a model can mean by `name`: its name on the wire, its id, or its server's name for it."""
+        if entry := self.by_name.get(name) or self.get(name):
+            return entry
+        owners = [entry for entry in self.entries if name in (entry.record.name, entry.local_name)]
+        return owners[0] if len(owners) == 1 else None
+
+    def beside(self, taken: Collection[str], embedder: Embedder | None) -> "Snapshot":
+        """This snapshot, or a copy that avoids the names in `taken` and searches with `embedder`."""
+        if embedder is self.embedder and self.by_name.keys().isdisjoint(taken):
+            return self
+        records = [entry.record for entry in self.entries]
+        kept = {entry.id: entry.name for entry in self.entries if entry.name not in taken}
+        return Snapshot(records, assign_names(records, kept, taken), embedder)

@@ -1,0 +1,1 @@
+"""Replays conversations under several strategies and reports what each costs."""

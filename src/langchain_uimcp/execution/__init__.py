@@ -1,0 +1,1 @@
+"""The one path by which a tool call is allowed to run."""

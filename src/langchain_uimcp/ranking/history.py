@@ -1,0 +1,122 @@
+"""Reads the end of a conversation: what is new since the last call, and what the next step is about."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+
+from langchain_core.messages import AIMessage, BaseMessage, HumanMessage, ToolMessage
+
+from langchain_uimcp.catalog.names import FIND
+from langchain_uimcp.catalog.snapshot import Snapshot
+from langchain_uimcp.ranking.policy import Policy
+from langchain_uimcp.ranking.state import RankerState, Stamp
+
+_CHARS_PER_TOKEN = 4
+_MAX_LOOK_BACK = 200  # messages; one turn of a long-running agent can have thousands
+
+
+def observe(state: RankerState, messages: Sequence[BaseMessage], snapshot: Snapshot) -> RankerState:
+    """`state`, brought up to date with the messages after its cursor."""
+    start = next((n for n in range(len(messages), 0, -1) if messages[n - 1].id == state.cursor), 0)
+    # Without ids there is no telling what is new, so all is counted afresh. With them, a cursor that is
+    # gone was trimmed, and what is left came after it.
+    known = bool(state.cursor and messages and messages[-1].id)
+    turn, position = (state.turn, state.position) if known else (0, 0)
+    used: dict[str, Stamp] = {}
+    found: dict[str, Stamp] = {}
+    names: dict[str | None, str] = {}
+    stamp, cache_seen = (turn, position), False
+    for message in messages[start if known else 0 :]:
+        position += 1
+        if _is_request(message):
+            turn += 1
+        elif isinstance(message, AIMessage):
+            stamp = (turn, position)
+            names = {call["id"]: call["name"] for call in message.tool_calls}
+            usage = message.usage_metadata
+            cache_seen |= bool(usage and usage.get("input_token_details", {}).get("cache_read"))
+        elif isinstance(message, ToolMessage):
+            name = message.name or names.get(message.tool_call_id, "")
+            if name == FIND:
+                found |= dict.fromkeys(found_ids(message, snapshot), stamp)
+            elif entry := snapshot.by_local_name.get(name):
+                (found if message.status == "error" else used)[entry.id] = stamp
+    cursor = (messages[-1].id or "") if messages else ""
+    return state.merge(RankerState(turn, position, cursor, used, found, cache_seen=cache_seen))
+
+
+def found_ids(message: ToolMessage, snapshot: Snapshot) -> list[str]:
+    """From the artifact or, in a history that was saved without one, from the names in the first line."""
+    if isinstance(message.artifact, list):
+        return [tool for tool in message.artifact if isinstance(tool, str)]
+    words = message.text.partition("\n")[0].replace(",", " ").split()
+    return [snapshot.by_name[word].id for word in words[1:] if word in snapshot.by_name and words[0] == "Loaded"]
+
+
+@dataclass
+class Situation:
+    """The texts that tell what the model will need next."""
+
+    request: str = ""
+    """The user's latest message."""
+    offer: str = ""
+    """What the assistant said just before it."""
+    earlier: list[str] = field(default_factory=list)
+    """The user's messages before it, latest first."""
+    unanswered: bool = False
+    """No tool ran for the previous message, so the latest may only supply a detail."""
+    called: list[str] = field(default_factory=list)
+    """Local names of the tools called in this turn, latest first."""
+    queries: list[str] = field(default_factory=list)
+    """What the model has searched for in this turn."""
+    remark: str = ""
+    """What the assistant said beside its latest calls."""
+    results: list[str] = field(default_factory=list)
+    """What those calls returned."""
+    instructions: str = ""
+    history: int = 0
+    """How many messages the model is sent."""
+
+
+def situation(messages: Sequence[BaseMessage], policy: Policy, instructions: str = "") -> Situation:
+    limit = _CHARS_PER_TOKEN * policy.context_tokens // policy.context_turns or 1
+    if not instructions and messages and messages[0].type == "system":
+        instructions = messages[0].text
+    now = Situation(instructions=instructions, history=len(messages))
+    requests: list[str] = []
+    latest_step, acted = True, False
+    for message in reversed(messages[-_MAX_LOOK_BACK:]):
+        if isinstance(message, HumanMessage):
+            requests.append(_ends(message.text, limit))
+            if len(requests) == policy.context_turns:
+                break
+        elif isinstance(message, ToolMessage):
+            if not requests and latest_step and message.name != FIND:
+                now.results.append(message.text[:limit])
+        elif isinstance(message, AIMessage) and not requests:
+            now.remark = now.remark or (_ends(message.text, limit) if latest_step else "")
+            latest_step = False
+            for call in message.tool_calls:
+                if call["name"] == FIND:
+                    now.queries += as_queries(call["args"].get("query"))
+                else:
+                    now.called.append(call["name"])
+        elif isinstance(message, AIMessage) and len(requests) == 1:
+            now.offer = now.offer or message.text[-limit:]
+            acted |= any(call["name"] != FIND for call in message.tool_calls)
+    now.request, now.earlier = next(iter(requests), ""), requests[1:]
+    now.unanswered = bool(now.earlier) and not acted
+    return now
+
+
+def as_queries(query: object) -> list[str]:
+    values = query if isinstance(query, list) else [query]
+    return list(dict.fromkeys(value.strip() for value in values if isinstance(value, str) and value.strip()))
+
+
+def _is_request(message: BaseMessage) -> bool:
+    return isinstance(message, HumanMessage) and message.additional_kwargs.get("lc_source") != "summarization"
+
+
+def _ends(text: str, limit: int) -> str:
+    """A long message is usually a paste, with the request before or after it."""
+    return text if len(text) <= limit else f"{text[: limit // 2]}\n{text[-(limit // 2 or 1) :]}"

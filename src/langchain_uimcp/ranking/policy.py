@@ -1,0 +1,110 @@
+"""The settings that decide which tools a model is sent."""
+
+import math
+from dataclasses import dataclass
+from typing import Annotated, Any, Literal, get_args
+
+from pydantic import BaseModel, ConfigDict, Field, field_validator
+
+from langchain_uimcp.errors import ConfigError
+from langchain_uimcp.ranking.providers import Provider
+
+Preset = Literal["auto", "lean", "cached", "paper"]
+Mode = Literal["lean", "cached", "paper"]
+
+_Amount = Annotated[float, Field(ge=0, allow_inf_nan=False)]
+
+
+class Policy(BaseModel):
+    """A preset, and changes to it. A field left at `None` comes from the preset or the provider table.
+
+    A tool's priority is `tier_weight * tier + recency_weight * recency + context_weight * context`.
+
+    Args:
+        preset: `lean` sends the fewest tokens; `cached` only ever extends the request, for the lowest bill
+            with a prompt cache; `auto` picks between them by provider; `paper` is the published algorithm.
+        tau: Turns in which a tool's recency falls to 1/e.
+        context_turns: How many turns, this one included, make the context.
+        context_tokens: About how much of their text is read.
+        threshold: The priority that a tool needs to be sent before the model asks. Under `paper` no tool
+            is, unless this is set.
+        token_cost: Priority that a tool needs beyond the threshold for each 1,000 tokens it takes.
+        top_k: The most new tools sent on one call before the model asks.
+        search_k: The most tools that one search loads.
+        budget: Tokens of tools bound on one call or, under `cached`, appended by it.
+        providers: Changes to the provider table, such as `{"openai": {"budget": 1000}}`.
+    """
+
+    model_config = ConfigDict(frozen=True, extra="forbid")
+
+    preset: Preset = "auto"
+    tau: float = Field(8.0, gt=0)
+    tier_weight: _Amount = 2.0
+    recency_weight: _Amount = 1.0
+    context_weight: _Amount = 1.0
+    context_turns: int = Field(3, ge=1, le=100)
+    context_tokens: int = Field(2000, ge=1)
+    threshold: _Amount | None = None
+    token_cost: _Amount | None = None
+    top_k: int | None = Field(None, ge=0)
+    search_k: int | None = Field(None, ge=1)
+    budget: int | None = Field(None, ge=0)
+    providers: dict[str, dict[str, Any]] = {}
+
+    @field_validator("providers")
+    @classmethod
+    def _rows_are_valid(cls, rows: dict[str, dict[str, Any]]) -> dict[str, dict[str, Any]]:
+        for changes in rows.values():
+            Provider(**changes)
+        return {name.lower(): changes for name, changes in rows.items()}
+
+
+def as_policy(policy: Policy | str) -> Policy:
+    if isinstance(policy, Policy):
+        return policy
+    if policy not in get_args(Preset):
+        raise ConfigError(f"Unknown policy {policy!r}. Use one of {', '.join(get_args(Preset))}, or a Policy.")
+    return Policy.model_validate({"preset": policy})
+
+
+@dataclass(frozen=True)
+class Settings:
+    """A policy with nothing left open: what holds for one call to one provider."""
+
+    policy: Policy
+    provider: Provider
+    mode: Mode
+    threshold: float
+    token_cost: float
+    top_k: int
+    search_k: int
+    budget: float
+
+
+_LEAN_TOKEN_COST = 1.5
+_CACHED_TOKEN_COST = 1.5
+_CALLS_AHEAD = 10  # over which an appended tool is read again
+_TOP_K = 8
+_SEARCH_K = 5
+
+
+def settle(policy: Policy, provider: Provider, cache_seen: bool) -> Settings:
+    mode = policy.preset
+    if mode == "auto":
+        mode = "cached" if provider.caches or cache_seen else "lean"
+    # Under the default weights, a summoned tool starts from 1. Other weights move the threshold with it.
+    threshold = provider.threshold + (policy.tier_weight - 2) / 2
+    values: dict[str, Any] = {"threshold": threshold, "budget": provider.budget, "search_k": _SEARCH_K}
+    if mode == "paper":
+        values |= {"threshold": math.inf, "budget": math.inf, "token_cost": 0.0, "top_k": 5, "search_k": 5}
+    elif mode == "lean":
+        values |= {"token_cost": _LEAN_TOKEN_COST, "top_k": _TOP_K}
+    else:
+        values |= {"token_cost": _CACHED_TOKEN_COST * _carrying_cost(provider) / _carrying_cost(Provider())}
+        values |= {"top_k": _TOP_K}
+    values |= {key: chosen for key in values if (chosen := getattr(policy, key)) is not None}
+    return Settings(policy, provider, mode, **values)
+
+
+def _carrying_cost(provider: Provider) -> float:
+    return provider.cache_write + _CALLS_AHEAD * provider.cache_read

@@ -1,0 +1,1 @@
+"""What a model is shown of a tool, and what a call must satisfy."""

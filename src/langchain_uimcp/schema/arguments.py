@@ -1,0 +1,53 @@
+"""Aliases for argument names that providers refuse, such as `$top` or `filter[name]`."""
+
+import re
+import unicodedata
+
+from langchain_uimcp.schema.walk import Json
+
+_LEGAL = re.compile(r"[A-Za-z_][A-Za-z0-9_]{0,63}")
+
+
+def ascii_words(text: str, keep: str = "") -> str:
+    plain = "".join(char for char in unicodedata.normalize("NFKD", text) if not unicodedata.combining(char))
+    return re.sub(rf"[^A-Za-z0-9_{keep}]+", "_", plain).strip("_")
+
+
+def argument_aliases(schema: Json) -> dict[str, str]:
+    """Maps each top-level name that needs an alias to one that no other argument has."""
+    names = {*schema["properties"], *schema.get("required", ())}
+    aliases: dict[str, str] = {}
+    for name in sorted(name for name in names if not _LEGAL.fullmatch(name)):
+        stem = ascii_words(name)[:56] or "arg"
+        stem = stem if _LEGAL.fullmatch(stem) else f"_{stem}"
+        alias, number = stem, 1
+        while alias in names:
+            number += 1
+            alias = f"{stem}_{number}"
+        names.add(alias)
+        aliases[name] = alias
+    return aliases
+
+
+def with_aliases(schema: Json, aliases: dict[str, str]) -> Json:
+    """Each renamed argument says its real name, which descriptions and results go on using."""
+    if not aliases:
+        return schema
+    fields = {
+        aliases.get(name, name): child | {"description": f"({name}) {child.get('description', '')}".strip()}
+        if name in aliases
+        else child
+        for name, child in schema["properties"].items()
+    }
+    renamed = schema | {"properties": fields}
+    if "required" in schema:
+        renamed["required"] = [aliases.get(name, name) for name in schema["required"]]
+    return renamed
+
+
+def rename(arguments: Json, names: dict[str, str]) -> Json:
+    """A key is left alone when its new name is there already, so that no value is lost."""
+    return {
+        names[key] if key in names and names[key] not in arguments else key: value
+        for key, value in arguments.items()
+    }

@@ -1,0 +1,88 @@
+"""The OpenAPI-like subset that Gemini takes: no references, type lists, `const` or non-text choices."""
+
+from langchain_uimcp.schema.distill import merge
+from langchain_uimcp.schema.walk import DEFS, Json, compact, descendants, types_of
+
+_SCALARS = [{"type": kind} for kind in ("string", "number", "boolean", "object")]
+# Gemini's converter makes a string of anything untyped, so "any value" has to be spelt out.
+_ANY: Json = {"anyOf": [*_SCALARS, {"type": "array", "items": {"anyOf": _SCALARS}}], "nullable": True}
+_SAID_IN_WORDS = (
+    "default",
+    "format",
+    "pattern",
+    "minimum",
+    "maximum",
+    "exclusiveMinimum",
+    "exclusiveMaximum",
+    "minItems",
+    "maxItems",
+)
+_KIND_OF = {str: "string", bool: "boolean", int: "number", float: "number", list: "array", dict: "object"}
+_MAX_GROWTH = 4
+_MAX_REFERENCE_DEPTH = 4
+
+
+def for_gemini(schema: Json) -> Json:
+    """Expands references as deep as fits in a few times the original size; below that, any object goes."""
+    definitions = schema.get("$defs", {})
+    limit = _MAX_GROWTH * len(list(descendants(schema))) + 50
+    result = _convert(schema, definitions, 0)
+    for depth in range(1, _MAX_REFERENCE_DEPTH + 1 if definitions else 0):
+        deeper = _convert(schema, definitions, depth)
+        if depth > 1 and len(list(descendants(deeper))) > limit:
+            break
+        result = deeper
+    return {"properties": {}} | result
+
+
+def _convert(node: Json, definitions: Json, depth: int) -> Json:
+    while "$ref" in node:
+        node = dict(node)
+        name = node.pop("$ref").removeprefix(DEFS)
+        if depth == 0:
+            kind = {key: value for key, value in definitions[name].items() if key == "type"}
+            node = merge(node, kind | {"description": f"A {name}, as above."})
+        else:
+            node, depth = merge(node, definitions[name]), depth - 1
+    notes = [node.get("description", "")]
+    notes += [f"{key}: {compact(node[key])}." for key in _SAID_IN_WORDS if key in node]
+    choices = node.get("enum", [node["const"]] if "const" in node else [])
+    kinds = types_of(node) or list(dict.fromkeys(_KIND_OF.get(type(choice), "null") for choice in choices))
+    texts = [choice for choice in choices if choice is not None]
+    if texts and all(isinstance(choice, str) and choice for choice in texts):
+        branches, nullable = [{"type": "string", "enum": texts}], None in choices
+    else:
+        if choices:
+            notes.append("One of: " + ", ".join(map(compact, choices)) + ".")
+        branches, nullable = _branches(node, kinds, definitions, depth)
+    schema: Json = dict(branches[0]) if len(branches) == 1 else {"anyOf": branches} if branches else dict(_ANY)
+    if nullable:
+        schema["nullable"] = True
+    if description := " ".join(filter(None, [*notes, schema.get("description")])):
+        schema["description"] = description
+    return schema
+
+
+def _branches(node: Json, kinds: list[str], definitions: Json, depth: int) -> tuple[list[Json], bool]:
+    if "anyOf" in node:
+        shared = {key: node[key] for key in ("type", "properties", "required", "items") if key in node}
+        forms = [merge(branch, shared) for branch in node["anyOf"]]
+        branches = [_convert(form, definitions, depth) for form in forms if form.get("type") != "null"]
+        return branches, len(branches) < len(forms) or any(branch.get("nullable") for branch in branches)
+    kinds = kinds or ["object"] * ("properties" in node)
+    return [_typed(kind, node, definitions, depth) for kind in kinds if kind != "null"], "null" in kinds
+
+
+def _typed(kind: str, node: Json, definitions: Json, depth: int) -> Json:
+    schema: Json = {"type": kind}
+    if kind == "array":
+        items = [*node.get("prefixItems", ())]
+        if not items or node.get("maxItems") != len(items):
+            items.append(node.get("items", {}))
+        items = list({compact(item): item for item in items}.values())
+        schema["items"] = _convert(items[0] if len(items) == 1 else {"anyOf": items}, definitions, depth)
+    if kind == "object" and (fields := node.get("properties")):
+        schema["properties"] = {name: _convert(child, definitions, depth) for name, child in fields.items()}
+        if required := [name for name in node.get("required", ()) if name in fields]:
+            schema["required"] = required
+    return schema

@@ -1,0 +1,75 @@
+"""Tidies descriptions without losing anything they say."""
+
+import inspect
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+from itertools import dropwhile
+
+_CONTROL = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u2028\u2029\ud800-\udfff]")
+_SENTENCE_END = re.compile(r"(?<=[.!?])(?<!\b[a-z]\.[a-z]\.)\s+|(?<=[。！？])|\n")
+_PREAMBLE = re.compile(r"(?:this (?:tool|function)|use this (?:tool|function) to) (?=[a-z])", re.IGNORECASE)
+_LABEL = re.compile(r"[^\n.:|]{1,30}(?::| \|)\s+")
+_MIN_TOOLS_FOR_BOILERPLATE = 3
+
+
+def printable(text: str) -> str:
+    """Text with no control characters, which could drive a terminal or break an encoder."""
+    return _CONTROL.sub(" ", text)
+
+
+def tidy(text: str) -> str:
+    """Drops docstring margins, blank lines and runs of spaces. Nesting by indentation stays."""
+    lines = inspect.cleandoc(printable(text.replace("\r\n", "\n"))).split("\n")
+    indents = sorted({len(line) - len(line.lstrip()) for line in lines if line.strip()})
+    return "\n".join(
+        " " * indents.index(len(line) - len(line.lstrip())) + " ".join(line.split())
+        for line in lines
+        if line.strip()
+    ).strip()
+
+
+def sentences(text: str) -> list[str]:
+    return [sentence for part in _SENTENCE_END.split(text) if (sentence := part.strip())]
+
+
+def shorten(text: str, limit: int, ending: str = "…") -> str:
+    if len(text) <= limit:
+        return text
+    head = text[: limit - len(ending)]
+    whole_words = head.rpartition(" ")[0]
+    return (whole_words if len(whole_words) > len(head) - 20 else head) + ending
+
+
+@dataclass(frozen=True)
+class Boilerplate:
+    """The text that every tool of one server starts and ends with."""
+
+    opening: str = ""
+    closing: str = ""
+
+    @classmethod
+    def of(cls, descriptions: Sequence[str]) -> "Boilerplate":
+        if len(descriptions) < _MIN_TOOLS_FOR_BOILERPLATE:
+            return cls()
+        sample = min(descriptions, key=len)
+        breaks = [match.end() for match in _SENTENCE_END.finditer(sample) if match.end() < len(sample)]
+        starts = [0, *breaks]
+        labels = [match.end() for start in starts if (match := _LABEL.match(sample, start))]
+        start = max(i for i in (*starts, *labels) if all(d.startswith(sample[:i]) for d in descriptions))
+        shared = (i for i in breaks if i > start and all(d.endswith(sample[i - 1 :]) for d in descriptions))
+        return cls(sample[:start], sample[next(shared, len(sample)) :])
+
+    def strip(self, description: str) -> str:
+        text = description.removeprefix(self.opening).removesuffix(self.closing).strip()
+        if match := _PREAMBLE.match(text):
+            return text[match.end()].upper() + text[match.end() + 1 :]
+        return text
+
+    @property
+    def advice(self) -> str:
+        """The part worth saying once: neither a label nor a sentence that only introduces the tool."""
+        opening = [sentence for sentence in sentences(self.opening) if sentence[-1] not in ":|"]
+        if opening and _PREAMBLE.match(opening[0]):
+            opening = list(dropwhile(lambda sentence: sentence.startswith("It is "), opening[1:]))
+        return " ".join([*opening, *sentences(self.closing)])

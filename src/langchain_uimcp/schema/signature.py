@@ -1,0 +1,94 @@
+"""A distilled schema as one line of typed text: `name(path: string "note", limit?: integer = 5) "What it does"`.
+
+All free text is a JSON string, so no description can start a line or end the block around it.
+"""
+
+import re
+
+from langchain_uimcp.schema.walk import DEFS, Json, compact, types_of
+
+_BARE_KEY = re.compile(r"[A-Za-z_][\w-]*")
+_LIMITS = {
+    "minimum": ">=",
+    "exclusiveMinimum": ">",
+    "maximum": "<=",
+    "exclusiveMaximum": "<",
+    "multipleOf": "multiple of ",
+    "minLength": "length>=",
+    "maxLength": "length<=",
+    "minItems": "length>=",
+    "maxItems": "length<=",
+    "minProperties": "keys>=",
+    "maxProperties": "keys<=",
+    "pattern": "matches ",
+    "format": "format ",
+    "uniqueItems": "unique=",
+    "deprecated": "deprecated=",
+    "examples": "e.g. ",
+}
+
+
+def signature(name: str, description: str, schema: Json) -> str:
+    line = f"{name}({_fields(schema)})"
+    if text := " ".join(filter(None, (description, schema.get("description")))):
+        line += " " + _literal(text)
+    if definitions := schema.get("$defs"):
+        line += " where " + "; ".join(f"{key} = {_described(node)}" for key, node in definitions.items())
+    return line
+
+
+def _literal(value: object) -> str:
+    return compact(value).replace("</", "<\\/").replace("\u2028", "\\u2028").replace("\u2029", "\\u2029")
+
+
+def _fields(schema: Json) -> str:
+    required = schema.get("required", [])
+    fields = schema.get("properties", {})
+    fields = fields | {name: {} for name in required if name not in fields}
+    parts = [
+        f"{name if _BARE_KEY.fullmatch(name) else _literal(name)}{'' if name in required else '?'}: "
+        + _described(child)
+        for name, child in fields.items()
+    ]
+    for pattern, child in schema.get("patternProperties", {}).items():
+        parts.append(f"[key matches {_literal(pattern)}]: {_described(child)}")
+    if "additionalProperties" in schema:
+        parts.append(f"[key]: {_described(schema['additionalProperties'])}")
+    return ", ".join(parts)
+
+
+def _described(schema: Json) -> str:
+    text = _type(schema)
+    if limits := [label + _literal(schema[key]) for key, label in _LIMITS.items() if key in schema]:
+        text += f" ({', '.join(limits)})"
+    if "default" in schema:
+        text += " = " + _literal(schema["default"])
+    if "description" in schema:
+        text += " " + _literal(schema["description"])
+    return text
+
+
+def _type(schema: Json) -> str:
+    if "const" in schema or "enum" in schema:
+        return "|".join(map(_literal, schema.get("enum") or [schema["const"]]))
+    implied = ["object"] if schema.keys() & {"properties", "required"} else ["array"] * ("items" in schema)
+    parts = [schema["$ref"].removeprefix(DEFS)] if "$ref" in schema else []
+    if kinds := types_of(schema) or implied:
+        parts.append("|".join(_shape(kind, schema) for kind in kinds))
+    if "anyOf" in schema:
+        union = " | ".join(map(_described, schema["anyOf"]))
+        parts.append(f"({union})" if parts or "description" in schema else union)
+    return " & ".join(parts) or "any"
+
+
+def _shape(kind: str, schema: Json) -> str:
+    if kind == "object" and (fields := _fields(schema)):
+        return "{" + fields + "}"
+    if kind != "array":
+        return kind
+    item = _described(schema.get("items", {}))
+    items = f"{item}[]" if item.isidentifier() or item[0] + item[-1] == "{}" else f"({item})[]"
+    if "prefixItems" not in schema:
+        return items
+    closed = schema.get("maxItems") == len(schema["prefixItems"])
+    return "[" + ", ".join([*map(_described, schema["prefixItems"]), *([] if closed else [f"...{items}"])]) + "]"

@@ -1,0 +1,63 @@
+"""Checks a call's arguments against the tool's own schema."""
+
+from collections.abc import Iterator
+from functools import cache
+from itertools import islice
+from typing import TYPE_CHECKING, Any
+
+from langchain_uimcp.schema.prose import shorten
+from langchain_uimcp.schema.walk import Json
+
+if TYPE_CHECKING:
+    from jsonschema import ValidationError
+
+_MAX_PROBLEMS = 5
+
+
+def argument_problems(arguments: Json, original: Json, repaired: Json) -> list[str]:
+    """What to fix, if anything. A broken `original` gives way to `repaired`, and that to the tool itself."""
+    from jsonschema import Draft202012Validator, validators
+    from referencing import Registry
+
+    for schema in (original, repaired):
+        try:
+            draft = validators.validator_for(schema, default=Draft202012Validator)
+            # An empty registry keeps a server's $ref from making us fetch a URL.
+            validator = _with_nullable(draft)(schema, registry=Registry())
+            errors = list(islice(validator.iter_errors(arguments), _MAX_PROBLEMS))
+            if errors:  # only now, because it takes far longer than the check itself
+                draft.check_schema(schema)
+            return [_describe(error) for error in errors]
+        except Exception:  # a malformed schema can raise anything from inside the validator
+            continue
+    return []
+
+
+@cache
+def _with_nullable(draft: Any) -> Any:
+    """Servers generated from OpenAPI allow null with `nullable`, which JSON Schema does not know."""
+    from jsonschema import validators
+
+    def check_type(validator: Any, kinds: Any, value: Any, schema: Json) -> Iterator[Any]:
+        if value is not None or schema.get("nullable") is not True:
+            yield from draft.VALIDATORS["type"](validator, kinds, value, schema)
+
+    return validators.extend(draft, {"type": check_type})  # type: ignore[no-untyped-call]
+
+
+def _describe(error: "ValidationError") -> str:
+    message = _message(error)
+    if error.context:
+        firsts = {cause.relative_schema_path[0]: cause for cause in reversed(error.context)}
+        causes = dict.fromkeys(_message(cause) for cause in reversed(firsts.values()))
+        message = "fits none of the allowed forms: " + "; or ".join(islice(causes, _MAX_PROBLEMS))
+    elif error.validator == "oneOf":
+        message = "fits more than one form; send the arguments of one only"
+    path = error.json_path.removeprefix("$").removeprefix(".")
+    return f"{path}: {message}" if path else message
+
+
+def _message(error: "ValidationError") -> str:
+    """The model has just written the value, so a long one is not repeated to it."""
+    value = repr(error.instance)
+    return shorten(error.message.replace(value, shorten(value, 60)), 300)

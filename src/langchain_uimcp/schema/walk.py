@@ -1,0 +1,50 @@
+"""Traversal of schemas that `keywords.clean` has been over, which tells keywords from names and data."""
+
+import json
+from collections.abc import Callable, Iterator
+from typing import Any
+
+Json = dict[str, Any]
+
+DEFS = "#/$defs/"
+MAX_DEPTH = 48
+_ONE = ("items", "additionalProperties")
+_MANY = ("anyOf", "allOf", "prefixItems")
+_NAMED = ("properties", "patternProperties", "$defs")
+
+
+def map_children(schema: Json, change: Callable[[Json], Json]) -> Json:
+    """A copy of `schema` with `change` applied to each direct subschema."""
+    result = dict(schema)
+    for key, value in schema.items():
+        if key in _ONE:
+            result[key] = change(value)
+        elif key in _MANY:
+            result[key] = [change(child) for child in value]
+        elif key in _NAMED:
+            result[key] = {name: change(child) for name, child in value.items()}
+    return result
+
+
+def descendants(schema: Json) -> Iterator[Json]:
+    """`schema` and every schema inside it."""
+    stack = [schema]
+    while stack:
+        node = stack.pop()
+        yield node
+        for key, value in node.items():
+            if key in _ONE:
+                stack.append(value)
+            elif key in _MANY:
+                stack.extend(value)
+            elif key in _NAMED:
+                stack.extend(value.values())
+
+
+def types_of(schema: Json) -> list[str]:
+    kind = schema.get("type", [])
+    return [kind] if isinstance(kind, str) else list(kind)
+
+
+def compact(value: Any) -> str:
+    return json.dumps(value, separators=(",", ":"), ensure_ascii=False, default=str)
