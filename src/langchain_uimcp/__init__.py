@@ -1,0 +1,25 @@
+"""Send a LangChain or LangGraph agent only the tool schemas that its next step needs."""
+
+from langchain_uimcp.agent.bound import bind_tools
+from langchain_uimcp.agent.channel import UIMCPChannel, UIMCPState
+from langchain_uimcp.agent.middleware import UIMCPMiddleware
+from langchain_uimcp.agent.node import UIMCPNode
+from langchain_uimcp.catalog.catalog import Catalog
+from langchain_uimcp.catalog.local_embeddings import LocalEmbeddings
+from langchain_uimcp.errors import ConfigError, ServerError, UIMCPError, UIMCPWarning
+from langchain_uimcp.ranking.policy import Policy
+
+__all__ = [
+    "Catalog",
+    "ConfigError",
+    "LocalEmbeddings",
+    "Policy",
+    "ServerError",
+    "UIMCPChannel",
+    "UIMCPError",
+    "UIMCPMiddleware",
+    "UIMCPNode",
+    "UIMCPState",
+    "UIMCPWarning",
+    "bind_tools",
+]

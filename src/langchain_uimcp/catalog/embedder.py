@@ -1,6 +1,5 @@
 """Any LangChain `Embeddings`, made safe to rely on: cached, batched, and never the cause of a failed call."""
 
-import contextlib
 import threading
 import time
 import warnings
@@ -33,6 +32,11 @@ class Embedder:
         self._known: dict[tuple[str, ...], Vector] = {}
         self._retry_at, self._failures = 0.0, 0
         self._query = lru_cache(maxsize=1024)(lambda text: _unit(embeddings.embed_query(text)))
+
+    def load_early(self) -> None:
+        """Starts loading a local model now, so that an agent's first user does not wait for it."""
+        if isinstance(self._embeddings, LocalEmbeddings):
+            self._embeddings._load_in_background()
 
     def similarities(self, text: str, documents: Vector) -> Vector | None:
         """Cosines, rescaled so that unrelated texts score about 0 with any model: some give those 0.7."""
@@ -105,14 +109,6 @@ def _default_embeddings() -> LocalEmbeddings | None:
         stacklevel=1,
     )
     return None
-
-
-def load_early(option: EmbeddingsOption) -> None:
-    """Loads a local model now, so that the first user of an agent does not wait for it."""
-    embeddings = _default_embeddings() if option == "auto" else option
-    if isinstance(embeddings, LocalEmbeddings):
-        with contextlib.suppress(Exception):  # it is reported on first use
-            embeddings.embed_query(_PROBE)
 
 
 def _name(embeddings: Embeddings) -> str:

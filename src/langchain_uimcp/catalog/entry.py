@@ -79,7 +79,10 @@ class Entry:
             self.name, shorten(text, style.max_description, _MORE), self._parameters[form, style.dialect]
         )
 
-    def signature(self, *, advice: bool = True) -> str:
+    def signature(self, *, advice: bool = True, brief: bool = False) -> str:
+        if brief:
+            note = self.record.schema.get("description", "")
+            return signature(self.name, note, skeleton(self.record.schema))
         return signature(self.name, self._explained(advice), self.record.schema)
 
     def tokens(self, form: Form, style: Style) -> int:

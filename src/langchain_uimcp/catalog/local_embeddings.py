@@ -1,5 +1,6 @@
 """Sentence embeddings on the CPU, with no key and no torch."""
 
+import contextlib
 import importlib.util
 import threading
 from collections.abc import Callable
@@ -43,10 +44,23 @@ class LocalEmbeddings(Embeddings):
         return [self.embed_query(text) for text in texts]
 
     def embed_query(self, text: str) -> list[float]:
+        return self._load(download=True).embed(text)
+
+    def _load(self, *, download: bool) -> "_Model":
         with _lock:
             if self.model not in _models:
-                _models[self.model] = _Model(*_model_files(self.model))
-        return _models[self.model].embed(text)
+                _models[self.model] = _Model(*_model_files(self.model, download))
+            return _models[self.model]
+
+    def _load_in_background(self) -> None:
+        """Downloads nothing, so the thread always ends soon."""
+
+        def load() -> None:
+            with contextlib.suppress(Exception):  # first use tries again, and reports it
+                self._load(download=False)
+
+        if self.model not in _models:
+            threading.Thread(target=load, name="uimcp-load").start()
 
 
 class _Model:
@@ -77,12 +91,14 @@ class _Model:
         return values
 
 
-def _model_files(model: str) -> tuple[Path, Path]:
+def _model_files(model: str, download: bool) -> tuple[Path, Path]:
     folder = Path(model).expanduser()
     if folder.is_dir():
         found = _find(lambda name: folder / name if (folder / name).is_file() else None)
     else:  # what is on disk first, so that a start needs no network
-        found = _find(lambda name: _cached(model, name)) or _find(lambda name: _download(model, name))
+        found = _find(lambda name: _cached(model, name))
+        if found is None and download:
+            found = _find(lambda name: _download(model, name))
     if found is None:
         raise ConfigError(
             f"No tokenizer.json and model.onnx could be had from {model!r}. Check the name and the network, "

@@ -1,5 +1,7 @@
 """A tool as its source describes it."""
 
+import hashlib
+import json
 from dataclasses import dataclass, field
 from functools import cached_property
 
@@ -40,6 +42,12 @@ class ToolRecord:
     @cached_property
     def aliases(self) -> dict[str, str]:
         return argument_aliases(self.schema)
+
+    @cached_property
+    def digest(self) -> str:
+        """Changes when what a model is told of the tool does."""
+        text = json.dumps([self.description, self.schema], sort_keys=True, default=str)
+        return hashlib.sha256(text.encode()).hexdigest()[:12]
 
     def to_mcp(self) -> Json:
         return {"name": self.name, "description": self.description, "inputSchema": self.input_schema} | self.extra

@@ -13,6 +13,7 @@ from langchain_uimcp.catalog.entry import Entry
 from langchain_uimcp.catalog.index import SearchIndex
 from langchain_uimcp.catalog.names import assign_names
 from langchain_uimcp.catalog.record import ToolRecord
+from langchain_uimcp.catalog.relations import Related, relate
 from langchain_uimcp.errors import ConfigError
 from langchain_uimcp.schema.prose import Boilerplate
 
@@ -42,6 +43,7 @@ class Snapshot:
         self.by_name = {entry.name: entry for entry in self.entries}
         self.embedder = embedder
         self._lock = threading.Lock()
+        self._related: dict[int, Related] = {}
         self._index: SearchIndex | None = None
 
     @property
@@ -55,6 +57,12 @@ class Snapshot:
     def server_numbers(self) -> NDArray[np.intp]:
         numbers: dict[str, int] = {}
         return np.array([numbers.setdefault(e.record.server, len(numbers)) for e in self.entries], np.intp)
+
+    def related(self, row: int, sharp: float) -> Related:
+        if (row, sharp) not in self._related:
+            rows = np.flatnonzero(self.server_numbers == self.server_numbers[row])
+            self._related[row, sharp] = relate(row, rows[rows != row], self.entries, self.index, sharp)
+        return self._related[row, sharp]
 
     def get(self, tool_id: str) -> Entry | None:
         return self.entries[self.row[tool_id]] if tool_id in self.row else None

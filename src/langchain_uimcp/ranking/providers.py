@@ -42,7 +42,7 @@ PROVIDERS = {
     "openai": Provider(caches=True, cache_write=1.0),
     "anthropic": Provider(caches=True, cache_control=True),
     "google": Provider(caches=True, cache_write=1.0, max_tools=512, dialect="gemini"),
-    "bedrock": Provider(),
+    "bedrock": Provider(cache_control=True),
     "mistral": Provider(),
 }
 
@@ -58,11 +58,14 @@ _FAMILIES = {
 }
 
 
-def provider_for(reported: str, model_name: str, overrides: Mapping[str, Mapping[str, Any]]) -> Provider:
+def provider_for(
+    reported: str, model_name: str, profile_caches: bool | None, overrides: Mapping[str, Mapping[str, Any]]
+) -> Provider:
     """`reported` is the model's `ls_provider`. An override may be keyed by that or by its row's name."""
     family = next((row for part, row in _FAMILIES.items() if part in reported), DEFAULT)
-    row = PROVIDERS[family]
-    if family == "bedrock" and "claude" in model_name.lower():
-        row = row.model_copy(update={"caches": True})
-    changes = {**overrides.get(DEFAULT, {}), **overrides.get(family, {}), **overrides.get(reported, {})}
-    return Provider(**row.model_dump() | changes) if changes else row
+    changes: dict[str, Any] = {} if profile_caches is None else {"caches": profile_caches}
+    if "claude" in model_name.lower():  # its reasoning is tied to the tool list, whoever hosts it
+        changes["caches"] = True
+    for key in (DEFAULT, family, reported):
+        changes |= overrides.get(key, {})
+    return Provider(**PROVIDERS[family].model_dump() | changes) if changes else PROVIDERS[family]

@@ -1,0 +1,57 @@
+"""Makes a catalog of the tools that an agent was created with, or that other middleware leaves of them."""
+
+import hashlib
+import threading
+from collections import OrderedDict
+from collections.abc import Sequence
+from typing import Any
+
+from langchain_core.tools import BaseTool
+
+from langchain_uimcp.catalog.embedder import Embedder
+from langchain_uimcp.catalog.langchain_tools import records_of
+from langchain_uimcp.catalog.names import RESERVED, assign_names, is_legal
+from langchain_uimcp.catalog.snapshot import Snapshot
+
+_KEPT = 32
+
+
+def same_tool(first: BaseTool, second: BaseTool | None) -> bool:
+    """True of a copy too, which middleware makes to tag a tool."""
+    return second is not None and _identity(first) == _identity(second)
+
+
+def _identity(tool: BaseTool) -> tuple[str, int, str]:
+    return tool.name, id(tool.args_schema), tool.description
+
+
+class Adopter:
+    def __init__(self, embedder: Embedder | None) -> None:
+        self._embedder = embedder
+        self._lock = threading.Lock()
+        # A snapshot keeps its tools alive, so no id in a key is reused.
+        self._known: OrderedDict[tuple[Any, ...], tuple[Snapshot, str]] = OrderedDict()
+
+    def adopt(self, tools: Sequence[BaseTool], taken: frozenset[str]) -> tuple[Snapshot, str]:
+        """The snapshot, and a key to it that is the same in every process."""
+        identity = (taken, *map(_identity, tools))
+        with self._lock:
+            if identity not in self._known:
+                self._known[identity] = self._build(tools, taken)
+                if len(self._known) > _KEPT:
+                    self._known.popitem(last=False)
+            self._known.move_to_end(identity)
+            return self._known[identity]
+
+    def recall(self, key: str | None) -> Snapshot | None:
+        """The snapshot with this key, or for `None` the one used last."""
+        with self._lock:
+            return next((s for s, own in reversed(self._known.values()) if key in (own, None)), None)
+
+    def _build(self, tools: Sequence[BaseTool], taken: frozenset[str]) -> tuple[Snapshot, str]:
+        records = records_of(tools)
+        local = {record.id: record.tool.name for record in records if record.tool}
+        usable = {key: name for key, name in local.items() if is_legal(name) and name not in RESERVED}
+        text = "\0".join(f"{record.id}\0{record.description}" for record in records)
+        key = hashlib.sha256(text.encode(errors="replace")).hexdigest()[:12]
+        return Snapshot(records, assign_names(records, usable, taken), self._embedder, local), key

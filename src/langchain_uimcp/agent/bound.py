@@ -1,0 +1,158 @@
+"""Way 3: a runnable that stands in for `model.bind_tools(tools)`."""
+
+from collections.abc import AsyncIterator, Iterator, Mapping
+from typing import Any
+
+from langchain_core.messages import AIMessage, AIMessageChunk
+from langchain_core.messages.ai import add_ai_message_chunks
+from langchain_core.runnables import Runnable, RunnableConfig, RunnableWithFallbacks, ensure_config, run_in_executor
+from langchain_core.tools import BaseTool
+
+from langchain_uimcp.agent.channel import graph_value, messages_of, require_channel, state_of
+from langchain_uimcp.agent.engine import Engine, Operator, Options, Tools
+from langchain_uimcp.agent.guarded import guarded_tools
+from langchain_uimcp.agent.notes import NOTE
+from langchain_uimcp.agent.relay import relayed
+from langchain_uimcp.agent.request import Request
+from langchain_uimcp.agent.running import Scene
+from langchain_uimcp.agent.target import configured, target_of
+from langchain_uimcp.catalog.embedder import EmbeddingsOption
+from langchain_uimcp.ranking.explain import Explanation
+from langchain_uimcp.ranking.history import observe
+from langchain_uimcp.ranking.policy import Policy
+
+
+class BoundModel(Operator, Runnable[Any, AIMessage]):
+    """Takes messages or a graph's state, and binds the tools that they call for."""
+
+    def __init__(
+        self, engine: Engine, model: Any, options: Mapping[str, Any], messages_key: str | None = None
+    ) -> None:
+        """`messages_key` is given for a graph that has our channel."""
+        self._engine, self._model, self._options, self._messages_key = engine, model, options, messages_key
+        self._fallbacks: Runnable[Any, AIMessage] | None = None
+        if isinstance(model, RunnableWithFallbacks):  # each provider gets a request of its own
+            first, *rest = (BoundModel(engine, each, options, messages_key) for each in model.runnables)
+            self._fallbacks = first.with_fallbacks(rest, exceptions_to_handle=model.exceptions_to_handle)
+            self._model = model.runnable
+
+    @property
+    def tools(self) -> list[BaseTool]:
+        """What runs the model's calls: `tools_find` and the catalog's tools as they are now."""
+        return guarded_tools(self._engine, lambda config: graph_scene(self._engine, config, self._messages_key))
+
+    def explain(self, messages: Any) -> Explanation:
+        """Why each tool was or was not sent: for the last reply, or else for the next call."""
+        return self._engine.explain(messages, configured(self._model, None), self._engine.snapshot())
+
+    def invoke(self, input: Any, config: RunnableConfig | None = None, **kwargs: Any) -> AIMessage:
+        if self._fallbacks:
+            return self._fallbacks.invoke(input, config, **kwargs)
+        plan, model = self._prepare(input, config, kwargs)
+        return plan.finish(model.invoke(plan.messages, config))
+
+    async def ainvoke(self, input: Any, config: RunnableConfig | None = None, **kwargs: Any) -> AIMessage:
+        if self._fallbacks:
+            return await self._fallbacks.ainvoke(input, config, **kwargs)
+        plan, model = await run_in_executor(None, self._prepare, input, config, kwargs)
+        return plan.finish(await model.ainvoke(plan.messages, config))
+
+    def stream(self, input: Any, config: RunnableConfig | None = None, **kwargs: Any) -> Iterator[AIMessage]:
+        if self._fallbacks:
+            yield from self._fallbacks.stream(input, config, **kwargs)
+            return
+        plan, model = self._prepare(input, config, kwargs, streaming=True)
+        stream = _NotedStream(plan)
+        for chunk in model.stream(plan.messages, config):
+            yield stream.push(chunk)
+        yield from stream.end()
+
+    async def astream(
+        self, input: Any, config: RunnableConfig | None = None, **kwargs: Any
+    ) -> AsyncIterator[AIMessage]:
+        if self._fallbacks:
+            async for chunk in self._fallbacks.astream(input, config, **kwargs):
+                yield chunk
+            return
+        plan, model = await run_in_executor(None, self._prepare, input, config, kwargs, streaming=True)
+        stream = _NotedStream(plan)
+        async for chunk in model.astream(plan.messages, config):
+            yield stream.push(chunk)
+        for chunk in stream.end():
+            yield chunk
+
+    def _prepare(
+        self, input: Any, config: RunnableConfig | None, kwargs: Mapping[str, Any], *, streaming: bool = False
+    ) -> tuple[Request, Runnable[Any, AIMessage]]:
+        engine, config = self._engine, ensure_config(config)
+        if self._messages_key:
+            require_channel(config)
+        messages = messages_of(input, self._messages_key or "messages")
+        # In a graph, the node has read the whole thread, of which these messages may be a part.
+        history = (graph_value(config, self._messages_key) if self._messages_key else None) or messages
+        snapshot = engine.snapshot()
+        state = observe(state_of(input, config if self._messages_key else None), messages_of(history), snapshot)
+        model, options = configured(self._model, config), {**self._options, **kwargs}
+        plan = engine.request(
+            snapshot,
+            state,
+            messages,
+            target_of(model, options),
+            others=engine.others,
+            tool_choice=options.pop("tool_choice", None),
+        )
+        options = plan.model_options | options
+        if plan.tool_choice is not None:
+            options["tool_choice"] = plan.tool_choice
+        bound = model.bind_tools(plan.tools, **options) if plan.tools else model.bind(**_no_tool_options(options))
+        # A stream cannot be corrected afterwards, so it is always relayed.
+        return plan, relayed(bound, plan.translator) if plan.translates or streaming else bound
+
+
+def graph_scene(engine: Engine, config: RunnableConfig, messages_key: str | None) -> Scene:
+    """A graph without our channel is not asked for state: that may be an outer agent's."""
+    messages = graph_value(config, messages_key) if messages_key else None
+    return Scene(engine.snapshot(), state_of(None, config if messages_key else None), messages or ())
+
+
+def _no_tool_options(options: Mapping[str, Any]) -> dict[str, Any]:
+    return {k: v for k, v in options.items() if k not in ("tool_choice", "parallel_tool_calls", "strict")}
+
+
+class _NotedStream:
+    """Ends a stream with an empty chunk that carries our note, so that the sum of the chunks has it."""
+
+    def __init__(self, plan: Request) -> None:
+        self._plan = plan
+        self._chunks: list[AIMessageChunk] = []
+
+    def push(self, chunk: AIMessage) -> AIMessage:
+        if not isinstance(chunk, AIMessageChunk):  # the whole reply of a model that cannot stream
+            return self._plan.finish(chunk)
+        self._chunks.append(chunk)
+        return chunk
+
+    def end(self) -> list[AIMessage]:
+        whole = add_ai_message_chunks(*self._chunks) if self._chunks else None
+        if whole is None or not (note := self._plan.note_for(whole)):
+            return []
+        return [AIMessageChunk("", id=whole.id, response_metadata={NOTE: note}, chunk_position="last")]
+
+
+def bind_tools(
+    model: Any,
+    tools: Tools,
+    *,
+    policy: Policy | str = "auto",
+    always: Any = (),
+    archived: Any = (),
+    embeddings: EmbeddingsOption = "auto",
+    **kwargs: Any,
+) -> BoundModel:
+    """Like `model.bind_tools(tools, **kwargs)`, but each call sends only the tools that it needs.
+
+    Run the replies' calls with the result's `tools`, and keep the replies and results as they are: they are
+    the only memory. The options are those of `UIMCPMiddleware`.
+    """
+    options = Options(policy=policy, always=always, archived=archived, embeddings=embeddings)
+    return BoundModel(Engine(tools, **options), model, kwargs)

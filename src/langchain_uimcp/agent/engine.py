@@ -1,0 +1,149 @@
+"""The engine under the three ways in. It holds options and caches, and nothing about any conversation."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
+from functools import lru_cache
+from typing import Any, TypedDict, Unpack
+
+from langchain_core.messages import AIMessage, BaseMessage
+
+from langchain_uimcp.agent.channel import CHANNEL, messages_of, state_of
+from langchain_uimcp.agent.notes import note_of
+from langchain_uimcp.agent.request import Request
+from langchain_uimcp.agent.target import Target, target_of
+from langchain_uimcp.agent.toolset import Toolset, tool_name
+from langchain_uimcp.catalog.catalog import Catalog
+from langchain_uimcp.catalog.embedder import EmbeddingsOption, make_embedder
+from langchain_uimcp.catalog.langchain_tools import is_provider_defined
+from langchain_uimcp.catalog.patterns import Patterns
+from langchain_uimcp.catalog.snapshot import Snapshot
+from langchain_uimcp.errors import ConfigError
+from langchain_uimcp.ranking.explain import Explanation, explain
+from langchain_uimcp.ranking.history import observe, situation
+from langchain_uimcp.ranking.policy import Policy, Settings, as_policy, settle
+from langchain_uimcp.ranking.providers import provider_for
+from langchain_uimcp.ranking.state import RankerState
+from langchain_uimcp.ranking.tiers import PAPER_ALWAYS, Tiers, warn_of_unmatched
+from langchain_uimcp.schema.tokens import tokenizer
+
+Tools = Catalog | Iterable[Any]
+
+
+class Options(TypedDict, total=False):
+    policy: Policy | str
+    always: str | Iterable[str]
+    archived: str | Iterable[str]
+    embeddings: EmbeddingsOption
+
+
+class Engine:
+    def __init__(self, tools: Tools | None, **options: Unpack[Options]) -> None:
+        if unknown := options.keys() - Options.__optional_keys__:
+            raise TypeError(f"Unknown option {min(unknown)!r}. There are: policy, always, archived, embeddings.")
+        self.policy = as_policy(options.get("policy", "auto"))
+        self._always = Patterns(options.get("always") or ())
+        self._archived = Patterns(options.get("archived") or ())
+        self._promoted: frozenset[str] = frozenset()
+        self._checked = False
+        embeddings = options.get("embeddings", "auto")
+        self.others: list[Any] = []
+        self.catalog: Catalog | None = None
+        if isinstance(tools, Catalog):
+            self.catalog = tools
+        elif isinstance(tools, str | Mapping):
+            self.catalog = Catalog(tools)  # raises, with the fix
+        elif tools is not None:
+            listed = list(tools)
+            self.others = [tool for tool in listed if is_provider_defined(tool)]
+            self.catalog = Catalog([t for t in listed if not is_provider_defined(t)], embeddings=embeddings)
+        inherits = self.catalog is not None and (embeddings == "auto" or self.catalog is not tools)
+        self.embedder = self.catalog._embedder if self.catalog is not None and inherits else make_embedder(embeddings)
+        tokenizer()
+        if self.embedder:
+            self.embedder.load_early()
+        self._beside = lru_cache(2)(lambda snapshot, taken: snapshot.beside(taken, self.embedder))
+        self._tiers = lru_cache(8)(self._make_tiers)
+        self._toolset = lru_cache(32)(lambda tiers, promoted, key: Toolset(tiers.promoting(promoted), key))
+
+    def snapshot(self, others: Sequence[Any] | None = None) -> Snapshot:
+        """The catalog now, under names that the tools passed through do not have."""
+        if self.catalog is None:
+            raise ConfigError("This middleware learns its tools from the agent, so run the agent first.")
+        taken = frozenset(map(tool_name, self.others if others is None else others))
+        return self._beside(self.catalog._current(), taken)
+
+    def toolset(self, snapshot: Snapshot, state: RankerState, key: str = "") -> Toolset:
+        return self._toolset(self._tiers(snapshot), self._promoted | state.promoted, key)
+
+    def is_archived(self, name: str, state: RankerState) -> bool:
+        """For a tool that is not the catalog's."""
+        return self._archived.match_name(name) and not Patterns(self._promoted | state.promoted).match_name(name)
+
+    def settings(self, target: Target, state: RankerState) -> Settings:
+        provider = provider_for(target.provider, target.model, target.profile_caches, self.policy.providers)
+        return settle(self.policy, provider, state.cache_seen)
+
+    def request(
+        self,
+        snapshot: Snapshot,
+        state: RankerState,
+        messages: Sequence[BaseMessage],
+        target: Target,
+        *,
+        others: Sequence[Any],
+        tool_choice: Any = None,
+        instructions: str = "",
+        key: str = "",
+    ) -> Request:
+        """`state` must have observed the messages."""
+        if not self._checked:
+            self._checked = True
+            for option, patterns in (("always", self._always), ("archived", self._archived)):
+                warn_of_unmatched(option, patterns, snapshot, [tool_name(tool) for tool in others])
+        return Request(
+            self.toolset(snapshot, state, key),
+            state,
+            situation(messages, self.policy, instructions),
+            self.settings(target, state),
+            target,
+            list(messages),
+            [tool for tool in others if not self.is_archived(tool_name(tool), state)],
+            tool_choice,
+        ).build()
+
+    def promote(self, tools: Iterable[str]) -> None:
+        self._promoted |= set(Patterns(tools).texts)
+
+    def explain(self, value: Any, model: Any, snapshot: Snapshot, instructions: str = "") -> Explanation:
+        messages, lane = messages_of(value), ""
+        if messages and isinstance(messages[-1], AIMessage):
+            lane = note_of(messages.pop()).get("lane", "")
+        else:
+            lane = next((note["lane"] for m in reversed(messages) if "lane" in (note := note_of(m))), "")
+        state = observe(state_of(value), messages, snapshot)
+        target = target_of(model, {})
+        if model is None and lane.startswith("cached:"):
+            _, provider, way = lane.split(":")
+            state = replace(state, cache_seen=True)
+            target = Target(provider, native="openai" if way == "native" else None, strict=way == "text")
+        request = self.request(snapshot, state, messages, target, others=self.others, instructions=instructions)
+        return explain(request.ranking(), request.toolset.tiers, request.settings, request.shown, request.form)
+
+    def _make_tiers(self, snapshot: Snapshot) -> Tiers:
+        always = (*self._always.texts, *(PAPER_ALWAYS if self.policy.preset == "paper" else ()))
+        return Tiers.of(snapshot, Patterns(always), self._archived)
+
+
+class Operator:
+    """What an operator can do through any of the three ways in."""
+
+    _engine: Engine
+
+    def promote(self, *tools: str) -> None:
+        """Makes archived tools usable in every thread, for as long as this object lives."""
+        self._engine.promote(tools)
+
+    @staticmethod
+    def promotion(*tools: str) -> dict[str, Any]:
+        """A state update that makes archived tools usable in one thread, for `graph.update_state`."""
+        return {CHANNEL: RankerState(promoted=frozenset(Patterns(tools).texts)).dump()}

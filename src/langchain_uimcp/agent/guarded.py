@@ -1,0 +1,79 @@
+"""Tools that ask the gate themselves, for a plain `ToolNode` or a hand-written loop."""
+
+from collections.abc import Callable
+from typing import Any
+
+from langchain_core.runnables import RunnableConfig, ensure_config, run_in_executor
+from langchain_core.tools import BaseTool, ToolException
+from pydantic import SkipValidation
+
+from langchain_uimcp.agent.engine import Engine
+from langchain_uimcp.agent.running import Scene, call_tool, error_result, find_tool
+from langchain_uimcp.execution.gate import Refusal, admit
+from langchain_uimcp.schema.walk import Json
+
+
+class GuardedTool(BaseTool):
+    """Looks like `original` to a `ToolNode`, and runs whatever the catalog has under its name by then."""
+
+    original: SkipValidation[BaseTool]
+    admit: Callable[[str, Json, RunnableConfig], BaseTool | Refusal]
+
+    @property
+    def func(self) -> Any:
+        """`ToolNode` reads this signature to see what to inject."""
+        return getattr(self.original, "func", None) or getattr(self.original, "coroutine", None)
+
+    @property
+    def tool_call_schema(self) -> Any:
+        return self.original.tool_call_schema
+
+    def get_input_schema(self, config: RunnableConfig | None = None) -> Any:
+        return self.original.get_input_schema(config)
+
+    def invoke(self, input: Any, config: RunnableConfig | None = None, **kwargs: Any) -> Any:
+        tool = self._admitted(input, config)
+        return tool.invoke(input, config, **kwargs) if isinstance(tool, BaseTool) else tool
+
+    async def ainvoke(self, input: Any, config: RunnableConfig | None = None, **kwargs: Any) -> Any:
+        tool = await run_in_executor(None, self._admitted, input, config)
+        return await tool.ainvoke(input, config, **kwargs) if isinstance(tool, BaseTool) else tool
+
+    def _run(self, /, *args: Any, **arguments: Any) -> Any:
+        return self.invoke(args[0] if args else arguments)
+
+    def _admitted(self, input: Any, config: RunnableConfig | None) -> Any:
+        is_call = isinstance(input, dict) and input.get("type") == "tool_call"
+        arguments = input["args"] if is_call else input
+        if not isinstance(arguments, dict):
+            arguments = dict.fromkeys(list(self.original.args)[:1], arguments)
+        injected = _injected_names(self.func)
+        verdict = self.admit(self.name, {k: v for k, v in arguments.items() if k not in injected}, ensure_config(config))
+        if not isinstance(verdict, Refusal):
+            return verdict
+        if is_call:
+            return error_result(input, verdict.text)
+        raise ToolException(verdict.text)
+
+
+def _injected_names(func: Any) -> set[str]:
+    """The adapter's tools take a `runtime`, which `ToolNode` has put among the arguments by now."""
+    return {"runtime"} & getattr(func, "__annotations__", {}).keys()
+
+
+def guarded_tools(engine: Engine, scene: Callable[[RunnableConfig], Scene]) -> list[BaseTool]:
+    def ask(name: str, arguments: Json, config: RunnableConfig) -> BaseTool | Refusal:
+        here = scene(config)
+        verdict = admit(name, arguments, engine.toolset(here.snapshot, here.state).tiers)
+        return verdict if isinstance(verdict, Refusal) else verdict.tool
+
+    guarded = [
+        GuardedTool(**{name: getattr(entry.tool, name) for name in _MIRRORED}, original=entry.tool, admit=ask)
+        for entry in engine.snapshot().entries
+    ]
+    own = [find_tool(engine, lambda: scene(ensure_config()))]
+    own += [call_tool()] if engine.policy.preset in ("auto", "cached") else []
+    return [*own, *guarded, *(tool for tool in engine.others if isinstance(tool, BaseTool))]
+
+
+_MIRRORED = ("name", "description", "args_schema", "return_direct", "metadata", "tags", "extras")

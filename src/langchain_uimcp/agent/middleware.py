@@ -1,0 +1,164 @@
+"""Way 1: one argument to `create_agent`."""
+
+from collections.abc import Awaitable, Callable, Sequence
+from dataclasses import replace
+from typing import Any, NotRequired, Unpack
+
+from langchain.agents.middleware import (
+    AgentMiddleware,
+    AgentState,
+    ExtendedModelResponse,
+    ModelRequest,
+    ModelResponse,
+)
+from langchain.agents.structured_output import ToolStrategy
+from langchain_core.messages import AIMessage
+from langchain_core.runnables import ensure_config, run_in_executor
+from langchain_core.tools import BaseTool
+from langgraph.prebuilt.tool_node import ToolCallRequest
+from langgraph.types import Command
+
+from langchain_uimcp.agent.adoption import Adopter, same_tool
+from langchain_uimcp.agent.channel import CHANNEL, UIMCPChannel, state_of
+from langchain_uimcp.agent.engine import Engine, Operator, Options, Tools
+from langchain_uimcp.agent.relay import relayed
+from langchain_uimcp.agent.request import Request
+from langchain_uimcp.agent.running import OWN, Hooks, Result, Scene, find_tool, last_note
+from langchain_uimcp.agent.target import configured, target_of
+from langchain_uimcp.agent.toolset import tool_name
+from langchain_uimcp.catalog.langchain_tools import is_provider_defined
+from langchain_uimcp.catalog.names import FIND, RESERVED
+from langchain_uimcp.catalog.snapshot import Snapshot
+from langchain_uimcp.errors import ConfigError
+from langchain_uimcp.ranking.explain import Explanation
+from langchain_uimcp.ranking.history import observe
+from langchain_uimcp.ranking.state import RankerState
+
+
+class _State(AgentState[Any]):
+    uimcp: NotRequired[UIMCPChannel]
+
+
+class UIMCPMiddleware(Operator, AgentMiddleware[_State, Any, Any]):
+    """Sends the model only the tools that its next step needs, and `tools_find` for the rest.
+
+    List it last, after any middleware that changes the model or the tools.
+
+    Args:
+        tools: A `Catalog` or a list of tools. The agent's own tools then stay bound as they are. Without
+            it, the agent's own tools are the catalog.
+        policy: `"auto"`, `"lean"`, `"cached"`, `"paper"` or a `Policy`.
+        always: Names, ids or globs of tools to send on every call.
+        archived: The same, of tools that are not shown, found or run until promoted.
+        embeddings: As for `Catalog`. The default keeps a `Catalog`'s own.
+    """
+
+    state_schema = _State
+
+    def __init__(self, tools: Tools | None = None, **options: Unpack[Options]) -> None:
+        super().__init__()
+        self._engine = engine = Engine(tools, **options)
+        self._adopter = Adopter(engine.embedder)
+        self._hooks = Hooks(engine, self._scene, self._is_ours)
+        # Registered so that other middleware, and `return_direct`, know them. Later ones run all the same.
+        self._registered = {} if engine.catalog is None else {e.name: e.tool for e in engine.snapshot().entries}
+        bare = find_tool(engine, lambda: Scene(self._last_snapshot(), RankerState(), ()))
+        self.tools = [*self._registered.values(), bare, *(t for t in engine.others if isinstance(t, BaseTool))]
+
+    def explain(self, state: Any, model: Any = None, *, system_prompt: str = "") -> Explanation:
+        """Why each tool was or was not sent: for the last reply in `state`, or else for the next call.
+
+        Args:
+            state: The agent's state, or messages.
+            model: Lets `auto` know its provider before the thread's first reply.
+            system_prompt: The agent's, if it names tools.
+        """
+        return self._engine.explain(state, model, self._last_snapshot(), system_prompt)
+
+    def wrap_model_call(
+        self, request: ModelRequest[Any], handler: Callable[[ModelRequest[Any]], ModelResponse[Any]]
+    ) -> ExtendedModelResponse[Any]:
+        plan, outgoing = self._prepare(request)
+        return _finish(plan, request, handler(outgoing))
+
+    async def awrap_model_call(
+        self, request: ModelRequest[Any], handler: Callable[[ModelRequest[Any]], Awaitable[ModelResponse[Any]]]
+    ) -> ExtendedModelResponse[Any]:
+        plan, outgoing = await run_in_executor(None, self._prepare, request)
+        return _finish(plan, request, await handler(outgoing))
+
+    def wrap_tool_call(self, request: ToolCallRequest, handler: Callable[[ToolCallRequest], Result]) -> Result:
+        return self._hooks.wrap(request, handler)
+
+    async def awrap_tool_call(
+        self, request: ToolCallRequest, handler: Callable[[ToolCallRequest], Awaitable[Result]]
+    ) -> Result:
+        return await self._hooks.awrap(request, handler)
+
+    def _prepare(self, request: ModelRequest[Any]) -> tuple[Request, ModelRequest[Any]]:
+        snapshot, key, others = self._divide(request.tools)
+        model = configured(request.model, ensure_config())
+        structured = request.response_format is not None and not isinstance(request.response_format, ToolStrategy)
+        plan = self._engine.request(
+            snapshot,
+            observe(state_of(request.state), request.state["messages"], snapshot),
+            request.messages,
+            target_of(model, request.model_settings, structured=structured),
+            others=others,
+            tool_choice=request.tool_choice,
+            instructions=request.system_prompt or "",
+            key=key,
+        )
+        messages: Any = plan.messages
+        return plan, request.override(
+            model=relayed(model, plan.translator) if plan.translates else request.model,
+            messages=messages,
+            tools=plan.tools,
+            tool_choice=plan.tool_choice,
+            model_settings=plan.model_options | request.model_settings,
+        )
+
+    def _divide(self, tools: Sequence[Any]) -> tuple[Snapshot, str, list[Any]]:
+        """The catalog for this call, its key, and the tools to pass through."""
+        names = list(map(tool_name, tools))
+        for name, tool in zip(names, tools, strict=True):
+            if name in RESERVED and not (getattr(tool, "metadata", None) or {}).get(OWN):
+                raise ConfigError(
+                    f"The agent has a tool named {name!r}, which hides ours. Rename it, or pass it as "
+                    "UIMCPMiddleware([tool, ...]), where it gets an alias."
+                )
+        if self._engine.catalog is not None:
+            current = self._engine.snapshot()
+            others = [t for t, name in zip(tools, names, strict=True) if name != FIND and not self._is_ours(t, current)]
+            others += [tool for tool in self._engine.others if not isinstance(tool, BaseTool)]
+            return self._engine.snapshot(others), "", others
+        # `create_agent` lists middleware's tools first. Their prompts speak of them, so they stay bound.
+        start = names.index(FIND) if FIND in names and names[-1] != FIND else -1
+        ours, others = [], []
+        for position, tool in enumerate(tools):
+            if names[position] != FIND:
+                (others if position < start or is_provider_defined(tool) else ours).append(tool)
+        return *self._adopter.adopt(ours, frozenset(map(tool_name, others))), others
+
+    def _is_ours(self, tool: Any, snapshot: Snapshot) -> bool:
+        if not isinstance(tool, BaseTool):
+            return False
+        entry = snapshot.by_local_name.get(tool.name)
+        if self._engine.catalog is None:
+            return entry is not None
+        return same_tool(tool, self._registered.get(tool.name)) or same_tool(tool, entry.tool if entry else None)
+
+    def _scene(self, request: ToolCallRequest) -> Scene:
+        messages = request.state["messages"]
+        offer = last_note(messages).get("offer")
+        snapshot = self._adopter.recall(offer) if offer else None
+        return Scene(snapshot or self._divide(request.runtime.tools)[0], state_of(request.state), messages)
+
+    def _last_snapshot(self) -> Snapshot:
+        return self._adopter.recall(None) or self._engine.snapshot()
+
+
+def _finish(plan: Request, request: ModelRequest[Any], response: ModelResponse[Any]) -> ExtendedModelResponse[Any]:
+    result = [plan.finish(message) if isinstance(message, AIMessage) else message for message in response.result]
+    update = {CHANNEL: plan.state.since(state_of(request.state)).dump()}
+    return ExtendedModelResponse(replace(response, result=result), Command(update=update))

@@ -1,0 +1,137 @@
+"""The tool side of the engine: answers searches, refuses what may not run, and hands over the rest."""
+
+from collections.abc import Awaitable, Callable, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+from langchain_core.messages import AIMessage, BaseMessage, ToolCall, ToolMessage
+from langchain_core.runnables import run_in_executor
+from langchain_core.tools import BaseTool, ToolException
+from langgraph.prebuilt.tool_node import ToolCallRequest
+from langgraph.types import Command
+
+from langchain_uimcp.agent.channel import CHANNEL
+from langchain_uimcp.agent.engine import Engine
+from langchain_uimcp.agent.meta_tools import FIND_PARAMETERS, call_definition, describe_found
+from langchain_uimcp.agent.notes import note_of
+from langchain_uimcp.agent.target import Target
+from langchain_uimcp.catalog.json_tool import JsonTool
+from langchain_uimcp.catalog.langchain_tools import runnable_anywhere
+from langchain_uimcp.catalog.names import CALL, FIND
+from langchain_uimcp.catalog.snapshot import Snapshot
+from langchain_uimcp.execution.gate import Refusal, admit, archived
+from langchain_uimcp.ranking.history import as_queries, found_ids, situation
+from langchain_uimcp.ranking.search import search
+from langchain_uimcp.ranking.state import RankerState
+from langchain_uimcp.schema.walk import Json
+
+OWN = "uimcp_own"  # metadata that marks our own tools
+MAX_QUERIES = 32
+CALL_HELP = f'{CALL} takes "name", the name of a tool, and "arguments", one JSON object, and nothing else.'
+
+Result = ToolMessage | Command[Any]
+
+
+@dataclass(frozen=True)
+class Scene:
+    """The thread in which a call was made, as far as it can be known."""
+
+    snapshot: Snapshot
+    state: RankerState
+    messages: Sequence[BaseMessage]
+
+
+def last_note(messages: Sequence[BaseMessage]) -> Json:
+    return next((note_of(message) for message in reversed(messages) if isinstance(message, AIMessage)), {})
+
+
+def find_tool(engine: Engine, scene: Callable[[], Scene]) -> BaseTool:
+    def find(arguments: Json) -> tuple[str, list[str]]:
+        queries = as_queries(arguments.get("query"))
+        if not 0 < len(queries) <= MAX_QUERIES:
+            raise ToolException(f'"query" must be a task or a tool\'s name, or a list of up to {MAX_QUERIES}.')
+        here = scene()
+        asked = last_note(here.messages).get("search", {})
+        cached = replace(here.state, cache_seen=asked.get("mode") == "cached")
+        settings = engine.settings(Target(asked.get("provider", ""), profile_caches=cached.cache_seen), cached)
+        tiers = engine.toolset(here.snapshot, here.state).tiers
+        now = situation(here.messages, engine.policy)
+        found = search(queries, tiers, here.state, now, settings, set(asked.get("shown", ())))
+        return describe_found(found, tiers, settings), [entry.id for entry in found.loaded]
+
+    return _own_tool(FIND, "Load more tools by task or exact name.", FIND_PARAMETERS, find)
+
+
+def call_tool() -> BaseTool:
+    """Only a malformed `tools_call` gets this far: the others have become calls to the real tool."""
+
+    def refuse(_: Json) -> None:
+        raise ToolException(CALL_HELP)
+
+    function = call_definition(as_text=False)["function"]
+    return _own_tool(CALL, function["description"], function["parameters"], refuse)
+
+
+def _own_tool(name: str, description: str, parameters: Json, call: Callable[[Json], Any]) -> BaseTool:
+    return JsonTool(
+        name=name,
+        description=description,
+        args_schema=parameters,
+        call=call,
+        response_format="content_and_artifact",
+        handle_tool_error=True,
+        metadata={OWN: True},
+    )
+
+
+def error_result(call: ToolCall, text: str) -> ToolMessage:
+    return ToolMessage(text, name=call["name"], tool_call_id=call["id"] or "", status="error")
+
+
+class Hooks:
+    """`wrap_tool_call` and its async twin, for `create_agent` and for a `ToolNode`."""
+
+    def __init__(
+        self,
+        engine: Engine,
+        scene: Callable[[ToolCallRequest], Scene],
+        is_ours: Callable[[BaseTool, Snapshot], bool],
+        messages_key: str = "messages",
+    ) -> None:
+        self._engine, self._scene, self._is_ours, self._messages_key = engine, scene, is_ours, messages_key
+
+    def wrap(self, request: ToolCallRequest, handler: Callable[[ToolCallRequest], Result]) -> Result:
+        scene, routed = self._route(request)
+        return routed if isinstance(routed, ToolMessage) else self._recorded(handler(routed), request, scene)
+
+    async def awrap(
+        self, request: ToolCallRequest, handler: Callable[[ToolCallRequest], Awaitable[Result]]
+    ) -> Result:
+        scene, routed = await run_in_executor(None, self._route, request)
+        return routed if isinstance(routed, ToolMessage) else self._recorded(await handler(routed), request, scene)
+
+    def _route(self, request: ToolCallRequest) -> tuple[Scene, ToolCallRequest | ToolMessage]:
+        scene, call = self._scene(request), request.tool_call
+        name = call["name"]
+        if name == FIND or (name == "tools.find" and request.tool is None):
+            return scene, request.override(tool=find_tool(self._engine, lambda: scene))
+        if name == CALL:
+            return scene, error_result(call, CALL_HELP)
+        if request.tool is not None and not self._is_ours(request.tool, scene.snapshot):
+            refused = self._engine.is_archived(name, scene.state)
+            return scene, error_result(call, archived(name).text) if refused else request
+        toolset = self._engine.toolset(scene.snapshot, scene.state)
+        small = toolset.is_small(self._engine.settings(Target(), scene.state))
+        verdict = admit(name, call["args"], toolset.tiers, searchable=not small)
+        if isinstance(verdict, Refusal):
+            return scene, error_result(call, verdict.text)
+        adopted = self._engine.catalog is None and request.tool  # the agent's own, as it has it now
+        return scene, request.override(tool=runnable_anywhere(adopted) if adopted else verdict.tool)
+
+    def _recorded(self, result: Result, request: ToolCallRequest, scene: Scene) -> Result:
+        """A search's finds go into the state at once, where trimming the history cannot lose them."""
+        in_graph = not isinstance(request.state, list)
+        if in_graph and isinstance(result, ToolMessage) and result.name == FIND and result.artifact:
+            update = scene.state.finding(found_ids(result, scene.snapshot)).dump()
+            return Command(update={self._messages_key: [result], CHANNEL: update})
+        return result

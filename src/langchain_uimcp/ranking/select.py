@@ -1,0 +1,167 @@
+"""Chooses the tools for one model call: `(catalog, state, messages, policy) -> selection`."""
+
+import math
+from collections.abc import Collection
+from dataclasses import dataclass, field
+from typing import Literal
+
+import numpy as np
+
+from langchain_uimcp.catalog.entry import Entry, Form
+from langchain_uimcp.catalog.index import best_rows
+from langchain_uimcp.catalog.vector_cache import Vector
+from langchain_uimcp.ranking import relevance
+from langchain_uimcp.ranking.history import Situation
+from langchain_uimcp.ranking.policy import Settings
+from langchain_uimcp.ranking.relevance import Relevance, recencies
+from langchain_uimcp.ranking.state import RankerState
+from langchain_uimcp.ranking.tiers import Tiers
+
+Reason = Literal[
+    "always",
+    "tool_choice",
+    "small catalog",
+    "found",
+    "used",
+    "likely",
+    "sent earlier",
+    "archived",
+    "below threshold",
+    "not worth its tokens",
+    "beyond top_k",
+    "over budget",
+    "over the provider's tool limit",
+]
+
+_CANDIDATES = 64
+
+
+@dataclass(frozen=True)
+class Pick:
+    entry: Entry
+    form: Form
+    reason: Reason
+
+
+@dataclass
+class Selection:
+    recency: Vector
+    context: Vector
+    priority: Vector
+    picks: dict[int, Pick] = field(default_factory=dict)
+    """By row. Under `cached`, only what is new on this call."""
+    refusals: dict[int, Reason] = field(default_factory=dict)
+    """Why a tool that reached the threshold was left out."""
+
+
+@dataclass(frozen=True)
+class Room:
+    """What the request holds already."""
+
+    shown: Collection[str] = ()
+    tokens: int = 0
+    tools: int = 0
+    form: Form = "full"
+    forced: str | None = None
+
+
+def score(tiers: Tiers, state: RankerState, now: Situation, settings: Settings) -> Selection:
+    policy = settings.policy
+    recency = recencies(tiers, state, policy.tau)
+    context = Relevance(tiers, state, now, policy).context()
+    tier = np.where(tiers.pinned, np.float32(1), np.float32(0.5))
+    priority = policy.tier_weight * tier + policy.recency_weight * recency + policy.context_weight * context
+    return Selection(recency, context, priority * ~tiers.archived)
+
+
+def select(tiers: Tiers, state: RankerState, now: Situation, settings: Settings, room: Room) -> Selection:
+    chooser = _Chooser(tiers, state, now, settings, room)
+    snapshot = tiers.snapshot
+    if room.forced:
+        chooser.take(snapshot.row[room.forced], "tool_choice")
+    for row in np.flatnonzero(tiers.pinned & ~tiers.archived).tolist():
+        chooser.take(row, "always")
+    latest, waiting = _found(state, settings)
+    for tool in latest:
+        if tiers.allows(tool):
+            chooser.take(snapshot.row[tool], "found")
+    if settings.mode == "paper":
+        for tool in sorted(state.used, key=state.used.__getitem__, reverse=True):
+            if tiers.allows(tool):
+                chooser.take(snapshot.row[tool], "used")
+    for tool in waiting:
+        if tiers.allows(tool):
+            chooser.take(snapshot.row[tool], "found", within_budget=True)
+    chooser.take_likely()
+    return chooser.selection
+
+
+def _found(state: RankerState, settings: Settings) -> tuple[list[str], list[str]]:
+    """What the last step loaded, and older finds that the model has not yet had a chance to use."""
+    recent = {tool: stamp for tool, stamp in state.found.items() if stamp[0] >= state.turn - 1}
+    last_use = max(state.used.values(), default=(0, 0))
+    if settings.mode == "paper":
+        waiting = [tool for tool, stamp in recent.items() if stamp[0] == state.turn]
+    else:
+        waiting = [tool for tool, stamp in recent.items() if stamp >= last_use]
+    newest = max((recent[tool] for tool in waiting), default=None)
+    latest = [tool for tool in waiting if recent[tool] == newest and recent[tool][0] == state.turn]
+    return latest, sorted(set(waiting).difference(latest), key=lambda tool: (recent[tool], tool), reverse=True)
+
+
+class _Chooser:
+    def __init__(self, tiers: Tiers, state: RankerState, now: Situation, settings: Settings, room: Room) -> None:
+        self.selection = score(tiers, state, now, settings)
+        self._tiers, self._state, self._now, self._settings, self._room = tiers, state, now, settings, room
+        self._style = settings.provider.style
+        self._tokens, self._tools = room.tokens, room.tools
+
+    def take(self, row: int, reason: Reason, *, within_budget: bool = False) -> bool:
+        entry = self._tiers.snapshot.entries[row]
+        if row in self.selection.picks or entry.id in self._room.shown:
+            return False
+        form = self._form(entry, reason)
+        tokens = entry.tokens(form, self._style)
+        if within_budget and self._tokens + tokens > self._settings.budget:
+            self.selection.refusals[row] = "over budget"
+        elif form != "signature" and self._tools >= self._settings.provider.max_tools:
+            self.selection.refusals[row] = "over the provider's tool limit"
+        else:
+            self.selection.picks[row] = Pick(entry, form, reason)
+            self._tokens, self._tools = self._tokens + tokens, self._tools + 1
+        return row in self.selection.picks
+
+    def take_likely(self) -> None:
+        """The most priority per token first, so that a budget holds as much of it as it can."""
+        settings, entries = self._settings, self._tiers.snapshot.entries
+        if math.isinf(settings.threshold):
+            return
+        margin = self.selection.priority.astype(np.float64) - settings.threshold + 1e-6
+        for tool, (turn, _) in self._state.found.items():
+            if turn == self._state.turn and self._tiers.allows(tool):
+                margin[self._tiers.snapshot.row[tool]] += relevance.W.found_keep
+        margin[self._tiers.archived] = 0
+        worth: dict[int, float] = {}
+        count = _CANDIDATES + settings.top_k + len(self._state.used) + len(self._room.shown)
+        for row in best_rows(margin.astype(np.float32), count):
+            if row not in self.selection.picks and entries[row].id not in self._room.shown:
+                tokens = entries[row].tokens(self._form(entries[row], "likely"), self._style)
+                if margin[row] >= settings.token_cost * tokens / 1000:
+                    worth[row] = margin[row] / tokens if settings.token_cost else margin[row]
+                else:
+                    self.selection.refusals[row] = "not worth its tokens"
+        new = sorted((row for row in worth if entries[row].id not in self._state.used), key=lambda r: -margin[r])
+        for row in new[settings.top_k :]:
+            self.selection.refusals[row] = "beyond top_k"
+            del worth[row]
+        for row in sorted(worth, key=worth.__getitem__, reverse=True):
+            self.take(row, "used" if entries[row].id in self._state.used else "likely", within_budget=True)
+
+    def _form(self, entry: Entry, reason: Reason) -> Form:
+        """A tool shrinks only while the model can still see its own successful call to it."""
+        used = self._state.used.get(entry.id)
+        if self._settings.mode != "lean" or used is None or reason in ("always", "tool_choice"):
+            return self._room.form
+        in_view = self._state.position - used[1] < self._now.history
+        asked_again = reason == "found" and self._state.found[entry.id] >= used
+        return "skeleton" if in_view and not asked_again else "full"
