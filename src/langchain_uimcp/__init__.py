@@ -2,6 +2,7 @@
 
 from langchain_uimcp.agent.bound import bind_tools
 from langchain_uimcp.agent.channel import UIMCPChannel, UIMCPState
+from langchain_uimcp.agent.meter import Meter
 from langchain_uimcp.agent.middleware import UIMCPMiddleware
 from langchain_uimcp.agent.node import UIMCPNode
 from langchain_uimcp.catalog.catalog import Catalog
@@ -13,6 +14,7 @@ __all__ = [
     "Catalog",
     "ConfigError",
     "LocalEmbeddings",
+    "Meter",
     "Policy",
     "ServerError",
     "UIMCPChannel",

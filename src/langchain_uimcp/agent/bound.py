@@ -1,6 +1,7 @@
 """Way 3: a runnable that stands in for `model.bind_tools(tools)`."""
 
 from collections.abc import AsyncIterator, Iterator, Mapping
+from functools import partial
 from typing import Any
 
 from langchain_core.messages import AIMessage, AIMessageChunk
@@ -16,6 +17,7 @@ from langchain_uimcp.agent.relay import relayed
 from langchain_uimcp.agent.request import Request
 from langchain_uimcp.agent.running import Scene
 from langchain_uimcp.agent.target import configured, target_of
+from langchain_uimcp.agent.tracing import observed
 from langchain_uimcp.catalog.embedder import EmbeddingsOption
 from langchain_uimcp.ranking.explain import Explanation
 from langchain_uimcp.ranking.history import observe
@@ -93,7 +95,8 @@ class BoundModel(Operator, Runnable[Any, AIMessage]):
         snapshot = engine.snapshot()
         state = observe(state_of(input, config if self._messages_key else None), messages_of(history), snapshot)
         model, options = configured(self._model, config), {**self._options, **kwargs}
-        plan = engine.request(
+        build = partial(
+            engine.request,
             snapshot,
             state,
             messages,
@@ -101,18 +104,20 @@ class BoundModel(Operator, Runnable[Any, AIMessage]):
             others=engine.others,
             tool_choice=options.pop("tool_choice", None),
         )
+        plan, metadata = observed(build, config)
         options = plan.model_options | options
         if plan.tool_choice is not None:
             options["tool_choice"] = plan.tool_choice
         bound = model.bind_tools(plan.tools, **options) if plan.tools else model.bind(**_no_tool_options(options))
-        # A stream cannot be corrected afterwards, so it is always relayed.
-        return plan, relayed(bound, plan.translator) if plan.translates or streaming else bound
+        if plan.translates or streaming:  # a stream cannot be corrected afterwards
+            bound = relayed(bound, plan.translator)
+        return plan, bound.with_config(metadata=metadata) if metadata else bound
 
 
 def graph_scene(engine: Engine, config: RunnableConfig, messages_key: str | None) -> Scene:
     """A graph without our channel is not asked for state: that may be an outer agent's."""
     messages = graph_value(config, messages_key) if messages_key else None
-    return Scene(engine.snapshot(), state_of(None, config if messages_key else None), messages or ())
+    return Scene(engine.snapshot(), state_of(None, config if messages_key else None), messages_of(messages or ()))
 
 
 def _no_tool_options(options: Mapping[str, Any]) -> dict[str, Any]:

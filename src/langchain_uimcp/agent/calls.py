@@ -107,6 +107,14 @@ class Translator:
         return self.snapshot.get(self.promised[name]) if name in self.promised else self.snapshot.resolve(name)
 
 
+def calls_as_made(message: AIMessage) -> list[tuple[str, Json]]:
+    records = note_of(message).get("calls", {})
+    return [
+        _as_made(records[call["id"]], call["args"]) if call["id"] in records else (call["name"], call["args"])
+        for call in message.tool_calls
+    ]
+
+
 def _unpack(args: Json) -> tuple[str, Json] | None:
     name, arguments = args.get("name"), args.get("arguments")
     if arguments is None:  # models sometimes leave the arguments beside the name

@@ -6,6 +6,7 @@ from functools import lru_cache
 from typing import Any, TypedDict, Unpack
 
 from langchain_core.messages import AIMessage, BaseMessage
+from langchain_core.tools import BaseTool
 
 from langchain_uimcp.agent.channel import CHANNEL, messages_of, state_of
 from langchain_uimcp.agent.notes import note_of
@@ -14,11 +15,11 @@ from langchain_uimcp.agent.target import Target, target_of
 from langchain_uimcp.agent.toolset import Toolset, tool_name
 from langchain_uimcp.catalog.catalog import Catalog
 from langchain_uimcp.catalog.embedder import EmbeddingsOption, make_embedder
-from langchain_uimcp.catalog.langchain_tools import is_provider_defined
+from langchain_uimcp.catalog.langchain_tools import is_provider_defined, origin_of
 from langchain_uimcp.catalog.patterns import Patterns
 from langchain_uimcp.catalog.snapshot import Snapshot
 from langchain_uimcp.errors import ConfigError
-from langchain_uimcp.ranking.explain import Explanation, explain
+from langchain_uimcp.ranking.explain import Explanation
 from langchain_uimcp.ranking.history import observe, situation
 from langchain_uimcp.ranking.policy import Policy, Settings, as_policy, settle
 from langchain_uimcp.ranking.providers import provider_for
@@ -75,9 +76,13 @@ class Engine:
     def toolset(self, snapshot: Snapshot, state: RankerState, key: str = "") -> Toolset:
         return self._toolset(self._tiers(snapshot), self._promoted | state.promoted, key)
 
-    def is_archived(self, name: str, state: RankerState) -> bool:
+    def is_archived(self, tool: Any, state: RankerState) -> bool:
         """For a tool that is not the catalog's."""
-        return self._archived.match_name(name) and not Patterns(self._promoted | state.promoted).match_name(name)
+        if not self._archived.texts:
+            return False
+        names = [tool_name(tool), *(["/".join(origin_of(tool))] if isinstance(tool, BaseTool) else [])]
+        promoted = Patterns(self._promoted | state.promoted)
+        return any(map(self._archived.match_name, names)) and not any(map(promoted.match_name, names))
 
     def settings(self, target: Target, state: RankerState) -> Settings:
         provider = provider_for(target.provider, target.model, target.profile_caches, self.policy.providers)
@@ -107,7 +112,7 @@ class Engine:
             self.settings(target, state),
             target,
             list(messages),
-            [tool for tool in others if not self.is_archived(tool_name(tool), state)],
+            [tool for tool in others if not self.is_archived(tool, state)],
             tool_choice,
         ).build()
 
@@ -126,8 +131,9 @@ class Engine:
             _, provider, way = lane.split(":")
             state = replace(state, cache_seen=True)
             target = Target(provider, native="openai" if way == "native" else None, strict=way == "text")
-        request = self.request(snapshot, state, messages, target, others=self.others, instructions=instructions)
-        return explain(request.ranking(), request.toolset.tiers, request.settings, request.shown, request.form)
+        return self.request(
+            snapshot, state, messages, target, others=self.others, instructions=instructions
+        ).explanation()
 
     def _make_tiers(self, snapshot: Snapshot) -> Tiers:
         always = (*self._always.texts, *(PAPER_ALWAYS if self.policy.preset == "paper" else ()))

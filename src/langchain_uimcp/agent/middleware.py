@@ -2,6 +2,7 @@
 
 from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import replace
+from functools import partial
 from typing import Any, NotRequired, Unpack
 
 from langchain.agents.middleware import (
@@ -26,6 +27,7 @@ from langchain_uimcp.agent.request import Request
 from langchain_uimcp.agent.running import OWN, Hooks, Result, Scene, find_tool, last_note
 from langchain_uimcp.agent.target import configured, target_of
 from langchain_uimcp.agent.toolset import tool_name
+from langchain_uimcp.agent.tracing import added_metadata, observed
 from langchain_uimcp.catalog.langchain_tools import is_provider_defined
 from langchain_uimcp.catalog.names import FIND, RESERVED
 from langchain_uimcp.catalog.snapshot import Snapshot
@@ -33,6 +35,7 @@ from langchain_uimcp.errors import ConfigError
 from langchain_uimcp.ranking.explain import Explanation
 from langchain_uimcp.ranking.history import observe
 from langchain_uimcp.ranking.state import RankerState
+from langchain_uimcp.schema.walk import Json
 
 
 class _State(AgentState[Any]):
@@ -78,14 +81,16 @@ class UIMCPMiddleware(Operator, AgentMiddleware[_State, Any, Any]):
     def wrap_model_call(
         self, request: ModelRequest[Any], handler: Callable[[ModelRequest[Any]], ModelResponse[Any]]
     ) -> ExtendedModelResponse[Any]:
-        plan, outgoing = self._prepare(request)
-        return _finish(plan, request, handler(outgoing))
+        plan, outgoing, metadata = self._prepare(request)
+        with added_metadata(metadata):
+            return _finish(plan, request, handler(outgoing))
 
     async def awrap_model_call(
         self, request: ModelRequest[Any], handler: Callable[[ModelRequest[Any]], Awaitable[ModelResponse[Any]]]
     ) -> ExtendedModelResponse[Any]:
-        plan, outgoing = await run_in_executor(None, self._prepare, request)
-        return _finish(plan, request, await handler(outgoing))
+        plan, outgoing, metadata = await run_in_executor(None, self._prepare, request)
+        with added_metadata(metadata):
+            return _finish(plan, request, await handler(outgoing))
 
     def wrap_tool_call(self, request: ToolCallRequest, handler: Callable[[ToolCallRequest], Result]) -> Result:
         return self._hooks.wrap(request, handler)
@@ -95,11 +100,13 @@ class UIMCPMiddleware(Operator, AgentMiddleware[_State, Any, Any]):
     ) -> Result:
         return await self._hooks.awrap(request, handler)
 
-    def _prepare(self, request: ModelRequest[Any]) -> tuple[Request, ModelRequest[Any]]:
+    def _prepare(self, request: ModelRequest[Any]) -> tuple[Request, ModelRequest[Any], Json]:
         snapshot, key, others = self._divide(request.tools)
-        model = configured(request.model, ensure_config())
+        config = ensure_config()
+        model = configured(request.model, config)
         structured = request.response_format is not None and not isinstance(request.response_format, ToolStrategy)
-        plan = self._engine.request(
+        build = partial(
+            self._engine.request,
             snapshot,
             observe(state_of(request.state), request.state["messages"], snapshot),
             request.messages,
@@ -109,14 +116,16 @@ class UIMCPMiddleware(Operator, AgentMiddleware[_State, Any, Any]):
             instructions=request.system_prompt or "",
             key=key,
         )
+        plan, metadata = observed(build, config)
         messages: Any = plan.messages
-        return plan, request.override(
+        outgoing = request.override(
             model=relayed(model, plan.translator) if plan.translates else request.model,
             messages=messages,
             tools=plan.tools,
             tool_choice=plan.tool_choice,
             model_settings=plan.model_options | request.model_settings,
         )
+        return plan, outgoing, metadata
 
     def _divide(self, tools: Sequence[Any]) -> tuple[Snapshot, str, list[Any]]:
         """The catalog for this call, its key, and the tools to pass through."""

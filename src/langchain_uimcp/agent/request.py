@@ -15,6 +15,7 @@ from langchain_uimcp.agent.toolset import Toolset, tool_name
 from langchain_uimcp.catalog.entry import Entry, Form
 from langchain_uimcp.catalog.names import CALL, FIND
 from langchain_uimcp.errors import ConfigError
+from langchain_uimcp.ranking.explain import Explanation, explain
 from langchain_uimcp.ranking.history import Situation
 from langchain_uimcp.ranking.policy import Settings
 from langchain_uimcp.ranking.select import Pick, Room, Selection, score, select
@@ -43,20 +44,22 @@ class Request:
     """Ids sent on earlier calls that this request repeats."""
     form: Form = "full"
     note: Json = field(default_factory=dict)
+    ledger: Ledger = field(default_factory=Ledger)
     selection: Selection | None = None
     translator: Translator = field(init=False)
 
     def build(self) -> "Request":
         forced = self._forced()
-        ledger = Ledger()
         if self.settings.mode == "cached":
-            ledger = self._append(forced)
+            self._append(forced)
         else:
             self._rebind(forced)
-        promised = {name: key for key, _, name, _ in ledger.sent if key}
+        promised = {name: key for key, _, name, _ in self.ledger.sent if key}
         others = {tool_name(tool) for tool in self.others}
         self.translator = Translator(self.toolset.tiers.snapshot, self.lane, others, promised)
-        self.messages = with_additions(self.translator.outbound(self.messages), ledger.added, self.target.native)
+        self.messages = with_additions(self.translator.outbound(self.messages), self.ledger.added, self.target.native)
+        if self.target.strict:  # LangChain makes a bare function strict, but takes a wrapped one as finished
+            self.tools = [tool["function"] for tool in self.tools]
         self.tools = [*self.others, *self.tools]
         if forced:
             self.tool_choice = _renamed_choice(self.tool_choice, forced.name)
@@ -100,7 +103,10 @@ class Request:
         needed = note or note_of(reply) or self.settings.mode == "cached"
         return {"version": NOTE_VERSION, "lane": self.lane} | note if needed else {}
 
-    def ranking(self) -> Selection:
+    def explanation(self, unbound: int | None = None) -> Explanation:
+        return explain(self._ranking(), self.toolset.tiers, self.settings, self.shown, self.form, unbound)
+
+    def _ranking(self) -> Selection:
         """The scores behind this request, which a small catalog does not otherwise need."""
         if self.selection is None:
             self.selection = score(self.toolset.tiers, self.state, self.now, self.settings)
@@ -116,9 +122,9 @@ class Request:
             self._select(Room(tokens=tokens, tools=len(self.others) + 1, forced=forced.id if forced else None))
         self.tools += [tool[3] for tool in self._bodies(self.picks, set())]
 
-    def _append(self, forced: Entry | None) -> Ledger:
+    def _append(self, forced: Entry | None) -> None:
         snapshot, native = self.toolset.tiers.snapshot, self.target.native
-        ledger = Ledger.read(self.messages, self.lane)
+        self.ledger = ledger = Ledger.read(self.messages, self.lane)
         self.form = "full" if native else "signature"
         if ledger.head is None or self._outgrown(ledger):
             ledger.head = self.note["head"] = self._head(ledger, forced)
@@ -143,7 +149,6 @@ class Request:
         callable_by_name = {tool[0] for tool in (ledger.sent if native else ledger.head)}
         if forced and forced.id not in callable_by_name:  # worth more than this call's cache
             self.tools.append(forced.definition("full", self.settings.provider.style))
-        return ledger
 
     def _outgrown(self, ledger: Ledger) -> bool:
         """A small catalog was bound whole and has changed, and there is no `tools_call` to append for."""
@@ -186,7 +191,7 @@ class Request:
         for pick in picks:
             entry, advice = pick.entry, pick.entry.record.server not in advised
             if pick.form == "signature":
-                bodies.append(as_sent(entry, entry.signature(advice=advice)))
+                bodies.append(as_sent(entry, entry.signature(style, advice=advice)))
             else:
                 bodies.append(as_sent(entry, entry.definition(pick.form, style, advice=advice)))
             if pick.form != "skeleton":

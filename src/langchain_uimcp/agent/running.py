@@ -57,7 +57,7 @@ def find_tool(engine: Engine, scene: Callable[[], Scene]) -> BaseTool:
         tiers = engine.toolset(here.snapshot, here.state).tiers
         now = situation(here.messages, engine.policy)
         found = search(queries, tiers, here.state, now, settings, set(asked.get("shown", ())))
-        return describe_found(found, tiers, settings), [entry.id for entry in found.loaded]
+        return describe_found(found, tiers, settings), [entry.id for entry in found.loaded + found.present]
 
     return _own_tool(FIND, "Load more tools by task or exact name.", FIND_PARAMETERS, find)
 
@@ -118,7 +118,7 @@ class Hooks:
         if name == CALL:
             return scene, error_result(call, CALL_HELP)
         if request.tool is not None and not self._is_ours(request.tool, scene.snapshot):
-            refused = self._engine.is_archived(name, scene.state)
+            refused = self._engine.is_archived(request.tool, scene.state)
             return scene, error_result(call, archived(name).text) if refused else request
         toolset = self._engine.toolset(scene.snapshot, scene.state)
         small = toolset.is_small(self._engine.settings(Target(), scene.state))

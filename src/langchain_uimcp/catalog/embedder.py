@@ -26,7 +26,7 @@ class Embedder:
     """Each method returns `None` while the embedder is failing; it is tried again later, ever less often."""
 
     def __init__(self, embeddings: Embeddings) -> None:
-        self._embeddings = embeddings
+        self.embeddings = embeddings
         self._lock = threading.Lock()
         self._disk: VectorCache | None = None
         self._known: dict[tuple[str, ...], Vector] = {}
@@ -35,8 +35,16 @@ class Embedder:
 
     def load_early(self) -> None:
         """Starts loading a local model now, so that an agent's first user does not wait for it."""
-        if isinstance(self._embeddings, LocalEmbeddings):
-            self._embeddings._load_in_background()
+        if isinstance(self.embeddings, LocalEmbeddings):
+            self.embeddings._load_in_background()
+
+    def works(self) -> bool:
+        try:
+            self._query(_PROBE)
+        except Exception as error:
+            self._failed(error)
+            return False
+        return True
 
     def similarities(self, text: str, documents: Vector) -> Vector | None:
         """Cosines, rescaled so that unrelated texts score about 0 with any model: some give those 0.7."""
@@ -67,7 +75,7 @@ class Embedder:
 
     def _fill(self, views: list[tuple[str, ...]]) -> None:
         if self._disk is None:
-            self._disk = VectorCache(_name(self._embeddings), self._query(_PROBE))
+            self._disk = VectorCache(_name(self.embeddings), self._query(_PROBE))
         keys = {group: "\0".join(group) for group in views}
         stored = self._disk.read(list(keys.values()))
         self._known |= {group: stored[key] for group, key in keys.items() if key in stored}
@@ -75,7 +83,7 @@ class Embedder:
         for start in range(0, len(missing), _BATCH):
             batch = missing[start : start + _BATCH]
             texts = list(dict.fromkeys(text for group in batch for text in group))
-            vectors = dict(zip(texts, _unit(self._embeddings.embed_documents(texts)), strict=True))
+            vectors = dict(zip(texts, _unit(self.embeddings.embed_documents(texts)), strict=True))
             self._known |= {group: _unit(sum(vectors[text] for text in group)) for group in batch}
             self._disk.write({keys[group]: self._known[group] for group in batch})
 

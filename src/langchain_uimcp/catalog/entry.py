@@ -1,10 +1,12 @@
 """A tool in its place in a catalog: with its name on the wire, and the forms in which a model sees it."""
 
+import contextlib
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Literal
+from typing import Any, Literal
 
 from langchain_core.tools import BaseTool, ToolException
+from langchain_core.utils.function_calling import convert_to_openai_tool
 
 from langchain_uimcp.catalog.json_tool import tool_for
 from langchain_uimcp.catalog.langchain_tools import origin_of, runnable_anywhere
@@ -23,6 +25,7 @@ Form = Literal["full", "skeleton", "signature"]
 Dialect = Literal["json", "gemini"]
 
 _GIST_CHARS = 120
+_MAX_INLINED_REFERENCES = 20
 _MORE = f"… ({FIND} its name for more)"
 
 
@@ -79,17 +82,27 @@ class Entry:
             self.name, shorten(text, style.max_description, _MORE), self._parameters[form, style.dialect]
         )
 
-    def signature(self, *, advice: bool = True, brief: bool = False) -> str:
-        if brief:
-            note = self.record.schema.get("description", "")
-            return signature(self.name, note, skeleton(self.record.schema))
-        return signature(self.name, self._explained(advice), self.record.schema)
+    @cached_property
+    def brief(self) -> str:
+        """A signature without the prose."""
+        return signature(self.name, self.record.schema.get("description", ""), skeleton(self.record.schema))
+
+    def signature(self, style: Style, *, advice: bool = True) -> str:
+        return signature(self.name, shorten(self._explained(advice), style.max_description, _MORE), self.record.schema)
 
     def tokens(self, form: Form, style: Style) -> int:
         if (form, style) not in self._tokens:
-            text = self.signature() if form == "signature" else compact(self.definition(form, style))
+            text = self.signature(style) if form == "signature" else compact(self.definition(form, style))
             self._tokens[form, style] = tokenizer(style.tokenizer).count(text)
         return self._tokens[form, style]
+
+    @cached_property
+    def unchanged(self) -> Json:
+        """What LangChain binds without us. It inlines every `$ref`, so a web of them is taken as it stands."""
+        if compact(self.record.schema.get("$defs", {})).count('"$ref"') <= _MAX_INLINED_REFERENCES:
+            with contextlib.suppress(LookupError, ValueError, TypeError, RecursionError):  # it fails on some
+                return convert_to_openai_tool(self.tool)
+        return function_tool(self.name, self.record.description, self.record.input_schema)
 
     def _explained(self, advice: bool) -> str:
         shared = self.boilerplate.advice if advice else ""
@@ -107,3 +120,8 @@ class Entry:
 
 def function_tool(name: str, description: str, parameters: Json) -> Json:
     return {"type": "function", "function": {"name": name, "description": description, "parameters": parameters}}
+
+
+def definition_of(tool: Any) -> Any:
+    """Any tool that a chat model takes, as JSON."""
+    return tool if isinstance(tool, dict) else convert_to_openai_tool(tool)

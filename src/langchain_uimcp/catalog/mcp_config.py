@@ -39,7 +39,8 @@ def is_mcp_config(data: Any) -> bool:
     if not isinstance(data, dict):
         return False
     entries = [entry for entry in (_server_entries(data) or {}).values() if isinstance(entry, dict)]
-    return field(data, "mcpServers") is not None or any(field(e, "command", "url", "serverUrl") for e in entries)
+    launched = [e for e in entries if field(e, "command", "url", "serverUrl") and not isinstance(e.get("tools"), list)]
+    return field(data, "mcpServers") is not None or bool(launched)
 
 
 def read_mcp_config(config: StrPath | Mapping[str, Any], variables: Mapping[str, str]) -> list[ServerConfig]:

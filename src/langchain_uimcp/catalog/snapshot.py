@@ -16,6 +16,8 @@ from langchain_uimcp.catalog.record import ToolRecord
 from langchain_uimcp.catalog.relations import Related, relate
 from langchain_uimcp.errors import ConfigError
 from langchain_uimcp.schema.prose import Boilerplate
+from langchain_uimcp.schema.tokens import tokenizer
+from langchain_uimcp.schema.walk import compact
 
 MAX_TOOLS = 100_000
 
@@ -43,6 +45,7 @@ class Snapshot:
         self.by_name = {entry.name: entry for entry in self.entries}
         self.embedder = embedder
         self._lock = threading.Lock()
+        self._unchanged_tokens: dict[str, int] = {}
         self._related: dict[int, Related] = {}
         self._index: SearchIndex | None = None
 
@@ -57,6 +60,19 @@ class Snapshot:
     def server_numbers(self) -> NDArray[np.intp]:
         numbers: dict[str, int] = {}
         return np.array([numbers.setdefault(e.record.server, len(numbers)) for e in self.entries], np.intp)
+
+    @cached_property
+    def typical_tokens(self) -> float:
+        """Roughly the mean size of a definition, from an even sample."""
+        sample = self.entries[:: len(self.entries) // 256 + 1]
+        return sum(len(entry.description[:1024]) + len(compact(entry.record.schema)) for entry in sample) / (4 * len(sample) or 1) + 20
+
+    def unchanged_tokens(self, vocabulary: str) -> int:
+        """What binding every tool would take."""
+        if vocabulary not in self._unchanged_tokens:
+            text = compact([entry.unchanged for entry in self.entries])
+            self._unchanged_tokens[vocabulary] = tokenizer(vocabulary).count(text)
+        return self._unchanged_tokens[vocabulary]
 
     def related(self, row: int, sharp: float) -> Related:
         if (row, sharp) not in self._related:

@@ -35,7 +35,7 @@ def admit(name: str, arguments: Json, tiers: Tiers, *, searchable: bool = True) 
         return archived(name)
     if problems := _problems(entry, arguments):
         text = f"{entry.name} did not run. Fix its arguments: {'; '.join(problems)}."
-        return Refusal(f"{text}\n{entry.signature(brief=True)}", entry)
+        return Refusal(f"{text}\n{entry.brief}", entry)
     return entry
 
 

@@ -3,6 +3,8 @@
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
 
+import numpy as np
+
 from langchain_uimcp.catalog.entry import Form
 from langchain_uimcp.ranking.policy import Settings
 from langchain_uimcp.ranking.select import Reason, Selection
@@ -62,10 +64,15 @@ class Explanation:
 
 
 def explain(
-    selection: Selection, tiers: Tiers, settings: Settings, shown: Collection[str], form: Form
+    selection: Selection, tiers: Tiers, settings: Settings, shown: Collection[str], form: Form, unbound: int | None
 ) -> Explanation:
+    """`unbound` limits the verdicts on tools that were not sent to that many of the best."""
+    snapshot = tiers.snapshot
+    sent = {*selection.picks, *(snapshot.row[tool] for tool in shown)}
+    rest = [row for row in np.argsort(-selection.priority, kind="stable").tolist() if row not in sent]
     verdicts = []
-    for row, entry in enumerate(tiers.snapshot.entries):
+    for row in [*sorted(sent, key=lambda row: -selection.priority[row]), *rest[:unbound]]:
+        entry = snapshot.entries[row]
         pick, priority = selection.picks.get(row), float(selection.priority[row])
         reason: Reason = "below threshold" if priority < settings.threshold else "beyond top_k"
         if pick:
@@ -80,7 +87,7 @@ def explain(
             Verdict(
                 entry.id,
                 entry.name,
-                pick is not None or entry.id in shown,
+                row in sent,
                 reason,
                 tiers.tier(row),
                 float(selection.recency[row]),
@@ -89,5 +96,4 @@ def explain(
                 entry.tokens(pick.form if pick else form, settings.provider.style),
             )
         )
-    verdicts.sort(key=lambda verdict: (not verdict.bound, -verdict.priority))
     return Explanation(settings.mode, tokenizer(settings.provider.tokenizer).name, verdicts)

@@ -21,7 +21,7 @@ def observe(state: RankerState, messages: Sequence[BaseMessage], snapshot: Snaps
     # gone was trimmed, and what is left came after it.
     known = bool(state.cursor and messages and messages[-1].id)
     turn, position = (state.turn, state.position) if known else (0, 0)
-    used: dict[str, Stamp] = {}
+    used, repeats = (dict(state.used), dict(state.repeats)) if known else ({}, {})
     found: dict[str, Stamp] = {}
     names: dict[str | None, str] = {}
     stamp, cache_seen = (turn, position), False
@@ -39,9 +39,11 @@ def observe(state: RankerState, messages: Sequence[BaseMessage], snapshot: Snaps
             if name == FIND:
                 found |= dict.fromkeys(found_ids(message, snapshot), stamp)
             elif entry := snapshot.by_local_name.get(name):
+                if message.status != "error" and used.get(entry.id, stamp)[0] < stamp[0]:
+                    repeats[entry.id] = repeats.get(entry.id, 0) + 1
                 (found if message.status == "error" else used)[entry.id] = stamp
     cursor = (messages[-1].id or "") if messages else ""
-    return state.merge(RankerState(turn, position, cursor, used, found, cache_seen=cache_seen))
+    return state.merge(RankerState(turn, position, cursor, used, found, repeats, cache_seen=cache_seen))
 
 
 def found_ids(message: ToolMessage, snapshot: Snapshot) -> list[str]:
@@ -68,6 +70,10 @@ class Situation:
     """Local names of the tools called in this turn, latest first."""
     queries: list[str] = field(default_factory=list)
     """What the model has searched for in this turn."""
+    searches: int = 0
+    """How many of this turn's steps it spent on that."""
+    searching: bool = False
+    """Its latest step was a search, so it is about to use what that found."""
     remark: str = ""
     """What the assistant said beside its latest calls."""
     results: list[str] = field(default_factory=list)
@@ -75,6 +81,8 @@ class Situation:
     instructions: str = ""
     history: int = 0
     """How many messages the model is sent."""
+    tokens: int = 0
+    """Roughly how long the latest of them are together."""
 
 
 def situation(messages: Sequence[BaseMessage], policy: Policy, instructions: str = "") -> Situation:
@@ -82,6 +90,7 @@ def situation(messages: Sequence[BaseMessage], policy: Policy, instructions: str
     if not instructions and messages and messages[0].type == "system":
         instructions = messages[0].text
     now = Situation(instructions=instructions, history=len(messages))
+    now.tokens = sum(len(str(message.content)) for message in messages[-_MAX_LOOK_BACK:]) // _CHARS_PER_TOKEN
     requests: list[str] = []
     latest_step, acted = True, False
     for message in reversed(messages[-_MAX_LOOK_BACK:]):
@@ -94,6 +103,9 @@ def situation(messages: Sequence[BaseMessage], policy: Policy, instructions: str
                 now.results.append(message.text[:limit])
         elif isinstance(message, AIMessage) and not requests:
             now.remark = now.remark or (_ends(message.text, limit) if latest_step else "")
+            if any(call["name"] == FIND for call in message.tool_calls):
+                now.searches += 1
+                now.searching |= latest_step
             latest_step = False
             for call in message.tool_calls:
                 if call["name"] == FIND:

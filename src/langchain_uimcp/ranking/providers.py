@@ -1,12 +1,11 @@
 """What each provider accepts and charges. `Policy(providers=...)` overrides any of it."""
 
 from collections.abc import Mapping
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal
 
 from pydantic import BaseModel, ConfigDict, Field
 
 from langchain_uimcp.catalog.entry import Dialect, Style
-from langchain_uimcp.schema.tokens import DEFAULT_TOKENIZER
 
 DEFAULT = "default"
 _Price = Annotated[float, Field(ge=0, allow_inf_nan=False)]
@@ -27,7 +26,7 @@ class Provider(BaseModel):
     max_tools: int = Field(128, ge=3)
     max_description: int = Field(1024, ge=100)
     dialect: Dialect = "json"
-    tokenizer: str = DEFAULT_TOKENIZER
+    tokenizer: Literal["o200k_base", "cl100k_base", "estimate"] = "o200k_base"
     budget: int = Field(2400, ge=0)
     threshold: float = 1.02
     search_prompt: str = Field("Load more tools by task or exact name.", min_length=1, max_length=600)

@@ -32,7 +32,7 @@ class Weights:
     earlier: float = 3.0
     topic: float = 1.0
     clause: float = 0.8
-    clause_dense: float = 1
+    clause_dense: float = 0
     whole: float = 1.0
     offer: float = 0.4
     unanswered: float = 0.4
@@ -52,6 +52,21 @@ class Weights:
     search_request: float = 2.0
     found_keep: float = 0.1
     cached_find: float = 1.0
+    trip_lean: float = 0.3
+    trip_cached: float = 0.3
+    trip_tools: float = 10
+    trip_power: float = 0.8
+    habit: float = 0.4
+    habit_tool: float = 0.5
+    habit_thread: float = 1.0
+    searching: float = 0.6
+    order: float = 0.85
+    cached_floor: float = 0.03
+    power: float = 1.0
+    prior_offer: float = 2.0
+    step_decay: float = 0.8
+    cached_gain: float = 1.0
+    search_trip: float = 0.5
 
 
 W = Weights()
@@ -80,6 +95,7 @@ class Relevance:
         warmth = np.zeros(len(recency), np.float32)
         np.maximum.at(warmth, self._servers, recency)
         self._prior = W.server * warmth[self._servers] + W.familiar * recency
+        self._prior += W.prior_offer * self._index.by_words(now.offer[-400:])
         for age, text in enumerate(now.earlier, 1):
             self._prior += W.earlier / age * self._index.scores(text)
 
@@ -101,9 +117,9 @@ class Relevance:
         whole = self._chances(fuse(index.by_words(now.request), meaning), prior)
         prior = prior + W.topic * np.bincount(self._servers, whole)[self._servers].astype(np.float32)
         reasons = [W.whole * self._unmet(whole)]
-        for clause in _clauses(now.request):
+        for number, clause in enumerate(_clauses(now.request)):
             scores = index.scores(clause) if W.clause_dense > .5 else fuse(index.by_words(clause), meaning)
-            reasons.append(W.clause * self._unmet(self._chances(scores, prior)))
+            reasons.append(W.clause * W.order ** max(0, number - len(self._called)) * self._unmet(self._chances(scores, prior)))
         texts = [(W.remark, now.remark), *((W.query, query) for query in now.queries[:_MAX_CLAUSES])]
         if offer := _question(now.offer):
             texts.append((W.offer, offer))
@@ -112,9 +128,13 @@ class Relevance:
         reasons += [weight * self._unmet(self._chances(index.scores(t), prior)) for weight, t in texts if t]
         chance = 1 - np.prod([1 - np.minimum(reason, 1) for reason in reasons], axis=0)
         chance = chance + self._companions(chance)
+        if now.searching:
+            chance *= W.searching
+        if self._called:
+            chance *= W.step_decay
         chance[index.mentioned(f"{now.request} {now.remark}")] += 1
         chance[index.mentioned(" ".join([now.instructions, *now.results[:2]]))] += W.mention
-        context: Vector = (1 - np.exp(-W.gain * chance)) * self._open
+        context: Vector = (1 - np.exp(-W.gain * chance**W.power)) * self._open
         return context
 
     def _odds(self, scores: Vector, prior: Vector) -> Vector:

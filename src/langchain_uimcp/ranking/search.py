@@ -9,6 +9,7 @@ from langchain_uimcp.ranking import relevance as rel
 from langchain_uimcp.ranking.history import Situation
 from langchain_uimcp.ranking.policy import Settings
 from langchain_uimcp.ranking.relevance import Relevance
+from langchain_uimcp.ranking.select import round_trip
 from langchain_uimcp.ranking.state import RankerState
 from langchain_uimcp.ranking.tiers import Tiers
 
@@ -41,7 +42,7 @@ def search(
         elif settings.mode == "paper":
             hits = [entries[row] for row in best_rows(index.scores(query) * ~tiers.archived, settings.search_k)]
         else:
-            hits, best = _likely(query, tiers, relevance, settings, shown, settings.budget / len(queries))
+            hits, best = _likely(query, tiers, relevance, settings, shown, settings.budget / len(queries), (1000 / round_trip(tiers, now, settings)) ** rel.W.search_trip)
             if best and best.id in shown and best not in found.present:
                 found.present.append(best)
                 if not hits:
@@ -53,7 +54,7 @@ def search(
 
 
 def _likely(
-    query: str, tiers: Tiers, relevance: Relevance, settings: Settings, shown: Collection[str], budget: float
+    query: str, tiers: Tiers, relevance: Relevance, settings: Settings, shown: Collection[str], budget: float, scale: float
 ) -> tuple[list[Entry], Entry | None]:
     """The hits, and the best match of all. A model that searches is not after a tool that it has."""
     W = rel.W
@@ -67,7 +68,7 @@ def _likely(
     hits: list[Entry] = []
     for row in best_rows(chances, 2 * settings.search_k):
         tokens = snapshot.entries[row].tokens(form, settings.provider.style)
-        needed = W.search_floor + W.search_cost * tokens / 1000 * (W.cached_find if settings.mode == "cached" else 1)
+        needed = (W.cached_floor if settings.mode == "cached" else W.search_floor) + scale * W.search_cost * tokens / 1000 * (W.cached_find if settings.mode == "cached" else 1)
         if not hits or (chances[row] / total >= needed and tokens <= budget):
             hits.append(snapshot.entries[row])
             budget -= tokens

@@ -96,6 +96,12 @@ def select(tiers: Tiers, state: RankerState, now: Situation, settings: Settings,
     return chooser.selection
 
 
+def round_trip(tiers: Tiers, now: Situation, settings: Settings) -> float:
+    W = relevance.W
+    share = W.trip_cached if settings.mode == "cached" else W.trip_lean
+    return 1000 * ((W.trip_tools * tiers.snapshot.typical_tokens + share * now.tokens) / 2000) ** W.trip_power
+
+
 def _found(state: RankerState, settings: Settings) -> tuple[list[str], list[str]]:
     """What the last step loaded, and older finds that the model has not yet had a chance to use."""
     recent = {tool: stamp for tool, stamp in state.found.items() if stamp[0] >= state.turn - 1}
@@ -113,6 +119,7 @@ class _Chooser:
     def __init__(self, tiers: Tiers, state: RankerState, now: Situation, settings: Settings, room: Room) -> None:
         self.selection = score(tiers, state, now, settings)
         self._tiers, self._state, self._now, self._settings, self._room = tiers, state, now, settings, room
+        self._price = settings.token_cost / round_trip(tiers, now, settings)
         self._style = settings.provider.style
         self._tokens, self._tools = room.tokens, room.tools
 
@@ -141,12 +148,18 @@ class _Chooser:
             if turn == self._state.turn and self._tiers.allows(tool):
                 margin[self._tiers.snapshot.row[tool]] += relevance.W.found_keep
         margin[self._tiers.archived] = 0
+        W, state = relevance.W, self._state
+        reuse = len(state.repeats) / (len(state.used) + 1)
         worth: dict[int, float] = {}
         count = _CANDIDATES + settings.top_k + len(self._state.used) + len(self._room.shown)
         for row in best_rows(margin.astype(np.float32), count):
             if row not in self.selection.picks and entries[row].id not in self._room.shown:
                 tokens = entries[row].tokens(self._form(entries[row], "likely"), self._style)
-                if margin[row] >= settings.token_cost * tokens / 1000:
+                if used := state.used.get(entries[row].id):
+                    habit = min(1, W.habit + W.habit_tool * state.repeats.get(entries[row].id, 0) + W.habit_thread * reuse)
+                    if used[0] < state.turn - 1:
+                        margin[row] -= settings.policy.recency_weight * self.selection.recency[row] * (1 - habit)
+                if margin[row] >= self._price * tokens:
                     worth[row] = margin[row] / tokens if settings.token_cost else margin[row]
                 else:
                     self.selection.refusals[row] = "not worth its tokens"

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
-from typing import Any
+from typing import Any, TypeVar
 
 from langchain_uimcp.errors import ConfigError
 from langchain_uimcp.schema.walk import Json
@@ -11,6 +11,7 @@ STATE_VERSION = 1
 
 Stamp = tuple[int, int]
 """When something happened: the turn, and the position in the thread of the reply that asked for it."""
+_Value = TypeVar("_Value", int, Stamp)
 
 
 @dataclass(frozen=True)
@@ -25,6 +26,8 @@ class RankerState:
     """Each tool's last successful call."""
     found: Mapping[str, Stamp] = field(default_factory=dict)
     """When each tool was last loaded by a search or a failed call."""
+    repeats: Mapping[str, int] = field(default_factory=dict)
+    """For a tool that was used in more than one turn, how many more."""
     promoted: frozenset[str] = frozenset()
     """Ids and patterns of archived tools that this thread may use."""
     cache_seen: bool = False
@@ -41,6 +44,7 @@ class RankerState:
                     str(data.get("cursor", "")),
                     _stamps(data.get("used", {})),
                     _stamps(data.get("found", {})),
+                    {tool: int(count) for tool, count in data.get("repeats", {}).items()},
                     frozenset(_texts(data.get("promoted", []))),
                     bool(data.get("cache_seen")),
                 )
@@ -59,6 +63,7 @@ class RankerState:
             "cursor": self.cursor,
             "used": {tool: list(stamp) for tool, stamp in self.used.items()},
             "found": {tool: list(stamp) for tool, stamp in self.found.items()},
+            "repeats": dict(self.repeats),
             "promoted": sorted(self.promoted),
             "cache_seen": self.cache_seen,
         }
@@ -72,6 +77,7 @@ class RankerState:
             cursor,
             _latest(self.used, other.used),
             _latest(self.found, other.found),
+            _latest(self.repeats, other.repeats),
             self.promoted | other.promoted,
             self.cache_seen or other.cache_seen,
         )
@@ -80,8 +86,9 @@ class RankerState:
         """The least that has to be merged into `earlier` to give this."""
         return replace(
             self,
-            used={tool: stamp for tool, stamp in self.used.items() if earlier.used.get(tool) != stamp},
-            found={tool: stamp for tool, stamp in self.found.items() if earlier.found.get(tool) != stamp},
+            used=dict(self.used.items() - earlier.used.items()),
+            found=dict(self.found.items() - earlier.found.items()),
+            repeats=dict(self.repeats.items() - earlier.repeats.items()),
             promoted=self.promoted - earlier.promoted,
         )
 
@@ -104,5 +111,5 @@ def _texts(values: Any) -> list[str]:
     return [str(value) for value in values]
 
 
-def _latest(first: Mapping[str, Stamp], second: Mapping[str, Stamp]) -> dict[str, Stamp]:
-    return {**first, **{tool: max(stamp, first.get(tool, stamp)) for tool, stamp in second.items()}}
+def _latest(first: Mapping[str, _Value], second: Mapping[str, _Value]) -> dict[str, _Value]:
+    return {**first, **{tool: max(value, first.get(tool, value)) for tool, value in second.items()}}

@@ -5,7 +5,7 @@ from langchain_uimcp.schema.walk import DEFS, Json, compact, descendants, types_
 
 _SCALARS = [{"type": kind} for kind in ("string", "number", "boolean", "object")]
 # Gemini's converter makes a string of anything untyped, so "any value" has to be spelt out.
-_ANY: Json = {"anyOf": [*_SCALARS, {"type": "array", "items": {"anyOf": _SCALARS}}], "nullable": True}
+_ANY: list[Json] = [*_SCALARS, {"type": "array", "items": {"anyOf": _SCALARS}}]
 _SAID_IN_WORDS = (
     "default",
     "format",
@@ -50,25 +50,35 @@ def _convert(node: Json, definitions: Json, depth: int) -> Json:
     kinds = types_of(node) or list(dict.fromkeys(_KIND_OF.get(type(choice), "null") for choice in choices))
     texts = [choice for choice in choices if choice is not None]
     if texts and all(isinstance(choice, str) and choice for choice in texts):
-        branches, nullable = [{"type": "string", "enum": texts}], None in choices
+        branches: list[Json] = [{"type": "string", "enum": texts}]
+        nullable = None in choices
     else:
         if choices:
             notes.append("One of: " + ", ".join(map(compact, choices)) + ".")
         branches, nullable = _branches(node, kinds, definitions, depth)
-    schema: Json = dict(branches[0]) if len(branches) == 1 else {"anyOf": branches} if branches else dict(_ANY)
-    if nullable:
-        schema["nullable"] = True
-    if description := " ".join(filter(None, [*notes, schema.get("description")])):
-        schema["description"] = description
-    return schema
+    if not branches:
+        branches, nullable = _ANY, True
+    # Vertex refuses anything beside `anyOf`, so the first branch speaks for all.
+    first = branches[0] | ({"nullable": True} if nullable else {})
+    if description := " ".join(filter(None, [*notes, first.get("description")])):
+        first["description"] = description
+    return {"anyOf": [first, *branches[1:]]} if len(branches) > 1 else first
+
+
+def _shielded(field: Json) -> Json:
+    """Outside `anyOf`, LangChain's converter drops `nullable`, requires every nested field, makes a string of
+    an open object, and keeps one branch of a union in a list."""
+    inner = field.get("items", field)
+    plain = inner.get("type") not in ("object", "array", None) and "nullable" not in field | inner
+    return field if plain or "anyOf" in field else {"anyOf": [field]}
 
 
 def _branches(node: Json, kinds: list[str], definitions: Json, depth: int) -> tuple[list[Json], bool]:
     if "anyOf" in node:
         shared = {key: node[key] for key in ("type", "properties", "required", "items") if key in node}
         forms = [merge(branch, shared) for branch in node["anyOf"]]
-        branches = [_convert(form, definitions, depth) for form in forms if form.get("type") != "null"]
-        return branches, len(branches) < len(forms) or any(branch.get("nullable") for branch in branches)
+        converted = [_convert(form, definitions, depth) for form in forms if form.get("type") != "null"]
+        return [branch for each in converted for branch in each.get("anyOf", [each])], len(converted) < len(forms)
     kinds = kinds or ["object"] * ("properties" in node)
     return [_typed(kind, node, definitions, depth) for kind in kinds if kind != "null"], "null" in kinds
 
@@ -82,7 +92,7 @@ def _typed(kind: str, node: Json, definitions: Json, depth: int) -> Json:
         items = list({compact(item): item for item in items}.values())
         schema["items"] = _convert(items[0] if len(items) == 1 else {"anyOf": items}, definitions, depth)
     if kind == "object" and (fields := node.get("properties")):
-        schema["properties"] = {name: _convert(child, definitions, depth) for name, child in fields.items()}
+        schema["properties"] = {name: _shielded(_convert(child, definitions, depth)) for name, child in fields.items()}
         if required := [name for name in node.get("required", ()) if name in fields]:
             schema["required"] = required
     return schema

@@ -1,0 +1,3 @@
+from langchain_uimcp.cli.main import main
+
+main()

@@ -1,0 +1,40 @@
+"""The entry point: lists the commands, and turns our errors and warnings into plain lines."""
+
+import sys
+import warnings
+from typing import Any
+
+import typer
+
+from langchain_uimcp.cli import catalog_commands, compare_commands
+from langchain_uimcp.errors import UIMCPError
+from langchain_uimcp.schema.prose import printable
+
+app = typer.Typer(
+    help="Send an agent only the tool schemas that its next step needs.",
+    add_completion=False,
+    no_args_is_help=True,
+    pretty_exceptions_enable=False,  # they would print local values, keys among them
+)
+for command in (
+    compare_commands.demo,
+    catalog_commands.inspect,
+    catalog_commands.find,
+    compare_commands.compare,
+    compare_commands.traces,
+):
+    app.command()(command)
+
+
+def main() -> None:
+    warnings.showwarning = _show_warning
+    if hasattr(sys.stdout, "reconfigure"):
+        sys.stdout.reconfigure(errors="replace")  # a legacy code page cannot hold every tool's name
+    try:
+        app(prog_name="uimcp")
+    except UIMCPError as error:
+        sys.exit(f"error: {printable(str(error))}")
+
+
+def _show_warning(message: Warning | str, *_: Any, **__: Any) -> None:
+    print(f"warning: {printable(str(message))}", file=sys.stderr)

@@ -1,0 +1,52 @@
+"""What all commands share: their options, and how they print."""
+
+import json
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+from rich import box
+from rich.console import Console, RenderableType
+from rich.table import Table
+from rich.text import Text
+
+from langchain_uimcp.catalog.embedder import EmbeddingsOption
+from langchain_uimcp.schema.prose import printable
+
+Source = Annotated[Path, typer.Argument(help="An MCP config or a catalog file.", show_default=False)]
+AsJson = Annotated[bool, typer.Option("--json", help="Print JSON.")]
+Lexical = Annotated[bool, typer.Option("--lexical", help="Search by words alone, without the local model.")]
+Timeout = Annotated[float, typer.Option(help="Seconds for each MCP server to start.")]
+
+
+def embeddings_for(lexical: bool) -> EmbeddingsOption:
+    return None if lexical else "auto"
+
+
+def show(*parts: RenderableType) -> None:
+    """Strings are printed as they are: a server's text is never markup or an escape code."""
+    console = Console(highlight=False)
+    if not console.is_terminal:
+        console.width = max(console.width, 110)
+    for part in parts:
+        console.print(Text(printable(part)) if isinstance(part, str) else part)
+
+
+def show_json(value: Any) -> None:
+    print(json.dumps(value, indent=2))
+
+
+def table(headings: list[str], rows: list[list[Any]]) -> Table:
+    result = Table(box=box.SIMPLE_HEAD, pad_edge=False)
+    for column, heading in enumerate(headings):
+        numeric = bool(rows) and not isinstance(rows[0][column], str)
+        result.add_column(heading, justify="right" if numeric else "left", overflow="fold")
+    for row in rows:
+        result.add_row(*map(_cell, row))
+    return result
+
+
+def _cell(value: Any) -> Text:
+    if isinstance(value, str):
+        return Text(" ".join(printable(value).split()))
+    return Text(f"{value:.2f}" if isinstance(value, float) else f"{value:,}")

@@ -1,0 +1,84 @@
+"""Conversations and measurements from LangSmith runs, exported or fetched."""
+
+from collections import defaultdict
+from collections.abc import Iterable
+from typing import Any
+
+from langchain_core.messages import AIMessage, BaseMessage
+
+from langchain_uimcp.compare.conversation import APPENDED, Conversation, from_messages
+from langchain_uimcp.compare.messages import is_message, read_messages
+from langchain_uimcp.errors import ConfigError
+from langchain_uimcp.schema.walk import Json
+
+_THREAD_KEYS = ("thread_id", "session_id", "conversation_id")
+
+
+def is_run(value: Any) -> bool:
+    return isinstance(value, dict) and "inputs" in value and ("run_type" in value or "outputs" in value)
+
+
+def metadata_of(run: Json) -> Json:
+    return {**(run.get("metadata") or {}), **((run.get("extra") or {}).get("metadata") or {})}
+
+
+def threads_of(runs: Iterable[Json]) -> dict[str, list[Json]]:
+    """Model runs by thread, in order. A thread that has none is told by its root runs."""
+    threads: dict[str, list[Json]] = defaultdict(list)
+    for number, run in enumerate(sorted(runs, key=lambda run: str(run.get("start_time") or ""))):
+        metadata = metadata_of(run)
+        keys = [*(metadata.get(key) for key in _THREAD_KEYS), run.get("trace_id"), run.get("id"), number]
+        # A summariser's call is no part of the conversation.
+        if not run.get("error") and "lc_source" not in metadata:
+            threads[str(next(key for key in keys if key is not None))].append(run)
+    return {
+        thread: [run for run in members if run.get("run_type") == "llm"]
+        or [run for run in members if not run.get("parent_run_id")]
+        for thread, members in threads.items()
+    }
+
+
+def exchange(run: Json) -> tuple[list[BaseMessage], list[BaseMessage]]:
+    """What went in, and what came out."""
+    try:
+        inputs, outputs = run.get("inputs") or {}, run.get("outputs") or {}
+        if generations := outputs.get("generations"):
+            first = generations[0][0] if isinstance(generations[0], list) else generations[0]
+            replies = [first["message"]] if "message" in first else []
+        elif choices := outputs.get("choices"):
+            replies = [choices[0]["message"]]
+        else:
+            replies = [outputs] if is_message(outputs) else outputs.get("messages") or []
+        asked = inputs.get("messages") if run.get("run_type") == "llm" or "messages" not in outputs else []
+    except (AttributeError, LookupError, TypeError):
+        raise ConfigError('a run\'s "inputs" and "outputs" must be objects that hold messages') from None
+    return read_messages(asked or []), read_messages(replies)
+
+
+def conversations_of(runs: Iterable[Json]) -> list[Conversation]:
+    conversations = []
+    for thread, members in threads_of(runs).items():
+        whole: list[BaseMessage] = []
+        for run in members:
+            asked, replies = exchange(run)
+            whole += _new_part(whole, [*asked, *replies])
+        conversations.append(from_messages(thread, whole))
+    return [conversation for conversation in conversations if conversation.turns]
+
+
+def _new_part(known: list[BaseMessage], request: list[BaseMessage]) -> list[BaseMessage]:
+    """Each request repeats the history, or what trimming has left of it. The rest follows its last reply."""
+    if not known:
+        return request
+    request = [message for message in request if message.type != "system"]
+    said = [_key(message) for message in known if message.type != "system"]
+    keys = [_key(message) for message in request]
+    if keys[: len(said)] == said:
+        return request[len(said) :]
+    last = next((n for n in range(len(keys) - 1, 0, -1) if keys[n - 1] == said[-1]), 0)
+    return request[last:]
+
+
+def _key(message: BaseMessage) -> tuple[Any, ...]:
+    calls = [call["id"] for call in message.tool_calls] if isinstance(message, AIMessage) else []
+    return message.type, APPENDED.sub("", message.text), calls

@@ -1,0 +1,90 @@
+"""Finds the conversations in whatever the user has: a log file, a checkpointer, or Python values."""
+
+import json
+import os
+from collections.abc import Iterable, Iterator
+from typing import Any
+
+from langchain_core.messages import BaseMessage
+from langgraph.checkpoint.base import BaseCheckpointSaver
+
+from langchain_uimcp._files import StrPath, field, parse_json, read_text
+from langchain_uimcp.compare.conversation import Conversation, from_messages, from_record
+from langchain_uimcp.compare.messages import is_message, read_messages
+from langchain_uimcp.compare.runs import conversations_of, exchange, is_run
+from langchain_uimcp.compare.threads import is_sqlite, sqlite_threads, threads
+from langchain_uimcp.errors import ConfigError
+
+LANGSMITH = "langsmith:"
+
+
+def load_conversations(source: Any) -> list[Conversation]:
+    if isinstance(source, str) and source.startswith(LANGSMITH):
+        from langchain_uimcp.compare.projects import fetch_runs
+
+        found = conversations_of(fetch_runs(source.removeprefix(LANGSMITH)))
+    elif isinstance(source, str | os.PathLike):
+        found = sqlite_threads(source) if is_sqlite(source) else _read(_values(source))
+    elif isinstance(source, BaseCheckpointSaver):
+        found = threads(source)
+    elif isinstance(source, Iterable) and not isinstance(source, dict):
+        found = _read((f"conversations[{number}]", value) for number, value in enumerate(source))
+    else:
+        raise ConfigError(f"Conversations come from a file, a checkpointer or a list, not a {type(source).__name__}.")
+    if not any(conversation.turns for conversation in found):
+        where = source if isinstance(source, str | os.PathLike) else "The source"
+        raise ConfigError(f"{where} holds no conversation with a user's message in it.")
+    return [conversation for conversation in found if conversation.turns]
+
+
+def _values(path: StrPath) -> Iterator[tuple[str, Any]]:
+    """One JSON value a line, or one for the whole file."""
+    text = read_text(path)
+    lines = [(number, line.strip()) for number, line in enumerate(text.split("\n"), 1)]
+    lines = [(number, line) for number, line in lines if line and not line.startswith(("#", "//"))]
+    if len(lines) > 1 and (lines[0][1][-1] in "[{" or lines[0][1].startswith("/*") or lines[1][1][0] not in "[{"):
+        if not _is_json(lines[0][1]):
+            lines = [(1, text)]
+    for number, line in lines:
+        value = parse_json(line.lstrip("\ufeff").rstrip().removesuffix(","), str(path), number)
+        many = isinstance(value, list) and not all(map(is_message, value))
+        wrapped = field(value, "runs", "conversations") if isinstance(value, dict) else None
+        if many or isinstance(wrapped, list):
+            yield from ((f"{path}, line {number}, item {n}", item) for n, item in enumerate(wrapped or value, 1))
+        else:
+            yield f"{path}, line {number}", value
+
+
+def _is_json(text: str) -> bool:
+    try:
+        json.loads(text)
+    except (ValueError, RecursionError):
+        return False
+    return True
+
+
+def _read(values: Iterable[tuple[str, Any]]) -> list[Conversation]:
+    conversations: list[Conversation] = []
+    runs: list[Any] = []
+    loose: list[BaseMessage] = []
+    for where, value in values:
+        name = str(len(conversations) + 1)
+        try:
+            if isinstance(value, Conversation):
+                conversations.append(value)
+            elif isinstance(value, list):
+                conversations.append(from_messages(name, read_messages(value)))
+            elif is_run(value):
+                exchange(value)  # here, where a fault can be given its line
+                runs.append(value)
+            elif isinstance(value, dict) and field(value, "turns") is not None:
+                conversations.append(from_record(value, name))
+            elif isinstance(value, dict) and (messages := field(value, "messages", "input")) is not None:
+                conversations.append(from_messages(str(field(value, "id") or name), read_messages(messages)))
+            elif is_message(value):
+                loose += read_messages([value])
+            else:
+                raise ConfigError('expected an object with "turns" or "messages", a message, or a LangSmith run')
+        except ConfigError as error:
+            raise ConfigError(f"{where}: {error}.") from None
+    return [*conversations, *conversations_of(runs), *([from_messages("log", loose)] if loose else [])]

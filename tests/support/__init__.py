@@ -1,0 +1,20 @@
+import os
+from pathlib import Path
+
+import pytest
+
+ROOT = Path(__file__).parents[2]
+SHARED = ROOT.parent / "shared"
+FIXTURES = ROOT / "tests" / "fixtures"
+DEMO = ROOT / "src" / "langchain_uimcp" / "cli" / "demo_data"
+
+
+def need(present, reason):
+    """Skips for want of something outside the checkout. CI has it all, so there this fails."""
+    if not present:
+        (pytest.fail if os.environ.get("UIMCP_TEST_ALL") else pytest.skip)(reason)
+
+
+def shared(path):
+    need((SHARED / path).exists(), f"needs ../shared/{path}")
+    return SHARED / path

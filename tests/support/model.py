@@ -1,0 +1,108 @@
+"""A chat model that follows a script and keeps every request."""
+
+import json
+import re
+import uuid
+from dataclasses import dataclass
+from typing import Any
+
+from langchain_core.language_models import BaseChatModel
+from langchain_core.messages import AIMessage, AIMessageChunk
+from langchain_core.outputs import ChatGeneration, ChatGenerationChunk, ChatResult
+from langchain_core.utils.function_calling import convert_to_openai_tool
+from pydantic import Field
+
+
+@dataclass
+class Seen:
+    messages: list
+    tools: list
+    options: dict
+
+    @property
+    def bound(self):
+        return {tool["function"]["name"]: tool["function"] for tool in self.tools if "function" in tool}
+
+    @property
+    def appended(self):
+        blocks = [block for m in self.messages for block in re.findall(r"<tools>\n(.*?)\n</tools>", m.text, re.S)]
+        return [line.partition("(")[0] for block in blocks for line in block.split("\n")]
+
+    @property
+    def shown(self):
+        return {*self.bound, *self.appended} - {"tools_find", "tools_call"}
+
+    @property
+    def blocks(self):
+        """The request as a provider's cache would see it."""
+        messages = [
+            json.dumps([m.type, m.content, m.name, [[c["name"], c["args"]] for c in getattr(m, "tool_calls", ())]])
+            for m in self.messages
+        ]
+        return [json.dumps(self.tools), *messages]
+
+
+def call(name, /, **args):
+    return calls((name, args))
+
+
+def calls(*pairs):
+    return lambda _: AIMessage("", tool_calls=[{"name": n, "args": a, "id": uuid.uuid4().hex} for n, a in pairs])
+
+
+def find(query):
+    return call("tools_find", query=query)
+
+
+def use(name, /, **args):
+    """Calls a tool in the way that the request offers it, and fails if it does not."""
+
+    def step(seen):
+        assert name in seen.shown, f"{name} is not among {sorted(seen.shown)}"
+        return (call(name, **args) if name in seen.bound else call("tools_call", name=name, arguments=args))(seen)
+
+    return step
+
+
+class Scripted(BaseChatModel):
+    script: Any = Field(default_factory=list)
+    seen: Any = Field(default_factory=list)
+    provider: str = "scripted"
+
+    @property
+    def _llm_type(self):
+        return "scripted"
+
+    def _get_ls_params(self, stop=None, **kwargs):
+        return {"ls_provider": self.provider, "ls_model_name": "script-1", "ls_model_type": "chat"}
+
+    def bind_tools(self, tools, **kwargs):
+        return self.bind(tools=[convert_to_openai_tool(tool) for tool in tools], **kwargs)
+
+    def _next(self, messages, options):
+        seen = Seen(list(messages), options.pop("tools", []), options)
+        self.seen.append(seen)
+        step = self.script.pop(0) if self.script else "Done."
+        if isinstance(step, Exception):
+            raise step
+        reply = step(seen) if callable(step) else step
+        return AIMessage(reply) if isinstance(reply, str) else reply
+
+    def _generate(self, messages, stop=None, run_manager=None, **kwargs):
+        return ChatResult(generations=[ChatGeneration(message=self._next(messages, kwargs))])
+
+    def _stream(self, messages, stop=None, run_manager=None, **kwargs):
+        reply = self._next(messages, kwargs)
+        chunks = [AIMessageChunk(word) for word in re.findall(r"\S+\s*", reply.text)]
+        for index, each in enumerate(reply.tool_calls):
+            text = json.dumps(each["args"])
+            parts = [{"name": each["name"], "id": each["id"], "args": ""}, {"args": text[:9]}, {"args": text[9:]}]
+            chunks += [AIMessageChunk("", tool_call_chunks=[{"index": index, **part}]) for part in parts]
+        chunks.append(AIMessageChunk("", usage_metadata=reply.usage_metadata))
+        yield from (ChatGenerationChunk(message=chunk) for chunk in chunks)
+
+
+def assert_each_extends_the_last(requests):
+    assert len(requests) > 1
+    for earlier, later in zip(requests, requests[1:], strict=False):
+        assert later.blocks[: len(earlier.blocks)] == earlier.blocks
