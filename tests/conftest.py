@@ -4,6 +4,7 @@ import pytest
 from hypothesis import HealthCheck, settings
 
 from tests.support import SHARED, need
+from tests.support.providers import Providers
 from tests.support.ways import WAYS
 
 settings.register_profile(
@@ -42,3 +43,10 @@ def local_model():
     except ConfigError as error:
         need(False, f"the embedding model cannot be had: {error}")
     return model
+
+
+@pytest.fixture
+def providers():
+    server = Providers()
+    yield server
+    server.close()

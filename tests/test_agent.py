@@ -33,7 +33,10 @@ def test_a_hidden_tool_is_found_and_called(way, preset, mode):
     assert "billing_refund_payment" not in model.seen[0].shown
     assert all(len(seen.shown) < 12 for seen in model.seen)
     assert [(c["name"], c["args"]) for c in messages[3].tool_calls] == [("billing_refund_payment", REFUND)]
-    assert (messages[4].name, messages[4].text) == ("billing_refund_payment", "sites/billing_refund_payment done")
+    assert (messages[4].name, messages[4].text) == (
+        "billing_refund_payment",
+        "sites/billing_refund_payment done",
+    )
     streamed = [c["name"] for chunk in agent.chunks for c in getattr(chunk, "tool_calls", ()) if c["name"]]
     assert streamed == (["tools_find", "billing_refund_payment"] if "stream" in mode else [])
     assert not any("<tools>" in message.text for message in [*messages, *agent.chunks])
@@ -160,7 +163,10 @@ def test_pinned_tools_are_always_bound(way, policy):
 
 def test_an_archived_tool_is_not_shown_found_or_run_until_promoted(way, policy):
     ran = []
-    attempts = [find(["billing_refund_payment", "refund a payment"]), call("billing_refund_payment", **REFUND)]
+    attempts = [
+        find(["billing_refund_payment", "refund a payment"]),
+        call("billing_refund_payment", **REFUND),
+    ]
     attempts.append(call("tools_call", name="sites/billing_refund_payment", arguments=REFUND))
     model = Scripted(script=attempts)
     agent = Agent(way, model, demo_catalog(ran), policy=policy, archived="*refund*", always="*refund*")
@@ -180,7 +186,11 @@ def test_promotion_for_one_thread_leaves_the_others_alone(way, policy):
     agent = Agent(way, model, demo_catalog(ran), policy=policy, archived="sites/*")
     agent.say("Hello")
     agent.graph.update_state(agent.config(), agent.uimcp.promotion("sites/billing_*"))
-    model.script += [use("billing_refund_payment", **REFUND), "Done.", call("billing_refund_payment", **REFUND)]
+    model.script += [
+        use("billing_refund_payment", **REFUND),
+        "Done.",
+        call("billing_refund_payment", **REFUND),
+    ]
     agent.say("Refund the payment")
     agent.say("Refund the payment", thread="other")
     assert len(ran) == 1 and "archived" in agent.results("other")[0].text
@@ -253,7 +263,11 @@ def test_explain_matches_what_was_sent(way, policy):
     likely = why["codehost/merge_pull_request"]
     assert (likely.reason, likely.tier) == ("likely", "summoned") and likely.tokens > 30
     assert likely.priority == pytest.approx(1 + likely.context) and likely.context > 0.5
-    assert (why["fs_delete"].bound, why["fs_delete"].reason, why["fs_read"].tier) == (False, "archived", "always")
+    assert (why["fs_delete"].bound, why["fs_delete"].reason, why["fs_read"].tier) == (
+        False,
+        "archived",
+        "always",
+    )
     assert why["admin_list_users"].reason == "below threshold"
     assert "+ merge_pull_request" in str(why)
 
@@ -261,7 +275,10 @@ def test_explain_matches_what_was_sent(way, policy):
 def test_an_imported_history_is_read_from_its_messages(way):
     model = Scripted()
     agent = Agent(way, model, demo_catalog(), policy="lean")
-    asked = [{"name": "forget", "args": {"memory_id": "m"}, "id": "1"}, {"name": "a.b c", "args": {}, "id": "2"}]
+    asked = [
+        {"name": "forget", "args": {"memory_id": "m"}, "id": "1"},
+        {"name": "a.b c", "args": {}, "id": "2"},
+    ]
     history = [
         ("user", "Hello"),
         AIMessage("", tool_calls=asked),

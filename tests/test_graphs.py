@@ -31,7 +31,15 @@ from langgraph.prebuilt import ToolNode, tools_condition
 from langgraph.types import Command
 from pydantic import BaseModel
 
-from langchain_uimcp import ConfigError, Policy, UIMCPChannel, UIMCPMiddleware, UIMCPNode, UIMCPState, bind_tools
+from langchain_uimcp import (
+    ConfigError,
+    Policy,
+    UIMCPChannel,
+    UIMCPMiddleware,
+    UIMCPNode,
+    UIMCPState,
+    bind_tools,
+)
 from tests.support import FIXTURES, ROOT
 from tests.support.model import Scripted, assert_each_extends_the_last, call, find, use
 from tests.support.ways import GRAPH_WAYS, Agent, demo_catalog, react_graph
@@ -108,7 +116,13 @@ def test_a_plain_tool_node_works_and_its_tools_guard_themselves(policy):
         return runtime.config["configurable"]["thread_id"]
 
     ran = []
-    script = [*forgetting(), call("fs_delete", path="a"), call("recall"), use("recall", query="q"), call("whoami")]
+    script = [
+        *forgetting(),
+        call("fs_delete", path="a"),
+        call("recall"),
+        use("recall", query="q"),
+        call("whoami"),
+    ]
     catalog = demo_catalog(ran)
     catalog.add(whoami)
     node, model = UIMCPNode(catalog, policy=policy, archived="fs.delete"), Scripted(script=script)
@@ -263,7 +277,11 @@ def test_retries_and_fallbacks(policy):
     first = Scripted(script=[down, find("flaky"), down, down])
     second = Scripted(script=[use("flaky")], provider="other")
     retry = {"max_retries": 1, "initial_delay": 0, "on_failure": "error"}
-    middleware = [ModelFallbackMiddleware(second), ModelRetryMiddleware(**retry), ToolRetryMiddleware(**retry)]
+    middleware = [
+        ModelFallbackMiddleware(second),
+        ModelRetryMiddleware(**retry),
+        ToolRetryMiddleware(**retry),
+    ]
     state = agent_with(first, *middleware, own=[*demo_catalog(), flaky], policy=policy).invoke(HELLO, THREAD)
     assert state["messages"][-2].text == "1" and state["uimcp"]["used"].keys() == {"local/flaky"}
 
@@ -376,7 +394,10 @@ async def test_event_streams_show_the_real_tool():
     agent = agent_with(model, tools=demo_catalog(), policy="cached")
     events = [e async for e in agent.astream_events(HELLO, THREAD, version="v2")]
     chunks = [e["data"]["chunk"] for e in events if e["event"] == "on_chat_model_stream"]
-    assert [c["name"] for chunk in chunks for c in chunk.tool_call_chunks if c["name"]] == ["tools_find", "forget"]
+    assert [c["name"] for chunk in chunks for c in chunk.tool_call_chunks if c["name"]] == [
+        "tools_find",
+        "forget",
+    ]
     model.script.append(use("forget", memory_id="n"))
     run = agent.stream_events(HELLO, THREAD, version="v3")
     assert [c["name"] for message in run.messages for c in message.output.tool_calls] == ["forget"]

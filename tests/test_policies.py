@@ -143,7 +143,10 @@ def test_cached_requests_extend_each_other_across_restarts_and_catalog_changes(w
     model.script += [use("merge_pull_request", repo="a/b", number=3), find("sow"), use("sow", x=2)]
     messages = restart(simple("merge_pull_request"), simple("sow", "Sow bulbs.")).say("Again", mode)
     assert_each_extends_the_last(model.seen)
-    assert [m.text for m in messages if m.type == "tool"][-3::2] == ["codehost/merge_pull_request done", "Sow bulbs."]
+    assert [m.text for m in messages if m.type == "tool"][-3::2] == [
+        "codehost/merge_pull_request done",
+        "Sow bulbs.",
+    ]
     assert model.seen[-1].appended.count("sow") == 2
 
 
@@ -184,7 +187,12 @@ def test_auto_goes_by_the_provider(way, provider, cached):
 
 
 def test_auto_turns_to_cached_once_usage_reports_cache_reads(way):
-    usage = {"input_tokens": 9, "output_tokens": 1, "total_tokens": 10, "input_token_details": {"cache_read": 5}}
+    usage = {
+        "input_tokens": 9,
+        "output_tokens": 1,
+        "total_tokens": 10,
+        "input_token_details": {"cache_read": 5},
+    }
     model = Scripted(script=["Hi.", AIMessage("Hi.", usage_metadata=usage)])
     agent = Agent(way, model, demo_catalog())
     for _ in range(4):

@@ -1,5 +1,6 @@
 """Real provider clients against a loopback server, and the converters of those that cannot be pointed at one."""
 
+import itertools
 import json
 
 import anthropic
@@ -17,7 +18,7 @@ from pydantic import BaseModel
 from langchain_uimcp import Catalog, UIMCPMiddleware, bind_tools
 from tests.support import shared
 from tests.support.model import Scripted
-from tests.support.providers import Providers, check_tool
+from tests.support.providers import check_tool
 from tests.support.ways import Agent, demo_catalog
 
 MERGE = ("merge_pull_request", {"repo": "a/b", "number": 7})
@@ -34,21 +35,14 @@ CLIENTS = {
 }
 
 
-@pytest.fixture
-def server():
-    providers = Providers()
-    yield providers
-    providers.close()
-
-
-def client(name, server):
+def client(name, providers):
     common = {"api_key": "unused", "max_retries": 0}
     if name.startswith("claude"):
         model = "claude-sonnet-4-5" if name == "claude-old" else "claude-opus-5-5"
         version = {"output_version": "v1"} if name == "claude-v1" else {}
         return ChatAnthropic(model=model, base_url=server.url, max_tokens=99, **common, **version)
     model = "gpt-4o" if name == "responses-old" else "gpt-5.5"
-    return ChatOpenAI(model=model, base_url=f"{server.url}/v1", use_responses_api=name != "chat", **common)
+    return ChatOpenAI(model=model, base_url=f"{providers.url}/v1", use_responses_api=name != "chat", **common)
 
 
 def assert_prefix_holds(bodies):
@@ -56,22 +50,22 @@ def assert_prefix_holds(bodies):
         json.dumps([body.get("tools"), body.get("system"), body.get("messages", body.get("input"))])[:-2]
         for body in bodies
     ]
-    assert len(texts) > 1 and all(later.startswith(earlier) for earlier, later in zip(texts, texts[1:], strict=False))
+    assert len(texts) > 1 and all(later.startswith(earlier) for earlier, later in itertools.pairwise(texts))
 
 
 @pytest.mark.parametrize("mode", ["invoke", "stream", "astream"])
 @pytest.mark.parametrize("name", CLIENTS)
-def test_auto_only_ever_extends_the_wire_request(server, way, name, mode):
+def test_auto_only_ever_extends_the_wire_request(providers, way, name, mode):
     ran, (api, native) = [], CLIENTS[name]
     catalog = demo_catalog(ran)
-    agent = Agent(way, client(name, server), catalog)
-    server.script += [MERGE, SEARCH, FORGET]
+    agent = Agent(way, client(name, providers), catalog)
+    providers.script += [MERGE, SEARCH, FORGET]
     agent.say("Merge the pull request", mode)
     catalog.remove("merge_pull_request", "chat/*")
-    server.script += [FORGET]
+    providers.script += [FORGET]
     messages = agent.say("Once more", mode)
-    bodies = server.bodies(api)
-    assert not server.refusals and len(bodies) == 6
+    bodies = providers.bodies(api)
+    assert not providers.refusals and len(bodies) == 6
     assert ran == [("codehost/merge_pull_request", MERGE[1]), *[("memory/forget", FORGET[1])] * 2]
     assert_prefix_holds(bodies)
     wire = json.dumps(bodies[-1])
@@ -83,77 +77,77 @@ def test_auto_only_ever_extends_the_wire_request(server, way, name, mode):
         assert "tools_call" not in visible and "Remove a memory" not in visible
 
 
-def test_the_server_refuses_a_changed_tool_list(server):
-    server.script += [SEARCH]
+def test_the_server_refuses_a_changed_tool_list(providers):
+    providers.script += [SEARCH]
     with pytest.raises(anthropic.BadRequestError, match="bound to another conversation"):
-        Agent("middleware", client("claude", server), demo_catalog(), policy="lean").say("Hello")
+        Agent("middleware", client("claude", providers), demo_catalog(), policy="lean").say("Hello")
 
 
 @pytest.mark.parametrize("names", [("claude", "chat"), ("responses", "claude"), ("chat", "claude-old")])
-def test_a_fallback_in_mid_thread_and_the_way_back(server, way, names):
+def test_a_fallback_in_mid_thread_and_the_way_back(providers, way, names):
     ran = []
-    first, second = (client(name, server) for name in names)
+    first, second = (client(name, providers) for name in names)
     if way == "middleware":
         agent = Agent(way, first, demo_catalog())
         middleware = [ModelFallbackMiddleware(second), UIMCPMiddleware(demo_catalog(ran))]
         agent.graph = create_agent(first, middleware=middleware, checkpointer=InMemorySaver())
     else:
         agent = Agent(way, first.with_fallbacks([second]), demo_catalog(ran))
-    server.script += [MERGE, 503, SEARCH, 503, FORGET, FORGET, 503, MERGE]
+    providers.script += [MERGE, 503, SEARCH, 503, FORGET, FORGET, 503, MERGE]
     agent.say("Merge the pull request")
-    assert not server.refusals and len(ran) == 4
+    assert not providers.refusals and len(ran) == 4
     for name in names:
-        assert_prefix_holds(server.bodies(CLIENTS[name][0]))
+        assert_prefix_holds(providers.bodies(CLIENTS[name][0]))
 
 
-def test_anthropics_own_caching_middleware_goes_before_ours(server):
+def test_anthropics_own_caching_middleware_goes_before_ours(providers):
     middleware = [AnthropicPromptCachingMiddleware(ttl="1h"), UIMCPMiddleware(embeddings=None)]
-    agent = create_agent(client("claude-old", server), demo_catalog(), middleware=middleware, system_prompt="Hi.")
-    server.script += [SEARCH, FORGET]
+    agent = create_agent(client("claude-old", providers), demo_catalog(), middleware=middleware, system_prompt="Hi.")
+    providers.script += [SEARCH, FORGET]
     agent.invoke({"messages": "Hello"})
-    assert_prefix_holds(server.bodies("messages"))
-    assert server.bodies("messages")[0]["cache_control"]["ttl"] == "1h"
+    assert_prefix_holds(providers.bodies("messages"))
+    assert providers.bodies("messages")[0]["cache_control"]["ttl"] == "1h"
 
 
-def test_strict_structured_output_still_lets_arguments_through(server):
+def test_strict_structured_output_still_lets_arguments_through(providers):
     class Answer(BaseModel):
         text: str
 
     ran = []
     middleware = [UIMCPMiddleware(demo_catalog(ran))]
-    agent = create_agent(client("chat", server), middleware=middleware, response_format=ProviderStrategy(Answer))
-    server.script += [MERGE, '{"text": "merged"}']
+    agent = create_agent(client("chat", providers), middleware=middleware, response_format=ProviderStrategy(Answer))
+    providers.script += [MERGE, '{"text": "merged"}']
     assert agent.invoke({"messages": "Merge the pull request"})["structured_response"] == Answer(text="merged")
     assert ran == [("codehost/merge_pull_request", MERGE[1])]
 
 
-def test_a_small_catalog_grows_natively_without_a_rewrite(server):
+def test_a_small_catalog_grows_natively_without_a_rewrite(providers):
     catalog = demo_catalog()
     small = Catalog([tool for tool in catalog if tool.name == "forget"], embeddings=None)
-    agent = Agent("middleware", client("claude", server), small)
+    agent = Agent("middleware", client("claude", providers), small)
     agent.say("Hello")
     small.add(catalog)
-    server.script += [("tools_find", {"query": "merge"}), MERGE]
+    providers.script += [("tools_find", {"query": "merge"}), MERGE]
     assert agent.say("Hello")[-2].text == "codehost/merge_pull_request done"
-    assert_prefix_holds(server.bodies("messages"))
+    assert_prefix_holds(providers.bodies("messages"))
 
 
-def test_an_empty_reply_does_not_strand_an_addition(server):
-    bound = bind_tools(client("claude", server), demo_catalog())
+def test_an_empty_reply_does_not_strand_an_addition(providers):
+    bound = bind_tools(client("claude", providers), demo_catalog())
     reply = bound.invoke("Merge the pull request").model_copy(update={"content": ""})
-    server.script += [MERGE]
+    providers.script += [MERGE]
     assert bound.invoke([("user", "Merge the pull request"), reply, ("user", "Merge it")]).tool_calls
 
 
 @pytest.mark.parametrize("name", ["chat", "responses", "claude"])
 @pytest.mark.parametrize("pinned", [True, False])
-def test_every_awkward_tool_is_accepted_on_the_wire(server, name, pinned):
+def test_every_awkward_tool_is_accepted_on_the_wire(providers, name, pinned):
     catalog = Catalog.from_file(shared("awkward-tools.json"), embeddings=None)
     names = list(catalog.names.values())
-    server.script += [] if pinned else [("tools_find", {"query": part}) for part in (names[:20], names[20:])]
-    Agent("middleware", client(name, server), catalog, always="*" if pinned else ()).say("Hello")
-    wire = json.dumps(server.requests[-1])
-    assert not server.refusals and all(each in wire for each in names) and len(wire) < 40_000
+    providers.script += [] if pinned else [("tools_find", {"query": part}) for part in (names[:20], names[20:])]
+    Agent("middleware", client(name, providers), catalog, always="*" if pinned else ()).say("Hello")
+    wire = json.dumps(providers.requests[-1])
+    assert not providers.refusals and all(each in wire for each in names) and len(wire) < 40_000
 
 
 def requests_for(model, catalog, policy):
@@ -175,14 +169,16 @@ def test_gemini_through_its_converter(policy):
     wires = []
     for seen in requests_for(model, catalog, policy):
         request = model._prepare_request(seen.messages, **model.bind_tools(seen.tools).kwargs)
-        declared = [d.model_dump(mode="json", exclude_none=True) for d in request["config"].tools[0].function_declarations]
+        declared = [
+            d.model_dump(mode="json", exclude_none=True) for d in request["config"].tools[0].function_declarations
+        ]
         wires.append(json.dumps([declared, [c.model_dump(mode="json") for c in request["contents"]]])[:-2])
         assert [each["name"] for each in declared] == list(seen.bound) and len(json.dumps(declared)) < 40_000
         assert [content.role for content in request["contents"]] == (["user", "model"] * 4)[: len(seen.messages)]
         for word in ("$ref", "additional_properties", "const", "exclusiveMinimum"):
             assert f'"{word}":' not in json.dumps(declared)
     if policy == "cached":
-        assert all(later.startswith(earlier) for earlier, later in zip(wires, wires[1:], strict=False))
+        assert all(later.startswith(earlier) for earlier, later in itertools.pairwise(wires))
         assert declared[1]["parameters"]["properties"]["arguments"]["type"] == "STRING"
 
 
@@ -192,14 +188,24 @@ def test_geminis_converter_narrows_no_argument():
     model = Scripted(provider="google_genai")
     catalog = Catalog.from_file(shared("awkward-tools.json"), embeddings=None)
     bind_tools(model, catalog, always="*").invoke("Hello")
-    declared = {d.name: d.parameters for d in convert_to_genai_function_declarations(model.seen[0].tools)[0].function_declarations}
+    declared = {
+        d.name: d.parameters
+        for d in convert_to_genai_function_declarations(model.seen[0].tools)[0].function_declarations
+    }
 
     def accepts(schema, value):
         if schema is None:
             return not value
         if value is None or schema.any_of:
             return bool(value is None and schema.nullable) or any(accepts(s, value) for s in schema.any_of or ())
-        kinds = {str: "STRING", bool: "BOOLEAN", int: "INTEGER NUMBER", float: "NUMBER", list: "ARRAY", dict: "OBJECT"}
+        kinds = {
+            str: "STRING",
+            bool: "BOOLEAN",
+            int: "INTEGER NUMBER",
+            float: "NUMBER",
+            list: "ARRAY",
+            dict: "OBJECT",
+        }
         if schema.type.value not in kinds[type(value)] or (schema.enum and value not in schema.enum):
             return False
         if isinstance(value, dict):
@@ -242,7 +248,10 @@ def test_bedrock_through_its_converter(policy):
     ping = ("tools_call", {"name": "ping", "arguments": {}}) if policy == "cached" else ("ping", {})
     fake = FakeBedrock([("tools_find", {"query": names[:20]}), ("tools_find", {"query": names[20:]}), ping])
     model = ChatBedrockConverse(
-        model="anthropic.claude-sonnet-4-5-20250929-v1:0", client=fake, bedrock_client=fake, region_name="eu-west-1"
+        model="anthropic.claude-sonnet-4-5-20250929-v1:0",
+        client=fake,
+        bedrock_client=fake,
+        region_name="eu-west-1",
     )
     messages = Agent("middleware", model, catalog, policy=policy).say("Hello")
     assert ran == [("bare/ping", {})] and isinstance(messages[-1], AIMessage)

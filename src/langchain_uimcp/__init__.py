@@ -7,6 +7,8 @@ from langchain_uimcp.agent.middleware import UIMCPMiddleware
 from langchain_uimcp.agent.node import UIMCPNode
 from langchain_uimcp.catalog.catalog import Catalog
 from langchain_uimcp.catalog.local_embeddings import LocalEmbeddings
+from langchain_uimcp.compare.api import compare
+from langchain_uimcp.compare.projects import compare_projects
 from langchain_uimcp.errors import ConfigError, ServerError, UIMCPError, UIMCPWarning
 from langchain_uimcp.ranking.policy import Policy
 
@@ -24,4 +26,6 @@ __all__ = [
     "UIMCPState",
     "UIMCPWarning",
     "bind_tools",
+    "compare",
+    "compare_projects",
 ]

@@ -10,7 +10,7 @@ class ConfigError(UIMCPError, ValueError):
 
 
 class ServerError(UIMCPError):
-    """An MCP server could not be reached or stopped answering."""
+    """An MCP server, or LangSmith, could not be reached or stopped answering."""
 
 
 class UIMCPWarning(UserWarning):

@@ -1,5 +1,6 @@
 """A chat model that follows a script and keeps every request."""
 
+import itertools
 import json
 import re
 import uuid
@@ -96,7 +97,11 @@ class Scripted(BaseChatModel):
         chunks = [AIMessageChunk(word) for word in re.findall(r"\S+\s*", reply.text)]
         for index, each in enumerate(reply.tool_calls):
             text = json.dumps(each["args"])
-            parts = [{"name": each["name"], "id": each["id"], "args": ""}, {"args": text[:9]}, {"args": text[9:]}]
+            parts = [
+                {"name": each["name"], "id": each["id"], "args": ""},
+                {"args": text[:9]},
+                {"args": text[9:]},
+            ]
             chunks += [AIMessageChunk("", tool_call_chunks=[{"index": index, **part}]) for part in parts]
         chunks.append(AIMessageChunk("", usage_metadata=reply.usage_metadata))
         yield from (ChatGenerationChunk(message=chunk) for chunk in chunks)
@@ -104,5 +109,5 @@ class Scripted(BaseChatModel):
 
 def assert_each_extends_the_last(requests):
     assert len(requests) > 1
-    for earlier, later in zip(requests, requests[1:], strict=False):
+    for earlier, later in itertools.pairwise(requests):
         assert later.blocks[: len(earlier.blocks)] == earlier.blocks

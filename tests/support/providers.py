@@ -109,9 +109,15 @@ class Providers:
             self.requests.append((api, body))
             schemas = {tool[0]: tool[2] for tool in tools}
             if isinstance(step, tuple) and step[0] not in schemas:
-                require("tools_call" in schemas and f"\\n{step[0]}(" in json.dumps(body), f"{step[0]} is not offered")
+                require(
+                    "tools_call" in schemas and f"\\n{step[0]}(" in json.dumps(body),
+                    f"{step[0]} is not offered",
+                )
                 as_text = schemas["tools_call"]["properties"]["arguments"]["type"] == "string"
-                step = "tools_call", {"name": step[0], "arguments": json.dumps(step[1]) if as_text else step[1]}
+                step = (
+                    "tools_call",
+                    {"name": step[0], "arguments": json.dumps(step[1]) if as_text else step[1]},
+                )
             return 200, getattr(self, f"reply_{api}")(body, step)
         except Refused as error:
             self.refusals.append(str(error))
@@ -150,7 +156,10 @@ class Providers:
         for index, message in enumerate(messages):
             if message["role"] == "system":
                 after = messages[index + 1]["role"] if index + 1 < len(messages) else "assistant"
-                require(index and messages[index - 1]["role"] == "user" and after == "assistant", "misplaced system")
+                require(
+                    index and messages[index - 1]["role"] == "user" and after == "assistant",
+                    "misplaced system",
+                )
             for block in message["content"] if isinstance(message["content"], list) else ():
                 if block["type"] == "tool_addition":
                     require(message["role"] == "system", "tool_addition outside a system message")
@@ -171,7 +180,11 @@ class Providers:
         usage = {"prompt_tokens": 90, "completion_tokens": 9, "total_tokens": 99}
         usage["prompt_tokens_details"] = {"cached_tokens": 64}
         if isinstance(step, str):
-            message, finish, deltas = {"content": step}, "stop", [{"content": step[:2]}, {"content": step[2:]}]
+            message, finish, deltas = (
+                {"content": step},
+                "stop",
+                [{"content": step[:2]}, {"content": step[2:]}],
+            )
         else:
             call = {"id": f"call_{uuid.uuid4().hex}", "type": "function"}
             message = {"tool_calls": [call | {"function": {"name": step[0], "arguments": json.dumps(step[1])}}]}
@@ -199,7 +212,10 @@ class Providers:
             opened, item = item | {"arguments": ""}, item | {"arguments": json.dumps(step[1])}
             deltas = [{"type": "response.function_call_arguments.delta", "delta": h} for h in halves(step[1])]
         usage = {"input_tokens": 90, "output_tokens": 9, "total_tokens": 99}
-        usage |= {"input_tokens_details": {"cached_tokens": 64}, "output_tokens_details": {"reasoning_tokens": 0}}
+        usage |= {
+            "input_tokens_details": {"cached_tokens": 64},
+            "output_tokens_details": {"reasoning_tokens": 0},
+        }
         response = {"id": f"resp_{key}", "object": "response", "created_at": 1, "model": body["model"]}
         response |= {"status": "completed", "output": [item], "usage": usage}
         response |= {"parallel_tool_calls": True, "tool_choice": "auto", "tools": []}
@@ -228,10 +244,18 @@ class Providers:
         thinking = {"type": "thinking", "thinking": "Hm.", "signature": signature}
         thinks = "haiku-4" not in body["model"]
         usage = {"input_tokens": 26, "output_tokens": 9, "cache_read_input_tokens": 64}
-        message = {"id": f"msg_{uuid.uuid4().hex}", "type": "message", "role": "assistant", "model": body["model"]}
+        message = {
+            "id": f"msg_{uuid.uuid4().hex}",
+            "type": "message",
+            "role": "assistant",
+            "model": body["model"],
+        }
         if not body.get("stream"):
             return message | {"content": [thinking] * thinks + [block], "stop_reason": stop, "usage": usage}
-        thought = [{"type": "thinking_delta", "thinking": "Hm."}, {"type": "signature_delta", "signature": signature}]
+        thought = [
+            {"type": "thinking_delta", "thinking": "Hm."},
+            {"type": "signature_delta", "signature": signature},
+        ]
         events = [{"type": "message_start", "message": message | {"content": [], "usage": usage}}]
         blocks = [(thinking | {"thinking": "", "signature": ""}, thought)] * thinks + [(opened, deltas)]
         for index, (start, parts) in enumerate(blocks):

@@ -6,7 +6,13 @@ from typing import Any
 
 from langchain_core.messages import AIMessage, AIMessageChunk
 from langchain_core.messages.ai import add_ai_message_chunks
-from langchain_core.runnables import Runnable, RunnableConfig, RunnableWithFallbacks, ensure_config, run_in_executor
+from langchain_core.runnables import (
+    Runnable,
+    RunnableConfig,
+    RunnableWithFallbacks,
+    ensure_config,
+    run_in_executor,
+)
 from langchain_core.tools import BaseTool
 
 from langchain_uimcp.agent.channel import graph_value, messages_of, require_channel, state_of
@@ -27,9 +33,7 @@ from langchain_uimcp.ranking.policy import Policy
 class BoundModel(Operator, Runnable[Any, AIMessage]):
     """Takes messages or a graph's state, and binds the tools that they call for."""
 
-    def __init__(
-        self, engine: Engine, model: Any, options: Mapping[str, Any], messages_key: str | None = None
-    ) -> None:
+    def __init__(self, engine: Engine, model: Any, options: Mapping[str, Any], messages_key: str | None = None) -> None:
         """`messages_key` is given for a graph that has our channel."""
         self._engine, self._model, self._options, self._messages_key = engine, model, options, messages_key
         self._fallbacks: Runnable[Any, AIMessage] | None = None
@@ -141,7 +145,7 @@ class _NotedStream:
         whole = add_ai_message_chunks(*self._chunks) if self._chunks else None
         if whole is None or not (note := self._plan.note_for(whole)):
             return []
-        return [AIMessageChunk("", id=whole.id, response_metadata={NOTE: note}, chunk_position="last")]
+        return [AIMessageChunk(content="", id=whole.id, response_metadata={NOTE: note}, chunk_position="last")]
 
 
 def bind_tools(

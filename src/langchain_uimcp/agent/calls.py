@@ -143,9 +143,7 @@ def _as_made(record: Json, arguments: Json) -> tuple[str, Json]:
 def replace_calls(message: AIMessage, changes: Mapping[str, tuple[str, Json]]) -> AIMessage:
     """Gives calls a new name and arguments, in every place where a provider's message repeats them."""
     calls = [
-        ToolCall(**{**call, "name": new[0], "args": new[1]})  # type: ignore[typeddict-item]
-        if (new := changes.get(call["id"] or ""))
-        else call
+        ToolCall(**{**call, "name": new[0], "args": new[1]}) if (new := changes.get(call["id"] or "")) else call
         for call in message.tool_calls
     ]
     update: Json = {"tool_calls": calls}

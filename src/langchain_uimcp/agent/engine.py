@@ -15,7 +15,7 @@ from langchain_uimcp.agent.target import Target, target_of
 from langchain_uimcp.agent.toolset import Toolset, tool_name
 from langchain_uimcp.catalog.catalog import Catalog
 from langchain_uimcp.catalog.embedder import EmbeddingsOption, make_embedder
-from langchain_uimcp.catalog.langchain_tools import is_provider_defined, origin_of
+from langchain_uimcp.catalog.langchain_tools import as_list, is_provider_defined, origin_of
 from langchain_uimcp.catalog.patterns import Patterns
 from langchain_uimcp.catalog.snapshot import Snapshot
 from langchain_uimcp.errors import ConfigError
@@ -51,10 +51,8 @@ class Engine:
         self.catalog: Catalog | None = None
         if isinstance(tools, Catalog):
             self.catalog = tools
-        elif isinstance(tools, str | Mapping):
-            self.catalog = Catalog(tools)  # raises, with the fix
         elif tools is not None:
-            listed = list(tools)
+            listed = as_list(tools)
             self.others = [tool for tool in listed if is_provider_defined(tool)]
             self.catalog = Catalog([t for t in listed if not is_provider_defined(t)], embeddings=embeddings)
         inherits = self.catalog is not None and (embeddings == "auto" or self.catalog is not tools)
@@ -71,7 +69,8 @@ class Engine:
         if self.catalog is None:
             raise ConfigError("This middleware learns its tools from the agent, so run the agent first.")
         taken = frozenset(map(tool_name, self.others if others is None else others))
-        return self._beside(self.catalog._current(), taken)
+        snapshot: Snapshot = self._beside(self.catalog._current(), taken)
+        return snapshot
 
     def toolset(self, snapshot: Snapshot, state: RankerState, key: str = "") -> Toolset:
         return self._toolset(self._tiers(snapshot), self._promoted | state.promoted, key)

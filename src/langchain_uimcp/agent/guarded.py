@@ -48,7 +48,9 @@ class GuardedTool(BaseTool):
         if not isinstance(arguments, dict):
             arguments = dict.fromkeys(list(self.original.args)[:1], arguments)
         injected = _injected_names(self.func)
-        verdict = self.admit(self.name, {k: v for k, v in arguments.items() if k not in injected}, ensure_config(config))
+        verdict = self.admit(
+            self.name, {k: v for k, v in arguments.items() if k not in injected}, ensure_config(config)
+        )
         if not isinstance(verdict, Refusal):
             return verdict
         if is_call:

@@ -66,7 +66,11 @@ class UIMCPMiddleware(Operator, AgentMiddleware[_State, Any, Any]):
         # Registered so that other middleware, and `return_direct`, know them. Later ones run all the same.
         self._registered = {} if engine.catalog is None else {e.name: e.tool for e in engine.snapshot().entries}
         bare = find_tool(engine, lambda: Scene(self._last_snapshot(), RankerState(), ()))
-        self.tools = [*self._registered.values(), bare, *(t for t in engine.others if isinstance(t, BaseTool))]
+        self.tools = [
+            *self._registered.values(),
+            bare,
+            *(t for t in engine.others if isinstance(t, BaseTool)),
+        ]
 
     def explain(self, state: Any, model: Any = None, *, system_prompt: str = "") -> Explanation:
         """Why each tool was or was not sent: for the last reply in `state`, or else for the next call.
@@ -86,7 +90,9 @@ class UIMCPMiddleware(Operator, AgentMiddleware[_State, Any, Any]):
             return _finish(plan, request, handler(outgoing))
 
     async def awrap_model_call(
-        self, request: ModelRequest[Any], handler: Callable[[ModelRequest[Any]], Awaitable[ModelResponse[Any]]]
+        self,
+        request: ModelRequest[Any],
+        handler: Callable[[ModelRequest[Any]], Awaitable[ModelResponse[Any]]],
     ) -> ExtendedModelResponse[Any]:
         plan, outgoing, metadata = await run_in_executor(None, self._prepare, request)
         with added_metadata(metadata):
@@ -143,7 +149,8 @@ class UIMCPMiddleware(Operator, AgentMiddleware[_State, Any, Any]):
             return self._engine.snapshot(others), "", others
         # `create_agent` lists middleware's tools first. Their prompts speak of them, so they stay bound.
         start = names.index(FIND) if FIND in names and names[-1] != FIND else -1
-        ours, others = [], []
+        ours: list[BaseTool] = []
+        others = []
         for position, tool in enumerate(tools):
             if names[position] != FIND:
                 (others if position < start or is_provider_defined(tool) else ours).append(tool)

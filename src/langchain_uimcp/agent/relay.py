@@ -25,7 +25,7 @@ class Relay(BaseChatModel):
         return self.inner._llm_type
 
     @property
-    def _serialized(self) -> dict[str, Any]:  # type: ignore[override]
+    def _serialized(self) -> dict[str, Any]:
         return self.inner._serialized
 
     @property
@@ -34,7 +34,8 @@ class Relay(BaseChatModel):
         return str(self._get_ls_params().get("ls_model_name", ""))
 
     def bind_tools(self, tools: Any, **kwargs: Any) -> Runnable[Any, AIMessage]:
-        return relayed(self.inner.bind_tools(tools, **kwargs), self.translator)
+        bound: Runnable[Any, AIMessage] = relayed(self.inner.bind_tools(tools, **kwargs), self.translator)
+        return bound
 
     def _get_ls_params(self, stop: list[str] | None = None, **kwargs: Any) -> LangSmithParams:
         return self.inner._get_ls_params(stop=stop, **kwargs)
@@ -51,10 +52,10 @@ class Relay(BaseChatModel):
     def _requires_finish_signal(self) -> bool:
         return self.inner._requires_finish_signal()
 
-    def _should_stream(self, **kwargs: Any) -> bool:  # type: ignore[override]
+    def _should_stream(self, **kwargs: Any) -> bool:
         return self.inner._should_stream(**kwargs)
 
-    def _should_use_protocol_streaming(self, **kwargs: Any) -> bool:  # type: ignore[override]
+    def _should_use_protocol_streaming(self, **kwargs: Any) -> bool:
         can_stream = self.inner._should_stream(**{**kwargs, "stream": True})
         return can_stream and self.inner._should_use_protocol_streaming(**kwargs)
 
@@ -79,7 +80,11 @@ class Relay(BaseChatModel):
         return self._translated(await self.inner._agenerate(messages, stop=stop, **manager, **kwargs))
 
     def _stream(
-        self, messages: list[BaseMessage], stop: list[str] | None = None, run_manager: Any = None, **kwargs: Any
+        self,
+        messages: list[BaseMessage],
+        stop: list[str] | None = None,
+        run_manager: Any = None,
+        **kwargs: Any,
     ) -> Iterator[ChatGenerationChunk]:
         buffer = _CallBuffer(self.translator)
         for chunk in self.inner._stream(messages, stop=stop, **kwargs):
@@ -87,7 +92,11 @@ class Relay(BaseChatModel):
         yield from buffer.flush()
 
     async def _astream(
-        self, messages: list[BaseMessage], stop: list[str] | None = None, run_manager: Any = None, **kwargs: Any
+        self,
+        messages: list[BaseMessage],
+        stop: list[str] | None = None,
+        run_manager: Any = None,
+        **kwargs: Any,
     ) -> AsyncIterator[ChatGenerationChunk]:
         buffer = _CallBuffer(self.translator)
         async for chunk in self.inner._astream(messages, stop=stop, **kwargs):
@@ -112,8 +121,9 @@ def relayed(model: Any, translator: Translator) -> Any:
         return model.model_copy(update={"bound": relayed(model.bound, translator)})
     if not isinstance(model, BaseChatModel):
         return model
-    settings = {name: getattr(model, name) for name in BaseChatModel.model_fields}
-    return Relay.model_construct(**settings | {"name": model.get_name()}, inner=model, translator=translator)
+    settings: dict[str, Any] = {name: getattr(model, name) for name in BaseChatModel.model_fields}
+    settings |= {"name": model.get_name(), "inner": model, "translator": translator}
+    return Relay.model_construct(**settings)
 
 
 def _manager(method: Any, run_manager: Any) -> dict[str, Any]:

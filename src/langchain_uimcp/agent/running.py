@@ -104,9 +104,7 @@ class Hooks:
         scene, routed = self._route(request)
         return routed if isinstance(routed, ToolMessage) else self._recorded(handler(routed), request, scene)
 
-    async def awrap(
-        self, request: ToolCallRequest, handler: Callable[[ToolCallRequest], Awaitable[Result]]
-    ) -> Result:
+    async def awrap(self, request: ToolCallRequest, handler: Callable[[ToolCallRequest], Awaitable[Result]]) -> Result:
         scene, routed = await run_in_executor(None, self._route, request)
         return routed if isinstance(routed, ToolMessage) else self._recorded(await handler(routed), request, scene)
 

@@ -16,7 +16,7 @@ from langchain_uimcp.catalog.embedder import EmbeddingsOption, make_embedder
 from langchain_uimcp.catalog.files import ServerListing, parse_catalog, write_catalog
 from langchain_uimcp.catalog.index import best_rows
 from langchain_uimcp.catalog.json_tool import tool_for
-from langchain_uimcp.catalog.langchain_tools import ToolLike, records_of
+from langchain_uimcp.catalog.langchain_tools import ToolLike, as_list, records_of
 from langchain_uimcp.catalog.mcp_config import read_mcp_config
 from langchain_uimcp.catalog.names import assign_names
 from langchain_uimcp.catalog.patterns import Patterns
@@ -49,11 +49,6 @@ class Catalog:
     """
 
     def __init__(self, tools: Iterable[ToolLike] = (), *, embeddings: EmbeddingsOption = "auto") -> None:
-        if isinstance(tools, str | Mapping):
-            raise ConfigError(
-                "Catalog takes a list of tools. For a file use Catalog.from_file, "
-                "and for an MCP config Catalog.from_mcp."
-            )
         self._embedder = make_embedder(embeddings)
         self._lock = threading.Lock()
         self._records: dict[str, ToolRecord] = {}
@@ -63,7 +58,7 @@ class Catalog:
         self._removed: set[str] = set()
         self._snapshot: Snapshot | None = None
         self._servers: LiveServers | None = None
-        self.add(tools)
+        self.add(as_list(tools))
 
     @classmethod
     def from_file(

@@ -24,7 +24,7 @@ from langchain_uimcp.schema.walk import Json, compact
 Form = Literal["full", "skeleton", "signature"]
 Dialect = Literal["json", "gemini"]
 
-_GIST_CHARS = 120
+_GIST_CHARS = 80
 _MAX_INLINED_REFERENCES = 20
 _MORE = f"… ({FIND} its name for more)"
 
@@ -119,7 +119,10 @@ class Entry:
 
 
 def function_tool(name: str, description: str, parameters: Json) -> Json:
-    return {"type": "function", "function": {"name": name, "description": description, "parameters": parameters}}
+    return {
+        "type": "function",
+        "function": {"name": name, "description": description, "parameters": parameters},
+    }
 
 
 def definition_of(tool: Any) -> Any:

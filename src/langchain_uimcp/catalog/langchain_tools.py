@@ -1,7 +1,7 @@
 """Records from LangChain tools: plain ones, langchain-mcp-adapters' and `langchain.mcp`'s."""
 
 import functools
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import replace
 from typing import Any
 
@@ -36,6 +36,15 @@ def records_of(tools: Iterable[ToolLike], server: str | None = None) -> list[Too
             record = replace(first, server=f"{first.server}-{twins}")
         records[record.id] = record
     return list(records.values())
+
+
+def as_list(tools: Iterable[Any]) -> list[Any]:
+    if isinstance(tools, str | Mapping | BaseTool) or not isinstance(tools, Iterable):
+        raise ConfigError(
+            f"Expected a list of tools, not a {type(tools).__name__}. "
+            "For a file use Catalog.from_file, and for an MCP config Catalog.from_mcp."
+        )
+    return list(tools)
 
 
 def as_tool(tool: ToolLike) -> BaseTool:

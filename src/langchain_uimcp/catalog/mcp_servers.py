@@ -106,7 +106,7 @@ def _failure(server: str, reason: str) -> str:
 
 
 async def _call(session: ServerSession, name: str, arguments: Json) -> Any:
-    async def send(*_: Any) -> types.CallToolResult:
+    async def send(request: Any, handler: Any) -> types.CallToolResult:
         return await session.call(name, arguments)
 
     # The adapter converts the result. The arguments go round it, since it would take one named `runtime`.

@@ -153,11 +153,16 @@ class ServerSession:
         self._wake.clear()
         connection: Any = self._config.connection | {"session_kwargs": {"message_handler": self._on_message}}
         if "url" in connection:
-            connection |= {"timeout": self._connect_timeout, "sse_read_timeout": max(300, self._call_timeout + 5)}
+            connection |= {
+                "timeout": self._connect_timeout,
+                "sse_read_timeout": max(300, self._call_timeout + 5),
+            }
         async with create_session(connection) as session:
             link = _Link(session)
             try:
                 with anyio.fail_after(self._connect_timeout), anyio.CancelScope() as self._connecting:
+                    if self._closed:
+                        return
                     about = (await session.initialize()).instructions or ""
                     await self._list(session, about)
                 if self._closed:

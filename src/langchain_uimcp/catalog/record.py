@@ -50,4 +50,8 @@ class ToolRecord:
         return hashlib.sha256(text.encode()).hexdigest()[:12]
 
     def to_mcp(self) -> Json:
-        return {"name": self.name, "description": self.description, "inputSchema": self.input_schema} | self.extra
+        return {
+            "name": self.name,
+            "description": self.description,
+            "inputSchema": self.input_schema,
+        } | self.extra

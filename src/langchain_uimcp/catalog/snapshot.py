@@ -65,7 +65,11 @@ class Snapshot:
     def typical_tokens(self) -> float:
         """Roughly the mean size of a definition, from an even sample."""
         sample = self.entries[:: len(self.entries) // 256 + 1]
-        return sum(len(entry.description[:1024]) + len(compact(entry.record.schema)) for entry in sample) / (4 * len(sample) or 1) + 20
+        return (
+            sum(len(entry.description[:1024]) + len(compact(entry.record.schema)) for entry in sample)
+            / (4 * len(sample) or 1)
+            + 20
+        )
 
     def unchanged_tokens(self, vocabulary: str) -> int:
         """What binding every tool would take."""
@@ -74,11 +78,11 @@ class Snapshot:
             self._unchanged_tokens[vocabulary] = tokenizer(vocabulary).count(text)
         return self._unchanged_tokens[vocabulary]
 
-    def related(self, row: int, sharp: float) -> Related:
-        if (row, sharp) not in self._related:
+    def related(self, row: int, *w) -> Related:
+        if (row, *w) not in self._related:
             rows = np.flatnonzero(self.server_numbers == self.server_numbers[row])
-            self._related[row, sharp] = relate(row, rows[rows != row], self.entries, self.index, sharp)
-        return self._related[row, sharp]
+            self._related[row, *w] = relate(row, rows[rows != row], self.entries[row], self.index, *w)
+        return self._related[row, *w]
 
     def get(self, tool_id: str) -> Entry | None:
         return self.entries[self.row[tool_id]] if tool_id in self.row else None

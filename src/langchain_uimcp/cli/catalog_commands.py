@@ -9,7 +9,16 @@ import typer
 
 from langchain_uimcp.catalog.entry import Style
 from langchain_uimcp.catalog.sources import open_source
-from langchain_uimcp.cli.output import AsJson, Lexical, Source, Timeout, embeddings_for, show, show_json, table
+from langchain_uimcp.cli.output import (
+    AsJson,
+    Lexical,
+    Source,
+    Timeout,
+    embeddings_for,
+    show,
+    show_json,
+    table,
+)
 from langchain_uimcp.schema.prose import shorten
 from langchain_uimcp.schema.tokens import tokenizer
 from langchain_uimcp.schema.walk import Json, compact
@@ -32,10 +41,20 @@ def inspect(
         by_server[entry.record.server].append(
             {"id": entry.id, "name": entry.name, "tokens": tokens, "distilled": distilled}
         )
-    servers = _largest_first([{"name": name, **_sums(tools), "tools": _largest_first(tools)} for name, tools in by_server.items()])
+    servers = _largest_first(
+        [{"name": name, **_sums(tools), "tools": _largest_first(tools)} for name, tools in by_server.items()]
+    )
     total = _sums(servers)
     if as_json:
-        show_json({"tokenizer": tokenizer().name, "tools": len(entries), **total, "servers": servers, "failures": failures})
+        show_json(
+            {
+                "tokenizer": tokenizer().name,
+                "tools": len(entries),
+                **total,
+                "servers": servers,
+                "failures": failures,
+            }
+        )
         return
     tools = [tool for server in servers for tool in server["tools"]]
     show(
@@ -44,7 +63,7 @@ def inspect(
             ["server", "tools", "tokens", "distilled"],
             [[s["name"], len(s["tools"]), s["tokens"], s["distilled"]] for s in servers],
         ),
-        f"Binding all {len(entries):,} tools takes {total['tokens']:,} tokens ({tokenizer().name}) on every model call.",
+        f"Binding all {len(entries):,} tools takes {total['tokens']:,} tokens ({tokenizer().name}) per model call.",
     )
 
 

@@ -11,6 +11,7 @@ from langchain_uimcp.catalog.catalog import Catalog
 from langchain_uimcp.cli.output import AsJson, Lexical, Source, embeddings_for, show, show_json
 from langchain_uimcp.compare import api
 from langchain_uimcp.compare.billing import Prices
+from langchain_uimcp.compare.projects import compare_projects
 from langchain_uimcp.compare.replay import Script, Stage
 from langchain_uimcp.compare.report import Report
 from langchain_uimcp.compare.sources import load_conversations
@@ -45,7 +46,9 @@ def demo(html: Html = None, lexical: Lexical = False, as_json: AsJson = False) -
         embedder = snapshot.embedder
         stage = Stage(snapshot, embedder.embeddings if embedder and embedder.works() else None, run_tools=True)
         script = Script.of(load_conversations(_DEMO / "conversation.jsonl"), snapshot)
-        report = api.run_comparison(stage, script, strategies_for(POLICIES, False), Prices.of({}, Provider()), None, True)
+        report = api.run_comparison(
+            stage, script, strategies_for(POLICIES, False), Prices.of({}, Provider()), None, True
+        )
     if not as_json:
         show(f"A real agent called {len(servers)} real MCP servers, which gave canned results.")
     _present(report, html, as_json)
@@ -54,7 +57,8 @@ def demo(html: Html = None, lexical: Lexical = False, as_json: AsJson = False) -
 def compare(
     source: Source,
     conversations: Annotated[
-        str, typer.Argument(help="A log, a run export, a SQLite checkpointer, or langsmith:PROJECT.", show_default=False)
+        str,
+        typer.Argument(help="A log, a run export, a SQLite checkpointer, or langsmith:PROJECT.", show_default=False),
     ],
     strategy: Annotated[list[str] | None, typer.Option(help="Play only this one. Repeat it for more.")] = None,
     always: Annotated[list[str] | None, typer.Option(help="A tool, or a glob, to keep bound.")] = None,
@@ -63,7 +67,8 @@ def compare(
     model: Annotated[str | None, typer.Option(help="provider:name of a live model. This spends money.")] = None,
     limit: Annotated[int | None, typer.Option(min=1, help="Play only this many conversations.")] = None,
     langsmith: Annotated[
-        str | None, typer.Option(metavar="DATASET", help="Upload the conversations and run experiments on them.")
+        str | None,
+        typer.Option(metavar="DATASET", help="Upload the conversations and run experiments on them."),
     ] = None,
     html: Html = None,
     lexical: Lexical = False,
@@ -94,8 +99,6 @@ def traces(
     as_json: AsJson = False,
 ) -> None:
     """Compare what two LangSmith projects really sent."""
-    from langchain_uimcp.compare.projects import compare_projects
-
     _present(compare_projects(before, after, provider=provider, prices=_prices(price)), html, as_json)
 
 

@@ -15,14 +15,15 @@ from langchain_uimcp.catalog.patterns import Patterns
 from langchain_uimcp.catalog.snapshot import Snapshot
 from langchain_uimcp.catalog.sources import open_source
 from langchain_uimcp.compare.billing import Prices
+from langchain_uimcp.compare.experiments import Experiments
 from langchain_uimcp.compare.progress import progress_bar
 from langchain_uimcp.compare.replay import Replay, Script, Stage
 from langchain_uimcp.compare.report import Report
 from langchain_uimcp.compare.results import Outcome
 from langchain_uimcp.compare.sources import load_conversations
 from langchain_uimcp.compare.strategies import Chosen, Strategy, strategies_for
-from langchain_uimcp.errors import ConfigError
-from langchain_uimcp.ranking.providers import PROVIDERS, provider_for
+from langchain_uimcp.errors import ConfigError, UIMCPError
+from langchain_uimcp.ranking.providers import named_provider, provider_for
 from langchain_uimcp.schema.prose import shorten
 from langchain_uimcp.schema.tokens import tokenizer
 
@@ -59,11 +60,9 @@ def compare(
     """
     if limit is not None and limit < 1:
         raise ConfigError(f"limit is a number of conversations, so it cannot be {limit}.")
-    if provider not in PROVIDERS:
-        raise ConfigError(f"Unknown provider {provider!r}. There are: {', '.join(PROVIDERS)}.")
     recorded = load_conversations(conversations)[:limit]
     live = _chat_model(model) if isinstance(model, str) else model
-    row = provider_for(target_of(live, {}).provider if live else provider, "", None, {})
+    row = provider_for(target_of(live, {}).provider, "", None, {}) if live else named_provider(provider)
     rates = Prices.of(prices or {}, row)
     snapshot = _snapshot(tools, embeddings)
     embedder = snapshot.embedder if embeddings == "auto" else make_embedder(embeddings)
@@ -75,15 +74,18 @@ def compare(
 
 
 def run_comparison(
-    stage: Stage, script: Script, chosen: Sequence[Strategy], prices: Prices, dataset: str | None, progress: bool
+    stage: Stage,
+    script: Script,
+    chosen: Sequence[Strategy],
+    prices: Prices,
+    dataset: str | None,
+    progress: bool,
 ) -> Report:
     kind, tools = "live" if stage.model else "replay", len(stage.snapshot.entries)
     vocabulary = tokenizer(stage.vocabulary).name
     report = Report([], prices, vocabulary, kind, tools, dict(script.unknown), dict(script.invalid))
     experiments = None
     if dataset:
-        from langchain_uimcp.compare.experiments import Experiments
-
         experiments = Experiments(dataset, script.conversations, prices, report.links)
     turns = sum(len(conversation.turns) for conversation in script.conversations)
     with progress_bar(turns * len(chosen), progress) as advance:
@@ -96,7 +98,7 @@ def run_comparison(
                     with tracing_context(enabled=False):  # whatever the environment says, nothing is uploaded
                         played = [play(conversation) for conversation in script.conversations]
                 report.outcomes.append(Outcome(strategy.name, played))
-            except ConfigError:
+            except UIMCPError:
                 raise
             except Exception as error:  # a provider or a peer may refuse this catalog; the rest still count
                 reason = shorten(f"{type(error).__name__}: {' '.join(str(error).split())}", 300)

@@ -33,9 +33,7 @@ class Prices:
         return cls(**{"input": base, **usual, **given})
 
     def bill(self, plain: int, read: int, written: int, output: int) -> float:
-        return (
-            plain * self.input + read * self.cache_read + written * self.cache_write + output * self.output
-        ) / 1e6
+        return (plain * self.input + read * self.cache_read + written * self.cache_write + output * self.output) / 1e6
 
 
 class PrefixCache:

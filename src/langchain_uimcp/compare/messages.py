@@ -3,9 +3,10 @@
 import json
 from typing import Any
 
-from langchain_core.messages import AIMessage, BaseMessage, ToolMessage, convert_to_messages
+from langchain_core.messages import AIMessage, BaseMessage, SystemMessage, ToolMessage, convert_to_messages
 
 from langchain_uimcp._files import field
+from langchain_uimcp.compare.reading import is_addition
 from langchain_uimcp.errors import ConfigError
 from langchain_uimcp.schema.prose import shorten
 from langchain_uimcp.schema.walk import Json, compact
@@ -60,8 +61,13 @@ def _message(item: Json) -> BaseMessage | None:
         return AIMessage("", tool_calls=[{"name": item["name"], "args": args, "id": item["call_id"]}])
     if kind == "function_call_output":
         return ToolMessage(_content(item["output"]), tool_call_id=item["call_id"])
+    blocks = item.get("content") if isinstance(item.get("content"), list) else []
+    if additions := [block for block in blocks or () if is_addition(block)]:
+        return SystemMessage(additions)
     kept = {key: item[key] for key in ("tool_call_id", "tool_calls", "id") if item.get(key)}
-    message = convert_to_messages([{"role": _ROLES.get(kind, kind), "content": _content(item.get("content")), **kept}])[0]
+    message = convert_to_messages([{"role": _ROLES.get(kind, kind), "content": _content(item.get("content")), **kept}])[
+        0
+    ]
     if isinstance(message, AIMessage) and item.get("usage_metadata"):
         message = AIMessage(**{**message.model_dump(), "usage_metadata": item["usage_metadata"]})
     return message

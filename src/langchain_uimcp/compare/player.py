@@ -73,7 +73,11 @@ class ReplayModel(BaseChatModel):
         return self.bind(tools=[definition_of(tool) for tool in tools])
 
     def _generate(
-        self, messages: list[BaseMessage], stop: list[str] | None = None, run_manager: Any = None, **kwargs: Any
+        self,
+        messages: list[BaseMessage],
+        stop: list[str] | None = None,
+        run_manager: Any = None,
+        **kwargs: Any,
     ) -> ChatResult:
         reply = self.player.reply(Offer.of(kwargs.get("tools", ()), messages))
         return ChatResult(generations=[ChatGeneration(message=reply)])

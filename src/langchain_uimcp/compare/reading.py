@@ -29,9 +29,11 @@ def text_of(message: BaseMessage, *, as_made: bool = False) -> str:
 def _block_text(block: str | Json) -> str:
     if isinstance(block, str):
         return block
-    if block.get("type") in ("tool_addition", "additional_tools"):
-        return compact(block)
-    return str(block.get("text") or "")
+    return compact(block) if is_addition(block) else str(block.get("text") or "")
+
+
+def is_addition(block: object) -> bool:
+    return isinstance(block, dict) and block.get("type") in ("tool_addition", "additional_tools")
 
 
 @dataclass(frozen=True)
@@ -75,6 +77,6 @@ class Offer:
 
 
 def _added(block: str | Json) -> list[Any]:
-    if isinstance(block, str):
+    if isinstance(block, str) or not is_addition(block):
         return []
-    return [block["tool"]["definition"]] if block.get("type") == "tool_addition" else block.get("tools", [])
+    return list(block.get("tools") or [block.get("tool", {}).get("definition", {})])

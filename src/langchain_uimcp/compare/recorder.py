@@ -37,7 +37,14 @@ class Recorder(BaseCallbackHandler):
         parts = [(text, self._count(text)) for text in (compact(list(tools)), *map(text_of, messages))]
         total = sum(tokens for _, tokens in parts)
         shown = Offer.of(tools, messages).names
-        step = Step(self.turn, parts[0][1], total - self._own(messages), total, *self._cache.request(parts), sorted(shown))
+        step = Step(
+            self.turn,
+            parts[0][1],
+            total - self._own(messages),
+            total,
+            *self._cache.request(parts),
+            sorted(shown),
+        )
         if self.played.steps and (before := self.played.steps[-1]).searched:
             step.found = sorted(shown.difference(before.shown))
         self.played.steps.append(step)

@@ -40,7 +40,8 @@ class Script:
 
     @classmethod
     def of(cls, conversations: Sequence[Conversation], snapshot: Snapshot) -> "Script":
-        script, prefixed = cls(), {}
+        script = cls()
+        prefixed: dict[str, Entry] = {}
         for entry in snapshot.entries:  # as MCP hosts and the adapter prefix them
             server, name = entry.record.server, entry.record.name
             prefixed |= dict.fromkeys((f"mcp__{server}__{name}", f"{server}__{name}", f"{server}_{name}"), entry)

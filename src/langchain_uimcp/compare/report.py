@@ -44,7 +44,9 @@ class Report:
         rows, bill = self.figures, "cached_usd" if cached else "uncached_usd"
         base = rows.get(self.outcomes[0].name)
         floor = base["reach"] - (_REACH_TOLERANCE if self.kind == "live" else 0) if base else 0
-        cheapest = min((name for name in rows if rows[name]["reach"] >= floor), key=lambda n: rows[n][bill], default=None)
+        cheapest = min(
+            (name for name in rows if rows[name]["reach"] >= floor), key=lambda n: rows[n][bill], default=None
+        )
         if base and cheapest and rows[cheapest][bill] >= (1 - _WORTHWHILE) * base[bill]:
             return self.outcomes[0].name
         return cheapest

@@ -28,7 +28,11 @@ def rows(report: "Report") -> list[list[str]]:
     reach = {"replay": ["misses", "failed"], "live": ["chose recorded"], "traces": []}[report.kind]
     table = [["", "schema tokens", "all overhead", "round trips", *reach, "bill, no cache", "bill, cached"]]
     for name, row in report.figures.items():
-        cells = {"misses": f"{row['misses']:.1f}", "failed": str(row["failed"]), "chose recorded": f"{row['reach']:.0%}"}
+        cells = {
+            "misses": f"{row['misses']:.1f}",
+            "failed": str(row["failed"]),
+            "chose recorded": f"{row['reach']:.0%}",
+        }
         tokens = [f"{row['bound']:,}", f"{row['overhead']:,}", f"{row['finds']:.1f}"]
         bills = [dollars(row["uncached_usd"]), dollars(row["cached_usd"])]
         table.append([printable(name), *tokens, *(cells[key] for key in reach), *bills])
@@ -63,7 +67,9 @@ def summary(report: "Report") -> Group:
     table = Table(box=box.SIMPLE_HEAD, pad_edge=False, collapse_padding=True)
     table.add_column(no_wrap=True)
     for heading in headings[1:]:
-        table.add_column("\n".join(heading.rsplit(" ", 1) if "," not in heading else heading.split(", ")), justify="right")
+        table.add_column(
+            "\n".join(heading.rsplit(" ", 1) if "," not in heading else heading.split(", ")), justify="right"
+        )
     for row in body:
         table.add_row(*map(Text, row))
     notes = [Text(printable(note), style="yellow") for note in report.notes]

@@ -64,7 +64,12 @@ class Explanation:
 
 
 def explain(
-    selection: Selection, tiers: Tiers, settings: Settings, shown: Collection[str], form: Form, unbound: int | None
+    selection: Selection,
+    tiers: Tiers,
+    settings: Settings,
+    shown: Collection[str],
+    form: Form,
+    unbound: int | None,
 ) -> Explanation:
     """`unbound` limits the verdicts on tools that were not sent to that many of the best."""
     snapshot = tiers.snapshot

@@ -38,17 +38,17 @@ class Policy(BaseModel):
     model_config = ConfigDict(frozen=True, extra="forbid")
 
     preset: Preset = "auto"
-    tau: float = Field(8.0, gt=0)
+    tau: float = Field(default=8.0, gt=0)
     tier_weight: _Amount = 2.0
     recency_weight: _Amount = 1.0
     context_weight: _Amount = 1.0
-    context_turns: int = Field(3, ge=1, le=100)
-    context_tokens: int = Field(2000, ge=1)
+    context_turns: int = Field(default=3, ge=1, le=100)
+    context_tokens: int = Field(default=2000, ge=1)
     threshold: _Amount | None = None
     token_cost: _Amount | None = None
-    top_k: int | None = Field(None, ge=0)
-    search_k: int | None = Field(None, ge=1)
-    budget: int | None = Field(None, ge=0)
+    top_k: int | None = Field(default=None, ge=0)
+    search_k: int | None = Field(default=None, ge=1)
+    budget: int | None = Field(default=None, ge=0)
     providers: dict[str, dict[str, Any]] = {}
 
     @field_validator("providers")

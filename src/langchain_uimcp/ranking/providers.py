@@ -6,6 +6,7 @@ from typing import Annotated, Any, Literal
 from pydantic import BaseModel, ConfigDict, Field
 
 from langchain_uimcp.catalog.entry import Dialect, Style
+from langchain_uimcp.errors import ConfigError
 
 DEFAULT = "default"
 _Price = Annotated[float, Field(ge=0, allow_inf_nan=False)]
@@ -23,13 +24,13 @@ class Provider(BaseModel):
     cache_read: _Price = 0.1
     cache_write: _Price = 1.25
     output: _Price = 5.0
-    max_tools: int = Field(128, ge=3)
-    max_description: int = Field(1024, ge=100)
+    max_tools: int = Field(default=128, ge=3)
+    max_description: int = Field(default=1024, ge=100)
     dialect: Dialect = "json"
     tokenizer: Literal["o200k_base", "cl100k_base", "estimate"] = "o200k_base"
-    budget: int = Field(2400, ge=0)
+    budget: int = Field(default=2400, ge=0)
     threshold: float = 1.02
-    search_prompt: str = Field("Load more tools by task or exact name.", min_length=1, max_length=600)
+    search_prompt: str = Field(default="Load more tools by task or exact name.", min_length=1, max_length=600)
 
     @property
     def style(self) -> Style:
@@ -55,6 +56,12 @@ _FAMILIES = {
     "vertex": "google",
     "mistral": "mistral",
 }
+
+
+def named_provider(name: str) -> Provider:
+    if name not in PROVIDERS:
+        raise ConfigError(f"Unknown provider {name!r}. There are: {', '.join(PROVIDERS)}.")
+    return PROVIDERS[name]
 
 
 def provider_for(

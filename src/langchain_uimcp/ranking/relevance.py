@@ -21,52 +21,48 @@ from langchain_uimcp.schema.prose import sentences
 
 @dataclass(frozen=True)
 class Weights:
-    sharpness: float = 25
-    floor: float = 0.25
+    sharpness: float = 27
+    floor: float = 0.35
     sharpness_words: float = 18
-    floor_words: float = 0.25
-    search_sharpness: float = 25
-    server: float = 1.5
-    server_tau: float = 0.5
+    floor_words: float = 0.35
+    search_sharpness: float = 23
+    server: float = 4
+    server_tau: float = 1
     familiar: float = 1.0
-    earlier: float = 3.0
-    topic: float = 1.0
-    clause: float = 0.8
-    clause_dense: float = 0
-    whole: float = 1.0
-    offer: float = 0.4
-    unanswered: float = 0.4
-    query: float = 0.5
-    remark: float = 0.8
+    earlier: float = 0.02
+    clause: float = 0.2
+    whole: float = 0.38
+    offer: float = 0.7
+    unanswered: float = 0.1
+    query: float = 0.08
+    remark: float = 0.7
     result: float = 2.0
-    mention: float = 0.3
-    satisfied: float = 0.7
-    sibling: float = 0.2
+    mention: float = 0.1
+    satisfied: float = 0.5
+    sibling: float = 0.14
+    last_sibling: float = 0.28
     sibling_sharp: float = 8
-    supplier: float = 0.2
-    referred: float = 0.3
-    gain: float = 4
-    search_floor: float = 0.03
+    sibling_name: float = 1
+    sibling_near: float = 0.5
+    sibling_ref: float = 1
+    prior_offer: float = 8
+    step_decay: float = 0.4
+    search_prior: float = 0.5
+    gain: float = 8
+    search_floor: float = 0.01
+    cached_floor: float = 0.03
     search_cost: float = 0.1
-    search_prior: float = 1.0
-    search_request: float = 2.0
-    found_keep: float = 0.1
-    cached_find: float = 1.0
-    trip_lean: float = 0.3
-    trip_cached: float = 0.3
-    trip_tools: float = 10
-    trip_power: float = 0.8
+    found_keep: float = 0.2
+    cached_find: float = 1.3
+    trip_lean: float = 0.5
+    trip_cached: float = 0.5
+    trip_tools: float = 15
+    trip_power: float = 1
     habit: float = 0.4
     habit_tool: float = 0.5
     habit_thread: float = 1.0
-    searching: float = 0.6
-    order: float = 0.85
-    cached_floor: float = 0.03
-    power: float = 1.0
-    prior_offer: float = 2.0
-    step_decay: float = 0.8
-    cached_gain: float = 1.0
-    search_trip: float = 0.5
+    searching: float = 0.5
+    search_trip: float = 0.6
 
 
 W = Weights()
@@ -96,73 +92,47 @@ class Relevance:
         np.maximum.at(warmth, self._servers, recency)
         self._prior = W.server * warmth[self._servers] + W.familiar * recency
         self._prior += W.prior_offer * self._index.by_words(now.offer[-400:])
-        for age, text in enumerate(now.earlier, 1):
-            self._prior += W.earlier / age * self._index.scores(text)
 
     def of_search(self, query: str) -> Vector:
-        """Chances that add up to 1, or all zero: a model that searches does want one of the matches."""
+        """Odds only: a model that searches does want one of the matches."""
         scores = self._index.scores(query)
-        prior = W.search_prior * self._prior + W.search_request * self._index.scores(self._now.request)
-        odds = self._odds(scores * (W.search_sharpness / W.sharpness), prior)
-        chances: Vector = odds / max(odds.sum(), 1e-30)
-        return chances
+        return self._odds(scores * (W.search_sharpness / W.sharpness), W.search_prior * self._prior)
 
     def context(self) -> Vector:
-        """From 0 to 1, on a scale where about one chance in four weighs as much as a recent use."""
-        now, index = self._now, self._index
-        prior = self._prior
-        for text in now.results[:2]:
-            prior = prior + W.result * index.by_words(text[:600])
-        meaning = index.by_meaning(now.request)
-        whole = self._chances(fuse(index.by_words(now.request), meaning), prior)
-        prior = prior + W.topic * np.bincount(self._servers, whole)[self._servers].astype(np.float32)
-        reasons = [W.whole * self._unmet(whole)]
-        for number, clause in enumerate(_clauses(now.request)):
-            scores = index.scores(clause) if W.clause_dense > .5 else fuse(index.by_words(clause), meaning)
-            reasons.append(W.clause * W.order ** max(0, number - len(self._called)) * self._unmet(self._chances(scores, prior)))
-        texts = [(W.remark, now.remark), *((W.query, query) for query in now.queries[:_MAX_CLAUSES])]
-        if offer := _question(now.offer):
-            texts.append((W.offer, offer))
-        if now.unanswered:
-            texts.append((W.unanswered, now.earlier[0]))
-        reasons += [weight * self._unmet(self._chances(index.scores(t), prior)) for weight, t in texts if t]
-        chance = 1 - np.prod([1 - np.minimum(reason, 1) for reason in reasons], axis=0)
-        chance = chance + self._companions(chance)
-        if now.searching:
-            chance *= W.searching
-        if self._called:
-            chance *= W.step_decay
-        chance[index.mentioned(f"{now.request} {now.remark}")] += 1
-        chance[index.mentioned(" ".join([now.instructions, *now.results[:2]]))] += W.mention
-        context: Vector = (1 - np.exp(-W.gain * chance**W.power)) * self._open
+        context: Vector = (1 - np.exp(-W.gain * self.chance())) * self._open
         return context
+
+    def chance(self) -> Vector:
+        now, index = self._now, self._index
+        results = " ".join(text[:600] for text in now.results[:3])
+        prior = self._prior + W.result * index.by_words(results)
+        meaning = index.by_meaning(now.request)
+        evidence = [(W.whole, fuse(index.by_words(now.request), meaning))]
+        evidence += [(W.clause, fuse(index.by_words(clause), meaning)) for clause in _clauses(now.request)]
+        texts = [(W.remark, now.remark), (W.offer, _question(now.offer))]
+        texts += [(W.query, query) for query in now.queries[:_MAX_CLAUSES]]
+        texts += [
+            (W.unanswered if now.unanswered and age == 1 else W.earlier / age, text)
+            for age, text in enumerate(now.earlier, 1)
+        ]
+        evidence += [(weight, index.scores(text)) for weight, text in texts if text]
+        odds = self._odds(np.stack([scores for _, scores in evidence]), prior)
+        chances = odds / (1 + odds.sum(axis=1, keepdims=True))
+        met = np.minimum(2 * chances[:, self._called].sum(axis=1), 1)
+        chance: Vector = (np.array([weight for weight, _ in evidence], np.float32) * (1 - W.satisfied * met)) @ chances
+        leads = {row: W.sibling * float(chance[row]) for row in best_rows(chance, _LIKELY)}
+        for row, weight in (leads | dict.fromkeys(self._called[:1], W.last_sibling)).items():
+            related = self._snapshot.related(row, W.sibling_sharp, W.sibling_name, W.sibling_near, W.sibling_ref)
+            chance[related.rows] += weight * related.shares
+        chance *= (W.searching if now.searching else 1) * (W.step_decay if self._called else 1)
+        chance[index.mentioned(f"{now.request} {now.remark}")] += 0.5
+        chance[index.mentioned(now.instructions) + index.mentioned(results)] += W.mention
+        return chance
 
     def _odds(self, scores: Vector, prior: Vector) -> Vector:
         sharpness, floor = (W.sharpness, W.floor) if self._fused else (W.sharpness_words, W.floor_words)
         odds: Vector = np.exp(sharpness * (scores - floor) + prior) * (self._open & (scores > 0))
         return odds
-
-    def _chances(self, scores: Vector, prior: Vector) -> Vector:
-        odds = self._odds(scores, prior)
-        chances: Vector = odds / (1 + odds.sum())
-        return chances
-
-    def _unmet(self, chances: Vector) -> Vector:
-        """Once a tool that fits a wish has been called, its rivals for that wish matter less."""
-        met = min(1.0, 2 * float(chances[self._called].sum()))
-        return chances * (1 - W.satisfied * met)
-
-    def _companions(self, chance: Vector) -> Vector:
-        """Tools that go with the likeliest ones and with the one just called."""
-        extra = np.zeros_like(chance)
-        leads = {row: float(chance[row]) for row in best_rows(chance, _LIKELY)}
-        for row, weight in (leads | dict.fromkeys(self._called[:1], 1.0)).items():
-            related = self._snapshot.related(row, W.sibling_sharp)
-            extra[related.rows] += weight * W.sibling * related.similar
-            extra[related.rows] += weight * W.referred * related.referred
-            if row not in self._called:
-                extra[related.rows] += weight * W.supplier * related.supplies
-        return extra
 
 
 def _clauses(request: str) -> list[str]:

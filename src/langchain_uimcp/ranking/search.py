@@ -42,7 +42,15 @@ def search(
         elif settings.mode == "paper":
             hits = [entries[row] for row in best_rows(index.scores(query) * ~tiers.archived, settings.search_k)]
         else:
-            hits, best = _likely(query, tiers, relevance, settings, shown, settings.budget / len(queries), (1000 / round_trip(tiers, now, settings)) ** rel.W.search_trip)
+            hits, best = _likely(
+                query,
+                tiers,
+                relevance,
+                settings,
+                shown,
+                settings.budget / len(queries),
+                (1000 / round_trip(tiers, now, settings)) ** rel.W.search_trip,
+            )
             if best and best.id in shown and best not in found.present:
                 found.present.append(best)
                 if not hits:
@@ -54,7 +62,13 @@ def search(
 
 
 def _likely(
-    query: str, tiers: Tiers, relevance: Relevance, settings: Settings, shown: Collection[str], budget: float, scale: float
+    query: str,
+    tiers: Tiers,
+    relevance: Relevance,
+    settings: Settings,
+    shown: Collection[str],
+    budget: float,
+    scale: float,
 ) -> tuple[list[Entry], Entry | None]:
     """The hits, and the best match of all. A model that searches is not after a tool that it has."""
     W = rel.W
@@ -62,13 +76,21 @@ def _likely(
     chances = relevance.of_search(query)
     best = next((snapshot.entries[row] for row in best_rows(chances, 1)), None)
     chances[[snapshot.row[tool] for tool in shown if tool in snapshot.row]] = 0
-    chances[[row for row in snapshot.index.mentioned(query) if not tiers.archived[row] and snapshot.entries[row].id not in shown]] += chances.max(initial=0)
+    chances[
+        [
+            row
+            for row in snapshot.index.mentioned(query)
+            if not tiers.archived[row] and snapshot.entries[row].id not in shown
+        ]
+    ] += chances.max(initial=0)
     total = float(chances.sum())
     form: Form = "signature" if settings.mode == "cached" else "full"
     hits: list[Entry] = []
     for row in best_rows(chances, 2 * settings.search_k):
         tokens = snapshot.entries[row].tokens(form, settings.provider.style)
-        needed = (W.cached_floor if settings.mode == "cached" else W.search_floor) + scale * W.search_cost * tokens / 1000 * (W.cached_find if settings.mode == "cached" else 1)
+        needed = (
+            W.cached_floor if settings.mode == "cached" else W.search_floor
+        ) + scale * W.search_cost * tokens / 1000 * (W.cached_find if settings.mode == "cached" else 1)
         if not hits or (chances[row] / total >= needed and tokens <= budget):
             hits.append(snapshot.entries[row])
             budget -= tokens

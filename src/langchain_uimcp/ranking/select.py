@@ -156,7 +156,10 @@ class _Chooser:
             if row not in self.selection.picks and entries[row].id not in self._room.shown:
                 tokens = entries[row].tokens(self._form(entries[row], "likely"), self._style)
                 if used := state.used.get(entries[row].id):
-                    habit = min(1, W.habit + W.habit_tool * state.repeats.get(entries[row].id, 0) + W.habit_thread * reuse)
+                    habit = min(
+                        1,
+                        W.habit + W.habit_tool * state.repeats.get(entries[row].id, 0) + W.habit_thread * reuse,
+                    )
                     if used[0] < state.turn - 1:
                         margin[row] -= settings.policy.recency_weight * self.selection.recency[row] * (1 - habit)
                 if margin[row] >= self._price * tokens:

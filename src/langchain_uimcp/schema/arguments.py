@@ -48,6 +48,5 @@ def with_aliases(schema: Json, aliases: dict[str, str]) -> Json:
 def rename(arguments: Json, names: dict[str, str]) -> Json:
     """A key is left alone when its new name is there already, so that no value is lost."""
     return {
-        names[key] if key in names and names[key] not in arguments else key: value
-        for key, value in arguments.items()
+        names[key] if key in names and names[key] not in arguments else key: value for key, value in arguments.items()
     }

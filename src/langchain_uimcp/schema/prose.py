@@ -23,9 +23,7 @@ def tidy(text: str) -> str:
     lines = inspect.cleandoc(printable(text.replace("\r\n", "\n"))).split("\n")
     indents = sorted({len(line) - len(line.lstrip()) for line in lines if line.strip()})
     return "\n".join(
-        " " * indents.index(len(line) - len(line.lstrip())) + " ".join(line.split())
-        for line in lines
-        if line.strip()
+        " " * indents.index(len(line) - len(line.lstrip())) + " ".join(line.split()) for line in lines if line.strip()
     ).strip()
 
 
