@@ -40,7 +40,7 @@ def client(name, providers):
     if name.startswith("claude"):
         model = "claude-sonnet-4-5" if name == "claude-old" else "claude-opus-5-5"
         version = {"output_version": "v1"} if name == "claude-v1" else {}
-        return ChatAnthropic(model=model, base_url=server.url, max_tokens=99, **common, **version)
+        return ChatAnthropic(model=model, base_url=providers.url, max_tokens=99, **common, **version)
     model = "gpt-4o" if name == "responses-old" else "gpt-5.5"
     return ChatOpenAI(model=model, base_url=f"{providers.url}/v1", use_responses_api=name != "chat", **common)
 

@@ -1,6 +1,7 @@
 """Makes a catalog of the tools that an agent was created with, or that other middleware leaves of them."""
 
 import hashlib
+import operator
 import threading
 from collections import OrderedDict
 from collections.abc import Sequence
@@ -19,6 +20,10 @@ _KEPT = 32
 def same_tool(first: BaseTool, second: BaseTool | None) -> bool:
     """True of a copy too, which middleware makes to tag a tool."""
     return second is not None and _identity(first) == _identity(second)
+
+
+def same_objects(first: Sequence[Any], second: Sequence[Any]) -> bool:
+    return len(first) == len(second) and all(map(operator.is_, first, second))
 
 
 def _identity(tool: BaseTool) -> tuple[str, int, str]:

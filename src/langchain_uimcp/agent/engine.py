@@ -1,6 +1,6 @@
 """The engine under the three ways in. It holds options and caches, and nothing about any conversation."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from functools import lru_cache
 from typing import Any, TypedDict, Unpack

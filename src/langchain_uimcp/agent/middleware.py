@@ -19,7 +19,7 @@ from langchain_core.tools import BaseTool
 from langgraph.prebuilt.tool_node import ToolCallRequest
 from langgraph.types import Command
 
-from langchain_uimcp.agent.adoption import Adopter, same_tool
+from langchain_uimcp.agent.adoption import Adopter, same_objects, same_tool
 from langchain_uimcp.agent.channel import CHANNEL, UIMCPChannel, state_of
 from langchain_uimcp.agent.engine import Engine, Operator, Options, Tools
 from langchain_uimcp.agent.relay import relayed
@@ -36,6 +36,8 @@ from langchain_uimcp.ranking.explain import Explanation
 from langchain_uimcp.ranking.history import observe
 from langchain_uimcp.ranking.state import RankerState
 from langchain_uimcp.schema.walk import Json
+
+_Division = tuple[Snapshot, str, list[Any]]
 
 
 class _State(AgentState[Any]):
@@ -62,6 +64,7 @@ class UIMCPMiddleware(Operator, AgentMiddleware[_State, Any, Any]):
         super().__init__()
         self._engine = engine = Engine(tools, **options)
         self._adopter = Adopter(engine.embedder)
+        self._last_division: tuple[Snapshot | None, list[Any], _Division] | None = None
         self._hooks = Hooks(engine, self._scene, self._is_ours)
         # Registered so that other middleware, and `return_direct`, know them. Later ones run all the same.
         self._registered = {} if engine.catalog is None else {e.name: e.tool for e in engine.snapshot().entries}
@@ -133,8 +136,15 @@ class UIMCPMiddleware(Operator, AgentMiddleware[_State, Any, Any]):
         )
         return plan, outgoing, metadata
 
-    def _divide(self, tools: Sequence[Any]) -> tuple[Snapshot, str, list[Any]]:
+    def _divide(self, tools: Sequence[Any]) -> _Division:
         """The catalog for this call, its key, and the tools to pass through."""
+        catalog = None if self._engine.catalog is None else self._engine.snapshot()
+        last = self._last_division  # nearly always the same tools as on the last call
+        if last is None or last[0] is not catalog or not same_objects(last[1], tools):
+            self._last_division = last = catalog, list(tools), self._sort(tools)
+        return last[2]
+
+    def _sort(self, tools: Sequence[Any]) -> _Division:
         names = list(map(tool_name, tools))
         for name, tool in zip(names, tools, strict=True):
             if name in RESERVED and not (getattr(tool, "metadata", None) or {}).get(OWN):

@@ -77,7 +77,7 @@ class _Model:
             tokenizer.enable_truncation(_MAX_TOKENS)
         self._tokenizer = tokenizer
         options = onnxruntime.SessionOptions()
-        options.add_session_config_entry("session.force_spinning_stop", "1")  # idle threads must not hog a core
+        options.add_session_config_entry("session.intra_op.allow_spinning", "0")  # idle threads must not hog a core
         self._session = onnxruntime.InferenceSession(str(weights), options, ["CPUExecutionProvider"])
         self._inputs = [node.name for node in self._session.get_inputs()]
 

@@ -13,13 +13,14 @@ from langchain_uimcp.catalog.entry import Entry
 from langchain_uimcp.catalog.index import SearchIndex
 from langchain_uimcp.catalog.names import assign_names
 from langchain_uimcp.catalog.record import ToolRecord
-from langchain_uimcp.catalog.relations import Related, relate
+from langchain_uimcp.catalog.siblings import Siblings, siblings_of
 from langchain_uimcp.errors import ConfigError
 from langchain_uimcp.schema.prose import Boilerplate
 from langchain_uimcp.schema.tokens import tokenizer
 from langchain_uimcp.schema.walk import compact
 
 MAX_TOOLS = 100_000
+_WRAPPER_TOKENS = 20
 
 
 class Snapshot:
@@ -46,7 +47,7 @@ class Snapshot:
         self.embedder = embedder
         self._lock = threading.Lock()
         self._unchanged_tokens: dict[str, int] = {}
-        self._related: dict[int, Related] = {}
+        self._siblings: dict[int, Siblings] = {}
         self._index: SearchIndex | None = None
 
     @property
@@ -65,11 +66,8 @@ class Snapshot:
     def typical_tokens(self) -> float:
         """Roughly the mean size of a definition, from an even sample."""
         sample = self.entries[:: len(self.entries) // 256 + 1]
-        return (
-            sum(len(entry.description[:1024]) + len(compact(entry.record.schema)) for entry in sample)
-            / (4 * len(sample) or 1)
-            + 20
-        )
+        characters = sum(len(entry.description[:1024]) + len(compact(entry.record.schema)) for entry in sample)
+        return _WRAPPER_TOKENS + characters / (4 * len(sample) or 1)
 
     def unchanged_tokens(self, vocabulary: str) -> int:
         """What binding every tool would take."""
@@ -78,11 +76,11 @@ class Snapshot:
             self._unchanged_tokens[vocabulary] = tokenizer(vocabulary).count(text)
         return self._unchanged_tokens[vocabulary]
 
-    def related(self, row: int, *w) -> Related:
-        if (row, *w) not in self._related:
+    def siblings(self, row: int) -> Siblings:
+        if row not in self._siblings:
             rows = np.flatnonzero(self.server_numbers == self.server_numbers[row])
-            self._related[row, *w] = relate(row, rows[rows != row], self.entries[row], self.index, *w)
-        return self._related[row, *w]
+            self._siblings[row] = siblings_of(row, rows[rows != row], self.entries[row], self.index)
+        return self._siblings[row]
 
     def get(self, tool_id: str) -> Entry | None:
         return self.entries[self.row[tool_id]] if tool_id in self.row else None

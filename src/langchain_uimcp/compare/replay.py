@@ -73,6 +73,8 @@ class Stage:
     vocabulary: str = "o200k_base"
     model: BaseChatModel | None = None
     """A live model to play in place of the script."""
+    count: Callable[[str], int] | None = None
+    """Counts tokens in place of `vocabulary`."""
     run_tools: bool = False
     """Call the catalog's real tools, as the demo does."""
 
@@ -83,7 +85,7 @@ class Replay:
     def __init__(self, stage: Stage, strategy: Strategy) -> None:
         self._stage = stage
         self._player = Player({entry.id: entry.name for entry in stage.snapshot.entries})
-        self._recorder = Recorder(tokenizer(stage.vocabulary).count)
+        self._recorder = Recorder(stage.count or tokenizer(stage.vocabulary).count)
         self._waiting: list[Call] = []
         self._lock = threading.Lock()
         tools = [self._stand_in(entry) for entry in stage.snapshot.entries]

@@ -7,7 +7,7 @@ from typing import Annotated, Any, Literal, get_args
 from pydantic import BaseModel, ConfigDict, Field, field_validator
 
 from langchain_uimcp.errors import ConfigError
-from langchain_uimcp.ranking.providers import Provider
+from langchain_uimcp.ranking.providers import DEFAULT, PROVIDERS, Provider
 
 Preset = Literal["auto", "lean", "cached", "paper"]
 Mode = Literal["lean", "cached", "paper"]
@@ -28,7 +28,8 @@ class Policy(BaseModel):
         context_tokens: About how much of their text is read.
         threshold: The priority that a tool needs to be sent before the model asks. Under `paper` no tool
             is, unless this is set.
-        token_cost: Priority that a tool needs beyond the threshold for each 1,000 tokens it takes.
+        token_cost: Priority that a tool needs beyond the threshold, for each round trip's worth of tokens that
+            it takes. At 0, size does not count.
         top_k: The most new tools sent on one call before the model asks.
         search_k: The most tools that one search loads.
         budget: Tokens of tools bound on one call or, under `cached`, appended by it.
@@ -81,11 +82,12 @@ class Settings:
     budget: float
 
 
-_LEAN_TOKEN_COST = 1.5
-_CACHED_TOKEN_COST = 1.5
+_PRESETS: dict[str, dict[str, Any]] = {
+    "paper": {"threshold": math.inf, "budget": math.inf, "token_cost": 0.0, "top_k": 5, "search_k": 5},
+    "lean": {"token_cost": 2.2, "top_k": 12, "search_k": 7},
+    "cached": {"token_cost": 4.0, "top_k": 8, "search_k": 8},
+}
 _CALLS_AHEAD = 10  # over which an appended tool is read again
-_TOP_K = 8
-_SEARCH_K = 5
 
 
 def settle(policy: Policy, provider: Provider, cache_seen: bool) -> Settings:
@@ -94,14 +96,9 @@ def settle(policy: Policy, provider: Provider, cache_seen: bool) -> Settings:
         mode = "cached" if provider.caches or cache_seen else "lean"
     # Under the default weights, a summoned tool starts from 1. Other weights move the threshold with it.
     threshold = provider.threshold + (policy.tier_weight - 2) / 2
-    values: dict[str, Any] = {"threshold": threshold, "budget": provider.budget, "search_k": _SEARCH_K}
-    if mode == "paper":
-        values |= {"threshold": math.inf, "budget": math.inf, "token_cost": 0.0, "top_k": 5, "search_k": 5}
-    elif mode == "lean":
-        values |= {"token_cost": _LEAN_TOKEN_COST, "top_k": _TOP_K}
-    else:
-        values |= {"token_cost": _CACHED_TOKEN_COST * _carrying_cost(provider) / _carrying_cost(Provider())}
-        values |= {"top_k": _TOP_K}
+    values: dict[str, Any] = {"threshold": threshold, "budget": provider.budget} | _PRESETS[mode]
+    if mode == "cached":
+        values["token_cost"] *= _carrying_cost(provider) / _carrying_cost(PROVIDERS[DEFAULT])
     values |= {key: chosen for key in values if (chosen := getattr(policy, key)) is not None}
     return Settings(policy, provider, mode, **values)
 

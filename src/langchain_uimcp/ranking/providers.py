@@ -28,8 +28,8 @@ class Provider(BaseModel):
     max_description: int = Field(default=1024, ge=100)
     dialect: Dialect = "json"
     tokenizer: Literal["o200k_base", "cl100k_base", "estimate"] = "o200k_base"
-    budget: int = Field(default=2400, ge=0)
-    threshold: float = 1.02
+    budget: int = Field(default=2600, ge=0)
+    threshold: float = 1.025
     search_prompt: str = Field(default="Load more tools by task or exact name.", min_length=1, max_length=600)
 
     @property

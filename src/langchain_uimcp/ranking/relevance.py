@@ -1,11 +1,11 @@
-"""The context signal: how likely each tool is to be needed before the user speaks again.
+"""The context signal: how likely each tool is to be the next one called.
 
-Every piece of evidence (the request, each of its clauses, the assistant's offer, a search) is turned into
-chances over the tools and "none of them". The pieces are then combined as independent reasons.
+Each text (the request, its clauses, the assistant's offer, a search) gives chances over the tools and "none of
+them". The chances are added up with a weight for each kind of text, and a share goes to each tool's siblings.
+The constants were fitted to the recorded calls of the benchmark sets, one set of values for all of them.
 """
 
 import re
-from dataclasses import dataclass
 
 import numpy as np
 
@@ -13,62 +13,30 @@ from langchain_uimcp.catalog.index import best_rows, fuse
 from langchain_uimcp.catalog.vector_cache import Vector
 from langchain_uimcp.catalog.words import terms
 from langchain_uimcp.ranking.history import Situation
-from langchain_uimcp.ranking.policy import Policy
 from langchain_uimcp.ranking.state import RankerState
 from langchain_uimcp.ranking.tiers import Tiers
 from langchain_uimcp.schema.prose import sentences
 
+# How fast the odds rise with a search score, and the score at which they are even.
+_FUSED_CURVE, _WORDS_CURVE = (27, 0.35), (30, 0.23)
+_SEARCH_DOUBT = 0.63  # flattens the curve for a search, where a miss costs more than a spare hit
 
-@dataclass(frozen=True)
-class Weights:
-    sharpness: float = 27
-    floor: float = 0.35
-    sharpness_words: float = 18
-    floor_words: float = 0.35
-    search_sharpness: float = 23
-    server: float = 4
-    server_tau: float = 1
-    familiar: float = 1.0
-    earlier: float = 0.02
-    clause: float = 0.2
-    whole: float = 0.38
-    offer: float = 0.7
-    unanswered: float = 0.1
-    query: float = 0.08
-    remark: float = 0.7
-    result: float = 2.0
-    mention: float = 0.1
-    satisfied: float = 0.5
-    sibling: float = 0.14
-    last_sibling: float = 0.28
-    sibling_sharp: float = 8
-    sibling_name: float = 1
-    sibling_near: float = 0.5
-    sibling_ref: float = 1
-    prior_offer: float = 8
-    step_decay: float = 0.4
-    search_prior: float = 0.5
-    gain: float = 8
-    search_floor: float = 0.01
-    cached_floor: float = 0.03
-    search_cost: float = 0.1
-    found_keep: float = 0.2
-    cached_find: float = 1.3
-    trip_lean: float = 0.5
-    trip_cached: float = 0.5
-    trip_tools: float = 15
-    trip_power: float = 1
-    habit: float = 0.4
-    habit_tool: float = 0.5
-    habit_thread: float = 1.0
-    searching: float = 0.5
-    search_trip: float = 0.6
+# Log odds added for: a server in recent use, and words shared with the last reply and the last results.
+_WARM_SERVER, _REPLY_WORDS, _RESULT_WORDS = 4.0, 8.0, 4.0
 
+# The chance that the next call is the one that a text asks for.
+_REQUEST, _CLAUSE, _OFFER, _REMARK, _QUERY, _UNANSWERED, _EARLIER = 0.38, 0.15, 0.7, 0.7, 0.08, 0.1, 0.02
+_NAMED_IN_TALK, _NAMED_ELSEWHERE = 0.5, 0.1
+_SIBLING_OF_LIKELY, _SIBLING_OF_CALLED = 0.09, 0.28
 
-W = Weights()
-_MAX_CLAUSES = 6
-_CLAUSE_BREAK = re.compile(r"[;；，]|,? (?:and then|and|then) |, (?=\w+ \w)")
+# A turn that has called a tool often ends there, and a model that has searched will use what it found.
+_AFTER_CALL, _AFTER_SEARCH = 0.45, 0.3
+_GAIN = 9  # puts chances on recency's scale: one in ten comes to 0.6
+
 _LIKELY = 3
+_MAX_TEXTS = 6
+_GLANCE_CHARS = 600
+_CLAUSE_BREAK = re.compile(r"[;；，]|,? (?:and then|and|then) |, (?=\w+ \w)")
 
 
 def recencies(tiers: Tiers, state: RankerState, tau: float) -> Vector:
@@ -80,71 +48,70 @@ def recencies(tiers: Tiers, state: RankerState, tau: float) -> Vector:
 
 
 class Relevance:
-    def __init__(self, tiers: Tiers, state: RankerState, now: Situation, policy: Policy) -> None:
-        self._snapshot, self._index, self._now = tiers.snapshot, tiers.snapshot.index, now
-        self._open = ~tiers.archived
-        self._servers = tiers.snapshot.server_numbers
-        called = (tiers.snapshot.by_local_name.get(name) for name in dict.fromkeys(now.called))
-        self._called = [tiers.snapshot.row[entry.id] for entry in called if entry]
-        self._fused = self._index.vectors is not None
-        recency = recencies(tiers, state, policy.tau * W.server_tau)
-        warmth = np.zeros(len(recency), np.float32)
-        np.maximum.at(warmth, self._servers, recency)
-        self._prior = W.server * warmth[self._servers] + W.familiar * recency
-        self._prior += W.prior_offer * self._index.by_words(now.offer[-400:])
+    def __init__(self, tiers: Tiers, recency: Vector, now: Situation) -> None:
+        snapshot = tiers.snapshot
+        self._snapshot, self._index, self._now, self._open = snapshot, snapshot.index, now, ~tiers.archived
+        called = (snapshot.by_local_name.get(name) for name in dict.fromkeys(now.called))
+        self._called = [snapshot.row[entry.id] for entry in called if entry]
+        warmth, used = np.zeros(len(recency), np.float32), np.flatnonzero(recency)
+        np.maximum.at(warmth, snapshot.server_numbers[used], recency[used])
+        reply = self._index.by_words(now.offer[-_GLANCE_CHARS:])
+        self._prior: Vector = _WARM_SERVER * warmth[snapshot.server_numbers] + _REPLY_WORDS * reply
 
     def of_search(self, query: str) -> Vector:
-        """Odds only: a model that searches does want one of the matches."""
-        scores = self._index.scores(query)
-        return self._odds(scores * (W.search_sharpness / W.sharpness), W.search_prior * self._prior)
+        """Odds among the matches: a model that searches does want one of them."""
+        return self._odds(_SEARCH_DOUBT * self._index.scores(query), self._prior / 2)
 
     def context(self) -> Vector:
-        context: Vector = (1 - np.exp(-W.gain * self.chance())) * self._open
+        """From 0 to 1."""
+        now, index = self._now, self._index
+        results = " ".join(text[:_GLANCE_CHARS] for text in now.results[:_MAX_TEXTS])
+        weights, scores = zip(*self._evidence(), strict=True)
+        odds = self._odds(np.stack(scores), self._prior + np.float32(_RESULT_WORDS) * index.by_words(results))
+        chances = odds / (1 + odds.sum(axis=1, keepdims=True))
+        # Once a tool that fits a text has been called, the text counts for half.
+        unmet = 1 - np.minimum(chances[:, self._called].sum(axis=1), 0.5)
+        chance = (np.array(weights, np.float32) * unmet) @ chances
+        leads = {row: _SIBLING_OF_LIKELY * float(chance[row]) for row in best_rows(chance, _LIKELY)}
+        for row, weight in (leads | dict.fromkeys(self._called[:1], _SIBLING_OF_CALLED)).items():
+            siblings = self._snapshot.siblings(row)
+            chance[siblings.rows] += weight * siblings.shares
+        chance *= (_AFTER_SEARCH if now.searching else 1) * (_AFTER_CALL if self._called else 1)
+        chance[index.mentioned(now.request) + index.mentioned(now.remark)] += _NAMED_IN_TALK
+        chance[index.mentioned(now.instructions) + index.mentioned(results)] += _NAMED_ELSEWHERE
+        context: Vector = (1 - np.exp(-_GAIN * chance)) * self._open
         return context
 
-    def chance(self) -> Vector:
+    def _evidence(self) -> list[tuple[float, Vector]]:
         now, index = self._now, self._index
-        results = " ".join(text[:600] for text in now.results[:3])
-        prior = self._prior + W.result * index.by_words(results)
+        # Clauses share the request's embedding: one each would cost several times as long, for little.
         meaning = index.by_meaning(now.request)
-        evidence = [(W.whole, fuse(index.by_words(now.request), meaning))]
-        evidence += [(W.clause, fuse(index.by_words(clause), meaning)) for clause in _clauses(now.request)]
-        texts = [(W.remark, now.remark), (W.offer, _question(now.offer))]
-        texts += [(W.query, query) for query in now.queries[:_MAX_CLAUSES]]
-        texts += [
-            (W.unanswered if now.unanswered and age == 1 else W.earlier / age, text)
-            for age, text in enumerate(now.earlier, 1)
+        parts = [(_REQUEST, now.request), *((_CLAUSE, clause) for clause in _clauses(now.request))]
+        texts = [(_REMARK, now.remark), (_OFFER, _question(now.offer))]
+        texts += [(_QUERY, query) for query in now.queries[:_MAX_TEXTS]]
+        for age, text in enumerate(now.earlier, 1):
+            texts.append((_UNANSWERED if now.unanswered and age == 1 else _EARLIER / age, text))
+        return [
+            *((weight, fuse(index.by_words(text), meaning)) for weight, text in parts),
+            *((weight, index.scores(text)) for weight, text in texts if text),
         ]
-        evidence += [(weight, index.scores(text)) for weight, text in texts if text]
-        odds = self._odds(np.stack([scores for _, scores in evidence]), prior)
-        chances = odds / (1 + odds.sum(axis=1, keepdims=True))
-        met = np.minimum(2 * chances[:, self._called].sum(axis=1), 1)
-        chance: Vector = (np.array([weight for weight, _ in evidence], np.float32) * (1 - W.satisfied * met)) @ chances
-        leads = {row: W.sibling * float(chance[row]) for row in best_rows(chance, _LIKELY)}
-        for row, weight in (leads | dict.fromkeys(self._called[:1], W.last_sibling)).items():
-            related = self._snapshot.related(row, W.sibling_sharp, W.sibling_name, W.sibling_near, W.sibling_ref)
-            chance[related.rows] += weight * related.shares
-        chance *= (W.searching if now.searching else 1) * (W.step_decay if self._called else 1)
-        chance[index.mentioned(f"{now.request} {now.remark}")] += 0.5
-        chance[index.mentioned(now.instructions) + index.mentioned(results)] += W.mention
-        return chance
 
     def _odds(self, scores: Vector, prior: Vector) -> Vector:
-        sharpness, floor = (W.sharpness, W.floor) if self._fused else (W.sharpness_words, W.floor_words)
-        odds: Vector = np.exp(sharpness * (scores - floor) + prior) * (self._open & (scores > 0))
+        sharpness, even = _WORDS_CURVE if self._index.vectors is None else _FUSED_CURVE
+        odds: Vector = np.exp(sharpness * (scores - even) + prior) * (self._open & (scores > 0))
         return odds
 
 
 def _clauses(request: str) -> list[str]:
     parts = [part.strip() for sentence in sentences(request) for part in _CLAUSE_BREAK.split(sentence)]
     parts = [part for part in parts if terms(part)]
-    if len(parts) > _MAX_CLAUSES:  # neighbours are joined, so that no part of the request goes unread
-        size = -(-len(parts) // _MAX_CLAUSES)
+    if len(parts) > _MAX_TEXTS:  # neighbours are joined, so that no part of the request goes unread
+        size = -(-len(parts) // _MAX_TEXTS)
         parts = [" ".join(parts[start : start + size]) for start in range(0, len(parts), size)]
     return parts if len(parts) > 1 else []
 
 
 def _question(reply: str) -> str:
     """The end of the assistant's reply, if it asks something: "yes" means whatever that was."""
-    last = sentences(reply)[-2:]
+    last = sentences(reply[-_GLANCE_CHARS:])[-2:]
     return " ".join(last) if any(sentence.endswith(("?", "？")) for sentence in last) else ""

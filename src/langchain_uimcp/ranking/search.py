@@ -5,13 +5,17 @@ from dataclasses import dataclass, field
 
 from langchain_uimcp.catalog.entry import Entry, Form
 from langchain_uimcp.catalog.index import best_rows
-from langchain_uimcp.ranking import relevance as rel
+from langchain_uimcp.catalog.vector_cache import Vector
 from langchain_uimcp.ranking.history import Situation
 from langchain_uimcp.ranking.policy import Settings
-from langchain_uimcp.ranking.relevance import Relevance
+from langchain_uimcp.ranking.relevance import Relevance, recencies
 from langchain_uimcp.ranking.select import round_trip
 from langchain_uimcp.ranking.state import RankerState
 from langchain_uimcp.ranking.tiers import Tiers
+
+# The share of the odds that a further hit needs: at least, and for each round trip's worth of its tokens.
+# Under `lean` a spare hit is gone after one call; under `cached` it stays for good.
+_LEAN_BAR, _CACHED_BAR = (0.012, 0.13), (0.02, 0.6)
 
 
 @dataclass
@@ -25,73 +29,42 @@ class Found:
 
 
 def search(
-    queries: Sequence[str],
-    tiers: Tiers,
-    state: RankerState,
-    now: Situation,
-    settings: Settings,
-    shown: Collection[str],
+    queries: Sequence[str], tiers: Tiers, state: RankerState, now: Situation, settings: Settings, shown: Collection[str]
 ) -> Found:
-    entries, index = tiers.snapshot.entries, tiers.snapshot.index
-    relevance = Relevance(tiers, state, now, settings.policy)
+    snapshot, index = tiers.snapshot, tiers.snapshot.index
+    relevance = Relevance(tiers, recencies(tiers, state, settings.policy.tau), now)
+    present = [snapshot.row[tool] for tool in shown if tool in snapshot.row]
     found = Found()
     for query in queries:
-        if named := [entries[row] for row in index.named(query) if not tiers.archived[row]]:
-            hits = named[:1] if named[0].name == query else named[: settings.search_k]
-            found.named += hits
+        had: list[int] = []
+        if rows := [row for row in index.named(query) if not tiers.archived[row]]:
+            rows = rows[: 1 if snapshot.entries[rows[0]].name == query else settings.search_k]
+            found.named += [snapshot.entries[row] for row in rows]
         elif settings.mode == "paper":
-            hits = [entries[row] for row in best_rows(index.scores(query) * ~tiers.archived, settings.search_k)]
+            rows = best_rows(index.scores(query) * ~tiers.archived, settings.search_k)
         else:
-            hits, best = _likely(
-                query,
-                tiers,
-                relevance,
-                settings,
-                shown,
-                settings.budget / len(queries),
-                (1000 / round_trip(tiers, now, settings)) ** rel.W.search_trip,
-            )
-            if best and best.id in shown and best not in found.present:
-                found.present.append(best)
-                if not hits:
-                    continue
-        found.loaded += [entry for entry in hits if entry not in found.loaded]
-        if not hits:
-            found.unmatched.append(query)
+            odds = relevance.of_search(query)
+            odds[[row for row in index.mentioned(query) if not tiers.archived[row]]] += odds.max(initial=0)
+            had = [row for row in best_rows(odds, 1) if row in present]
+            odds[present] = 0  # a model that searches is seldom after a tool that it has
+            rows = _worth_loading(odds, tiers, now, settings, settings.budget / len(queries))
+        found.loaded += [snapshot.entries[row] for row in rows if snapshot.entries[row] not in found.loaded]
+        found.present += [snapshot.entries[row] for row in had if snapshot.entries[row] not in found.present]
+        found.unmatched += [] if rows or had else [query]
     return found
 
 
-def _likely(
-    query: str,
-    tiers: Tiers,
-    relevance: Relevance,
-    settings: Settings,
-    shown: Collection[str],
-    budget: float,
-    scale: float,
-) -> tuple[list[Entry], Entry | None]:
-    """The hits, and the best match of all. A model that searches is not after a tool that it has."""
-    W = rel.W
-    snapshot = tiers.snapshot
-    chances = relevance.of_search(query)
-    best = next((snapshot.entries[row] for row in best_rows(chances, 1)), None)
-    chances[[snapshot.row[tool] for tool in shown if tool in snapshot.row]] = 0
-    chances[
-        [
-            row
-            for row in snapshot.index.mentioned(query)
-            if not tiers.archived[row] and snapshot.entries[row].id not in shown
-        ]
-    ] += chances.max(initial=0)
-    total = float(chances.sum())
+def _worth_loading(odds: Vector, tiers: Tiers, now: Situation, settings: Settings, budget: float) -> list[int]:
     form: Form = "signature" if settings.mode == "cached" else "full"
-    hits: list[Entry] = []
-    for row in best_rows(chances, 2 * settings.search_k):
-        tokens = snapshot.entries[row].tokens(form, settings.provider.style)
-        needed = (
-            W.cached_floor if settings.mode == "cached" else W.search_floor
-        ) + scale * W.search_cost * tokens / 1000 * (W.cached_find if settings.mode == "cached" else 1)
-        if not hits or (chances[row] / total >= needed and tokens <= budget):
-            hits.append(snapshot.entries[row])
+    least, for_tokens = _CACHED_BAR if settings.mode == "cached" else _LEAN_BAR
+    total, trip = float(odds.sum()), round_trip(tiers, now, settings)
+    rows: list[int] = []
+    for row in best_rows(odds, 2 * settings.search_k):
+        share = odds[row] / total
+        if len(rows) == settings.search_k or (rows and share < least):
+            break
+        tokens = tiers.snapshot.entries[row].tokens(form, settings.provider.style)
+        if not rows or (share >= least + for_tokens * tokens / trip and tokens <= budget):
+            rows.append(row)
             budget -= tokens
-    return hits[: settings.search_k], best
+    return rows

@@ -10,7 +10,6 @@ import numpy as np
 from langchain_uimcp.catalog.entry import Entry, Form
 from langchain_uimcp.catalog.index import best_rows
 from langchain_uimcp.catalog.vector_cache import Vector
-from langchain_uimcp.ranking import relevance
 from langchain_uimcp.ranking.history import Situation
 from langchain_uimcp.ranking.policy import Settings
 from langchain_uimcp.ranking.relevance import Relevance, recencies
@@ -34,6 +33,10 @@ Reason = Literal[
 ]
 
 _CANDIDATES = 64
+_TOOLS_PER_TRIP, _HISTORY_SHARE = 15, 0.5
+# How much of its recency an older tool keeps: to start with, for each time that it was used again,
+# and in a thread that uses all its tools again.
+_HABIT, _HABIT_OF_TOOL, _HABIT_OF_THREAD = 0.15, 0.15, 0.3
 
 
 @dataclass(frozen=True)
@@ -68,7 +71,7 @@ class Room:
 def score(tiers: Tiers, state: RankerState, now: Situation, settings: Settings) -> Selection:
     policy = settings.policy
     recency = recencies(tiers, state, policy.tau)
-    context = Relevance(tiers, state, now, policy).context()
+    context = Relevance(tiers, recency, now).context()
     tier = np.where(tiers.pinned, np.float32(1), np.float32(0.5))
     priority = policy.tier_weight * tier + policy.recency_weight * recency + policy.context_weight * context
     return Selection(recency, context, priority * ~tiers.archived)
@@ -97,9 +100,9 @@ def select(tiers: Tiers, state: RankerState, now: Situation, settings: Settings,
 
 
 def round_trip(tiers: Tiers, now: Situation, settings: Settings) -> float:
-    W = relevance.W
-    share = W.trip_cached if settings.mode == "cached" else W.trip_lean
-    return 1000 * ((W.trip_tools * tiers.snapshot.typical_tokens + share * now.tokens) / 2000) ** W.trip_power
+    """Roughly what one more search would cost, in tokens: the tools that it loads, and the history read again."""
+    reading = settings.provider.cache_read if settings.mode == "cached" else _HISTORY_SHARE
+    return _TOOLS_PER_TRIP * tiers.snapshot.typical_tokens + reading * now.tokens
 
 
 def _found(state: RankerState, settings: Settings) -> tuple[list[str], list[str]]:
@@ -140,38 +143,39 @@ class _Chooser:
 
     def take_likely(self) -> None:
         """The most priority per token first, so that a budget holds as much of it as it can."""
-        settings, entries = self._settings, self._tiers.snapshot.entries
+        settings, entries, used = self._settings, self._tiers.snapshot.entries, self._state.used
         if math.isinf(settings.threshold):
             return
-        margin = self.selection.priority.astype(np.float64) - settings.threshold + 1e-6
-        for tool, (turn, _) in self._state.found.items():
-            if turn == self._state.turn and self._tiers.allows(tool):
-                margin[self._tiers.snapshot.row[tool]] += relevance.W.found_keep
-        margin[self._tiers.archived] = 0
-        W, state = relevance.W, self._state
-        reuse = len(state.repeats) / (len(state.used) + 1)
+        margins = (self.selection.priority - np.float32(settings.threshold - 1e-6)) * ~self._tiers.archived
         worth: dict[int, float] = {}
-        count = _CANDIDATES + settings.top_k + len(self._state.used) + len(self._room.shown)
-        for row in best_rows(margin.astype(np.float32), count):
-            if row not in self.selection.picks and entries[row].id not in self._room.shown:
-                tokens = entries[row].tokens(self._form(entries[row], "likely"), self._style)
-                if used := state.used.get(entries[row].id):
-                    habit = min(
-                        1,
-                        W.habit + W.habit_tool * state.repeats.get(entries[row].id, 0) + W.habit_thread * reuse,
-                    )
-                    if used[0] < state.turn - 1:
-                        margin[row] -= settings.policy.recency_weight * self.selection.recency[row] * (1 - habit)
-                if margin[row] >= self._price * tokens:
-                    worth[row] = margin[row] / tokens if settings.token_cost else margin[row]
-                else:
-                    self.selection.refusals[row] = "not worth its tokens"
-        new = sorted((row for row in worth if entries[row].id not in self._state.used), key=lambda r: -margin[r])
-        for row in new[settings.top_k :]:
-            self.selection.refusals[row] = "beyond top_k"
-            del worth[row]
+        new = 0
+        for row in best_rows(margins, _CANDIDATES + settings.top_k + len(used) + len(self._room.shown)):
+            entry = entries[row]
+            if row in self.selection.picks or entry.id in self._room.shown:
+                continue
+            if entry.id not in used and new == settings.top_k:
+                continue
+            margin = float(margins[row]) - self._faded(row)
+            tokens = entry.tokens(self._form(entry, "likely"), self._style)
+            if margin < self._price * tokens:
+                self.selection.refusals[row] = "not worth its tokens"
+            else:
+                worth[row] = margin / tokens if self._price else margin
+                new += entry.id not in used
         for row in sorted(worth, key=worth.__getitem__, reverse=True):
-            self.take(row, "used" if entries[row].id in self._state.used else "likely", within_budget=True)
+            self.take(row, "used" if entries[row].id in used else "likely", within_budget=True)
+
+    def _faded(self, row: int) -> float:
+        """Most tools are used once. After the next turn, recency counts in full only for one that keeps coming back."""
+        state, tool = self._state, self._tiers.snapshot.entries[row].id
+        if not self._price or tool not in state.used or state.used[tool][0] >= state.turn - 1:
+            return 0.0
+        habit = (
+            _HABIT
+            + _HABIT_OF_TOOL * state.repeats.get(tool, 0)
+            + _HABIT_OF_THREAD * len(state.repeats) / len(state.used)
+        )
+        return self._settings.policy.recency_weight * float(self.selection.recency[row]) * max(1 - habit, 0)
 
     def _form(self, entry: Entry, reason: Reason) -> Form:
         """A tool shrinks only while the model can still see its own successful call to it."""

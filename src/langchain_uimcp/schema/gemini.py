@@ -60,7 +60,7 @@ def _convert(node: Json, definitions: Json, depth: int) -> Json:
         branches, nullable = _ANY, True
     # Vertex refuses anything beside `anyOf`, so the first branch speaks for all.
     first = branches[0] | ({"nullable": True} if nullable else {})
-    if description := " ".join(filter(None, [*notes, first.get("description")])):
+    if description := " ".join(filter(None, [*notes, str(first.get("description", ""))])):
         first["description"] = description
     return {"anyOf": [first, *branches[1:]]} if len(branches) > 1 else first
 
@@ -75,7 +75,7 @@ def _shielded(field: Json) -> Json:
 
 def _branches(node: Json, kinds: list[str], definitions: Json, depth: int) -> tuple[list[Json], bool]:
     if "anyOf" in node:
-        shared = {key: node[key] for key in ("type", "properties", "required", "items") if key in node}
+        shared: Json = {key: node[key] for key in ("type", "properties", "required", "items") if key in node}
         forms = [merge(branch, shared) for branch in node["anyOf"]]
         converted = [_convert(form, definitions, depth) for form in forms if form.get("type") != "null"]
         return [branch for each in converted for branch in each.get("anyOf", [each])], len(converted) < len(forms)
