@@ -90,7 +90,7 @@ def _fields(entry: Entry) -> tuple[str, ...]:
     nodes = list(descendants(entry.record.schema))
     first = sentences(entry.description[:600])[0]
     return (
-        entry.record.name,
+        entry.name if entry.name.endswith(entry.record.name) else entry.record.name,  # unless the alias lost some
         entry.record.server,
         first,
         entry.description[len(first) :],

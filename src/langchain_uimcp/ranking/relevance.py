@@ -67,7 +67,8 @@ class Relevance:
         now, index = self._now, self._index
         results = " ".join(text[:_GLANCE_CHARS] for text in now.results[:_MAX_TEXTS])
         weights, scores = zip(*self._evidence(), strict=True)
-        odds = self._odds(np.stack(scores), self._prior + np.float32(_RESULT_WORDS) * index.by_words(results))
+        prior = (self._prior + _RESULT_WORDS * index.by_words(results)).astype(np.float32)
+        odds = self._odds(np.stack(scores), prior)
         chances = odds / (1 + odds.sum(axis=1, keepdims=True))
         # Once a tool that fits a text has been called, the text counts for half.
         unmet = 1 - np.minimum(chances[:, self._called].sum(axis=1), 0.5)

@@ -1,0 +1,37 @@
+"""How far `compare` is from the independent referee that lies beside the data, and the referee's own figures."""
+
+import json
+import statistics
+import subprocess
+import sys
+
+from common import data_folder, print_table
+
+from langchain_uimcp import compare
+
+NAMES = {"naive": "bind-everything", "uimcp-paper": "paper", "uimcp-lean": "lean", "uimcp-cached": "cached"}
+TIMED, RUNS = ("langchain-bind", "uimcp-lean", "uimcp-cached"), 3
+
+
+def referee(folder, *options):
+    command = [sys.executable, "-B", folder.parents[1] / "referee.py", folder, "--json", *options]
+    return json.loads(subprocess.check_output(command))
+
+
+if __name__ == "__main__":
+    data = data_folder(__doc__)
+    for folder in (data / name for name in ("devtools", "livemcp", "bfcl")):
+        ours = compare(folder / "catalog.json", folder / "conversations.jsonl").figures
+        theirs = referee(folder)
+        timings = [theirs, *(referee(folder, "--only", *TIMED) for _ in range(RUNS - 1))]
+        for name in TIMED:
+            theirs[name]["ms"] = statistics.median(run[name]["ms"] for run in timings)
+        print_table(folder.name, ["", *theirs["naive"]], [[name, *row.values()] for name, row in theirs.items()])
+        gaps = {
+            (name, key): abs(ours[NAMES.get(name, name)][key] - value) / (value or 1)
+            for name, row in theirs.items()
+            for key, value in row.items()
+            if key != "ms"
+        }
+        worst = max(gaps, key=gaps.get)
+        print(f"\nLargest gap between `compare` and the referee: {gaps[worst]:.1%}, in {' '.join(worst)}.")
