@@ -13,6 +13,7 @@ from pathlib import Path
 
 from common import data_folder, print_table, read_lines
 from langchain.agents.middleware.tool_search import BM25ToolRetriever, EmbeddingToolRetriever
+from langchain_core.embeddings import DeterministicFakeEmbedding
 
 from langchain_uimcp import Catalog, LocalEmbeddings
 
@@ -60,15 +61,15 @@ def median_ms(search, queries):
     return 1000 * statistics.median(times)
 
 
-def measure(path, embed, queries):
+def measure(path, label, embeddings, queries):
     """Run in a new process. The start includes loading the model, and excludes importing LangChain."""
     started = time.perf_counter()
-    catalog = Catalog.from_file(path, embeddings=LocalEmbeddings() if embed else None)
+    catalog = Catalog.from_file(path, embeddings=embeddings)
     catalog.search("first")
     start = time.perf_counter() - started
     search = median_ms(catalog.search, queries)
     peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss >> (20 if sys.platform == "darwin" else 10)
-    return [len(catalog), "fused" if embed else "lexical", f"{start:.2f}", f"{search:.2f}", peak]
+    return [len(catalog), label, f"{start:.2f}", f"{search:.2f}", peak]
 
 
 def in_new_process(*arguments):
@@ -84,9 +85,12 @@ def speed(data):
     with tempfile.TemporaryDirectory() as folder:
         large = Path(folder, "large.json")
         large.write_text(json.dumps({"servers": {f"{s}-{n}": v for n in range(10) for s, v in servers.items()}}))
-        for source in (path, large):
-            in_new_process(source, True, queries[:1])  # puts the vectors on disk
-            rows += [in_new_process(source, embed, queries) for embed in (False, True)]
+        # Random vectors of MiniLM's size stand in at scale: embedding 30,000 tools would take a quarter of an hour.
+        searches = {"lexical": None, "fused, random vectors": DeterministicFakeEmbedding(size=384)}
+        for source, extra in ((path, {"fused, MiniLM": LocalEmbeddings()}), (large, {})):
+            for label, embeddings in (searches | extra).items():
+                in_new_process(source, label, embeddings, queries[:1])  # puts the vectors on disk
+                rows.append(in_new_process(source, label, embeddings, queries))
     print_table("toucan, and ten times it", ["tools", "search", "warm start, s", "search, ms", "peak MB"], rows)
     catalog = Catalog.from_file(path, embeddings=None)
     ours, peer = (median_ms(s, queries) for s in (our_search(catalog), peer_search(BM25ToolRetriever(), catalog)))

@@ -2,8 +2,11 @@ import os
 
 import pytest
 from hypothesis import HealthCheck, settings
+from langgraph.store.memory import InMemoryStore
 
+from langchain_uimcp import ConfigError, LocalEmbeddings, Memory
 from tests.support import SHARED, need
+from tests.support.postgres import Postgres
 from tests.support.providers import Providers
 from tests.support.ways import WAYS
 
@@ -19,8 +22,9 @@ for name in [name for name in os.environ if name.startswith(("LANGSMITH_", "LANG
 
 
 @pytest.fixture(scope="session", autouse=True)
-def _private_vector_cache(tmp_path_factory):
+def _private_folders(tmp_path_factory):
     os.environ["UIMCP_CACHE_DIR"] = str(tmp_path_factory.mktemp("vectors"))
+    os.environ["UIMCP_STORE"] = str(tmp_path_factory.mktemp("store") / "store.sqlite")
 
 
 @pytest.fixture(params=WAYS)
@@ -35,8 +39,6 @@ def policy(request):
 
 @pytest.fixture(scope="session")
 def local_model():
-    from langchain_uimcp import ConfigError, LocalEmbeddings
-
     try:
         model = LocalEmbeddings()
         model.embed_query("ready?")
@@ -50,3 +52,27 @@ def providers():
     server = Providers()
     yield server
     server.close()
+
+
+@pytest.fixture(scope="session")
+def postgres():
+    server = Postgres()
+    yield server
+    server.remove()
+
+
+@pytest.fixture(params=["sqlite", "postgres"])
+def location(request, tmp_path):
+    return (
+        tmp_path / "store.sqlite" if request.param == "sqlite" else request.getfixturevalue("postgres").new_database()
+    )
+
+
+@pytest.fixture(params=["memory", "sqlite", "postgres"])
+def store(request, tmp_path):
+    if request.param == "memory":
+        yield InMemoryStore()
+        return
+    url = request.getfixturevalue("postgres").new_database() if request.param == "postgres" else None
+    with Memory.open(url or tmp_path / "store.sqlite") as memory:
+        yield memory.store

@@ -9,16 +9,31 @@ from langchain_uimcp.catalog.catalog import Catalog
 from langchain_uimcp.catalog.local_embeddings import LocalEmbeddings
 from langchain_uimcp.compare.api import compare
 from langchain_uimcp.compare.projects import compare_projects
-from langchain_uimcp.errors import ConfigError, ServerError, UIMCPError, UIMCPWarning
+from langchain_uimcp.errors import ConfigError, RecordError, ServerError, UIMCPError, UIMCPWarning
+from langchain_uimcp.execution.result_cache import ToolResultCache
+from langchain_uimcp.memory.memory import Memory
+from langchain_uimcp.optimizer.distiller import ToolDistiller
+from langchain_uimcp.optimizer.hierarchy import HierarchyBuilder
+from langchain_uimcp.optimizer.optimizer import MCPOptimizer
+from langchain_uimcp.optimizer.result import OptimizedMCP
+from langchain_uimcp.optimizer.worthiness import ToolWorthinessFilter
 from langchain_uimcp.ranking.policy import Policy
 
 __all__ = [
     "Catalog",
     "ConfigError",
+    "HierarchyBuilder",
     "LocalEmbeddings",
+    "MCPOptimizer",
+    "Memory",
     "Meter",
+    "OptimizedMCP",
     "Policy",
+    "RecordError",
     "ServerError",
+    "ToolDistiller",
+    "ToolResultCache",
+    "ToolWorthinessFilter",
     "UIMCPChannel",
     "UIMCPError",
     "UIMCPMiddleware",

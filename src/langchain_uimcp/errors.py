@@ -10,7 +10,11 @@ class ConfigError(UIMCPError, ValueError):
 
 
 class ServerError(UIMCPError):
-    """An MCP server, or LangSmith, could not be reached or stopped answering."""
+    """An MCP server, a database or LangSmith could not be reached or stopped answering."""
+
+
+class RecordError(UIMCPError):
+    """A stored record is damaged, or newer than this release."""
 
 
 class UIMCPWarning(UserWarning):

@@ -43,7 +43,7 @@ def react_graph(node, model, state=UIMCPState, tool_node=None, **bind):
 
 
 class Agent:
-    def __init__(self, way, model, tools, *, saver=None, threads=None, **options):
+    def __init__(self, way, model, tools, *, saver=None, threads=None, store=None, **options):
         self.way, self.graph, self.chunks = way, None, []
         self.threads = {} if threads is None else threads
         saver = saver or InMemorySaver()
@@ -52,15 +52,17 @@ class Agent:
         if way == "middleware":
             given = isinstance(tools, Catalog)
             self.uimcp = UIMCPMiddleware(tools if given else None, **options)
-            self.graph = create_agent(model, [] if given else tools, middleware=[self.uimcp], checkpointer=saver)
+            self.graph = create_agent(
+                model, [] if given else tools, middleware=[self.uimcp], checkpointer=saver, store=store
+            )
         elif way == "node":
             self.uimcp = UIMCPNode(tools, **options)
-            self.graph = react_graph(self.uimcp, model).compile(checkpointer=saver)
+            self.graph = react_graph(self.uimcp, model).compile(checkpointer=saver, store=store)
         else:
-            self.uimcp = bind_tools(model, tools, **options)
+            self.uimcp = bind_tools(model, tools, store=store, **options)
 
-    def config(self, thread="main"):
-        return {"configurable": {"thread_id": thread}}
+    def config(self, thread="main", callbacks=None, **configurable):
+        return {"configurable": {"thread_id": thread, **configurable}, "callbacks": callbacks}
 
     def state(self, thread="main"):
         return self.graph.get_state(self.config(thread)).values if self.graph else {"messages": self.threads[thread]}
@@ -72,7 +74,7 @@ class Agent:
         """`mode` is invoke, stream, ainvoke or astream."""
         if mode.startswith("a"):
             return asyncio.run(self.asay(text, mode, thread, **config))
-        request, config = {"messages": [HumanMessage(text)]}, self.config(thread) | config
+        request, config = {"messages": [HumanMessage(text)]}, self.config(thread, **config)
         if self.graph and mode == "stream":
             self.chunks += [chunk for chunk, _ in self.graph.stream(request, config, stream_mode="messages")]
         elif self.graph:
@@ -87,7 +89,7 @@ class Agent:
         return self.state(thread)["messages"]
 
     async def asay(self, text, mode="ainvoke", thread="main", **config):
-        request, config = {"messages": [HumanMessage(text)]}, self.config(thread) | config
+        request, config = {"messages": [HumanMessage(text)]}, self.config(thread, **config)
         if self.graph and mode == "astream":
             self.chunks += [c async for c, _ in self.graph.astream(request, config, stream_mode="messages")]
         elif self.graph:

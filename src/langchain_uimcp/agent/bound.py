@@ -24,10 +24,8 @@ from langchain_uimcp.agent.request import Request
 from langchain_uimcp.agent.running import Scene
 from langchain_uimcp.agent.target import configured, target_of
 from langchain_uimcp.agent.tracing import observed
-from langchain_uimcp.catalog.embedder import EmbeddingsOption
 from langchain_uimcp.ranking.explain import Explanation
 from langchain_uimcp.ranking.history import observe
-from langchain_uimcp.ranking.policy import Policy
 
 
 class BoundModel(Operator, Runnable[Any, AIMessage]):
@@ -47,21 +45,25 @@ class BoundModel(Operator, Runnable[Any, AIMessage]):
         """What runs the model's calls: `tools_find` and the catalog's tools as they are now."""
         return guarded_tools(self._engine, lambda config: graph_scene(self._engine, config, self._messages_key))
 
-    def explain(self, messages: Any) -> Explanation:
+    def explain(self, messages: Any, *, config: RunnableConfig | None = None) -> Explanation:
         """Why each tool was or was not sent: for the last reply, or else for the next call."""
-        return self._engine.explain(messages, configured(self._model, None), self._engine.snapshot())
+        return self._engine.explain(messages, configured(self._model, config), self._engine.snapshot(), config)
 
     def invoke(self, input: Any, config: RunnableConfig | None = None, **kwargs: Any) -> AIMessage:
         if self._fallbacks:
             return self._fallbacks.invoke(input, config, **kwargs)
         plan, model = self._prepare(input, config, kwargs)
-        return plan.finish(model.invoke(plan.messages, config))
+        reply = plan.finish(model.invoke(plan.messages, config))
+        self._learn(plan, reply, config)
+        return reply
 
     async def ainvoke(self, input: Any, config: RunnableConfig | None = None, **kwargs: Any) -> AIMessage:
         if self._fallbacks:
             return await self._fallbacks.ainvoke(input, config, **kwargs)
         plan, model = await run_in_executor(None, self._prepare, input, config, kwargs)
-        return plan.finish(await model.ainvoke(plan.messages, config))
+        reply = plan.finish(await model.ainvoke(plan.messages, config))
+        await self._alearn(plan, reply, config)
+        return reply
 
     def stream(self, input: Any, config: RunnableConfig | None = None, **kwargs: Any) -> Iterator[AIMessage]:
         if self._fallbacks:
@@ -72,6 +74,7 @@ class BoundModel(Operator, Runnable[Any, AIMessage]):
         for chunk in model.stream(plan.messages, config):
             yield stream.push(chunk)
         yield from stream.end()
+        self._learn(plan, stream.whole, config)
 
     async def astream(
         self, input: Any, config: RunnableConfig | None = None, **kwargs: Any
@@ -86,6 +89,15 @@ class BoundModel(Operator, Runnable[Any, AIMessage]):
             yield stream.push(chunk)
         for chunk in stream.end():
             yield chunk
+        await self._alearn(plan, stream.whole, config)
+
+    def _learn(self, plan: Request, reply: AIMessage, config: RunnableConfig | None) -> None:
+        if self._engine.learns_from(plan, reply):
+            self._engine.learn(plan, ensure_config(config))
+
+    async def _alearn(self, plan: Request, reply: AIMessage, config: RunnableConfig | None) -> None:
+        if self._engine.learns_from(plan, reply):
+            await run_in_executor(None, self._engine.learn, plan, ensure_config(config))
 
     def _prepare(
         self, input: Any, config: RunnableConfig | None, kwargs: Mapping[str, Any], *, streaming: bool = False
@@ -105,6 +117,7 @@ class BoundModel(Operator, Runnable[Any, AIMessage]):
             state,
             messages,
             target_of(model, options),
+            config,
             others=engine.others,
             tool_choice=options.pop("tool_choice", None),
         )
@@ -134,34 +147,33 @@ class _NotedStream:
     def __init__(self, plan: Request) -> None:
         self._plan = plan
         self._chunks: list[AIMessageChunk] = []
+        self.whole = AIMessage("")
 
     def push(self, chunk: AIMessage) -> AIMessage:
         if not isinstance(chunk, AIMessageChunk):  # the whole reply of a model that cannot stream
-            return self._plan.finish(chunk)
+            self.whole = self._plan.finish(chunk)
+            return self.whole
         self._chunks.append(chunk)
         return chunk
 
     def end(self) -> list[AIMessage]:
-        whole = add_ai_message_chunks(*self._chunks) if self._chunks else None
-        if whole is None or not (note := self._plan.note_for(whole)):
+        if not self._chunks:
             return []
-        return [AIMessageChunk(content="", id=whole.id, response_metadata={NOTE: note}, chunk_position="last")]
+        self.whole = add_ai_message_chunks(*self._chunks)
+        if not (note := self._plan.note_for(self.whole)):
+            return []
+        return [AIMessageChunk(content="", id=self.whole.id, response_metadata={NOTE: note}, chunk_position="last")]
 
 
-def bind_tools(
-    model: Any,
-    tools: Tools,
-    *,
-    policy: Policy | str = "auto",
-    always: Any = (),
-    archived: Any = (),
-    embeddings: EmbeddingsOption = "auto",
-    **kwargs: Any,
-) -> BoundModel:
+def bind_tools(model: Any, tools: Tools, **kwargs: Any) -> BoundModel:
     """Like `model.bind_tools(tools, **kwargs)`, but each call sends only the tools that it needs.
 
     Run the replies' calls with the result's `tools`, and keep the replies and results as they are: they are
-    the only memory. The options are those of `UIMCPMiddleware`.
+    the only memory. It takes the options of `UIMCPMiddleware`, and passes any other to the model.
     """
-    options = Options(policy=policy, always=always, archived=archived, embeddings=embeddings)
+    # OpenAI has a `store` of its own, which is a flag.
+    ours = [
+        name for name in Options.__annotations__ if name in kwargs and (name, type(kwargs[name])) != ("store", bool)
+    ]
+    options: Any = {name: kwargs.pop(name) for name in ours}
     return BoundModel(Engine(tools, **options), model, kwargs)

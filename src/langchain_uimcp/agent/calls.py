@@ -35,7 +35,7 @@ class Translator:
         if name == FIND or name in self.others:
             return False
         entry = self._entry(name)
-        return entry is None or entry.local_name != name or bool(entry.record.aliases)
+        return entry is None or entry.local_name != name or bool(entry.aliases)
 
     def inbound(self, message: AIMessage) -> AIMessage:
         done = note_of(message).get("calls", {})
@@ -62,7 +62,7 @@ class Translator:
             wanted, arguments = DOTTED.get(unpacked[0], unpacked[0]), unpacked[1]
             record |= {"tool": unpacked[0]} | ({"text": True} if isinstance(args.get("arguments"), str) else {})
         if wanted != FIND and wanted not in self.others and (entry := self._entry(wanted)):
-            aliases = entry.record.aliases
+            aliases = entry.aliases
             restored = rename(arguments, {alias: key for key, alias in aliases.items()})
             if keys := {key: aliases[key] for key in restored if key not in arguments}:
                 record["keys"] = keys

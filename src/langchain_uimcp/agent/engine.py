@@ -6,7 +6,9 @@ from functools import lru_cache
 from typing import Any, TypedDict, Unpack
 
 from langchain_core.messages import AIMessage, BaseMessage
+from langchain_core.runnables import RunnableConfig, ensure_config
 from langchain_core.tools import BaseTool
+from langgraph.store.base import BaseStore
 
 from langchain_uimcp.agent.channel import CHANNEL, messages_of, state_of
 from langchain_uimcp.agent.notes import note_of
@@ -15,17 +17,24 @@ from langchain_uimcp.agent.target import Target, target_of
 from langchain_uimcp.agent.toolset import Toolset, tool_name
 from langchain_uimcp.catalog.catalog import Catalog
 from langchain_uimcp.catalog.embedder import EmbeddingsOption, make_embedder
+from langchain_uimcp.catalog.entry import Entry
 from langchain_uimcp.catalog.langchain_tools import as_list, is_provider_defined, origin_of
+from langchain_uimcp.catalog.names import FIND
 from langchain_uimcp.catalog.patterns import Patterns
 from langchain_uimcp.catalog.snapshot import Snapshot
 from langchain_uimcp.errors import ConfigError
+from langchain_uimcp.execution.result_cache import Lookup, ToolResultCache
+from langchain_uimcp.memory.place import Place, Scope
+from langchain_uimcp.memory.warming import Warming
+from langchain_uimcp.optimizer.optimizer import MCPOptimizer
 from langchain_uimcp.ranking.explain import Explanation
-from langchain_uimcp.ranking.history import observe, situation
+from langchain_uimcp.ranking.history import Situation, observe, situation
 from langchain_uimcp.ranking.policy import Policy, Settings, as_policy, settle
 from langchain_uimcp.ranking.providers import provider_for
 from langchain_uimcp.ranking.state import RankerState
 from langchain_uimcp.ranking.tiers import PAPER_ALWAYS, Tiers, warn_of_unmatched
 from langchain_uimcp.schema.tokens import tokenizer
+from langchain_uimcp.schema.walk import Json
 
 Tools = Catalog | Iterable[Any]
 
@@ -35,15 +44,26 @@ class Options(TypedDict, total=False):
     always: str | Iterable[str]
     archived: str | Iterable[str]
     embeddings: EmbeddingsOption
+    optimizer: MCPOptimizer | None
+    result_cache: ToolResultCache | None
+    warming: bool
+    store: BaseStore | None
+    scope: Scope
 
 
 class Engine:
     def __init__(self, tools: Tools | None, **options: Unpack[Options]) -> None:
         if unknown := options.keys() - Options.__optional_keys__:
-            raise TypeError(f"Unknown option {min(unknown)!r}. There are: policy, always, archived, embeddings.")
+            raise TypeError(f"Unknown option {min(unknown)!r}. There are: {', '.join(Options.__annotations__)}.")
         self.policy = as_policy(options.get("policy", "auto"))
         self._always = Patterns(options.get("always") or ())
         self._archived = Patterns(options.get("archived") or ())
+        self._place = Place(options.get("store"), options.get("scope"))
+        self._optimizer, self._result_cache = options.get("optimizer"), options.get("result_cache")
+        for name, kind in (("optimizer", MCPOptimizer), ("result_cache", ToolResultCache)):
+            if not isinstance(options.get(name), kind | None):
+                raise ConfigError(f"{name} must be a {kind.__name__}(...), not {options.get(name)!r}.")
+        self._warming = Warming(self._place) if options.get("warming") else None
         self._promoted: frozenset[str] = frozenset()
         self._checked = False
         embeddings = options.get("embeddings", "auto")
@@ -73,6 +93,7 @@ class Engine:
         return snapshot
 
     def toolset(self, snapshot: Snapshot, state: RankerState, key: str = "") -> Toolset:
+        snapshot = self._optimizer._applied(snapshot, self._place) if self._optimizer else snapshot
         return self._toolset(self._tiers(snapshot), self._promoted | state.promoted, key)
 
     def is_archived(self, tool: Any, state: RankerState) -> bool:
@@ -87,12 +108,44 @@ class Engine:
         provider = provider_for(target.provider, target.model, target.profile_caches, self.policy.providers)
         return settle(self.policy, provider, state.cache_seen)
 
+    def situation(
+        self, messages: Sequence[BaseMessage], state: RankerState, config: RunnableConfig, instructions: str = ""
+    ) -> Situation:
+        now = situation(messages, self.policy, instructions)
+        if self._warming:
+            earlier = {tool: stamp for tool, stamp in state.used.items() if stamp[0] < state.turn}
+            now.previous = max(earlier, key=earlier.__getitem__, default="")
+            opening = state.turn == 1 and not (now.called or now.searches)
+            now.habits = self._warming.habits(config, new_thread=opening)
+        return now
+
+    def lookup(self, entry: Entry, arguments: Json, config: RunnableConfig) -> Lookup | None:
+        """The result cache's part in a call that is about to run."""
+        if self._result_cache is None:
+            return None
+        return self._result_cache._begin(entry, arguments, self._place.find_store(), self._place.scope_of(config))
+
+    def learns_from(self, plan: Request, reply: BaseMessage) -> bool:
+        """Whether `reply` ends a turn that warming should know of. Structured output ends one too."""
+        if self._warming is None or not isinstance(reply, AIMessage) or not plan.now.worked:
+            return False
+        known = {FIND, *plan.translator.others}
+        return not any(
+            c["name"] in known or c["name"] in plan.translator.snapshot.by_local_name for c in reply.tool_calls
+        )
+
+    def learn(self, plan: Request, config: RunnableConfig) -> None:
+        entries = map(plan.translator.snapshot.by_local_name.get, reversed(plan.now.worked))
+        if self._warming and (tools := [entry.id for entry in entries if entry]):
+            self._warming.learn(config, plan.state.turn, plan.now.request, tools, plan.now.previous)
+
     def request(
         self,
         snapshot: Snapshot,
         state: RankerState,
         messages: Sequence[BaseMessage],
         target: Target,
+        config: RunnableConfig,
         *,
         others: Sequence[Any],
         tool_choice: Any = None,
@@ -107,7 +160,7 @@ class Engine:
         return Request(
             self.toolset(snapshot, state, key),
             state,
-            situation(messages, self.policy, instructions),
+            self.situation(messages, state, config, instructions),
             self.settings(target, state),
             target,
             list(messages),
@@ -118,7 +171,9 @@ class Engine:
     def promote(self, tools: Iterable[str]) -> None:
         self._promoted |= set(Patterns(tools).texts)
 
-    def explain(self, value: Any, model: Any, snapshot: Snapshot, instructions: str = "") -> Explanation:
+    def explain(
+        self, value: Any, model: Any, snapshot: Snapshot, config: RunnableConfig | None, instructions: str = ""
+    ) -> Explanation:
         messages, lane = messages_of(value), ""
         if messages and isinstance(messages[-1], AIMessage):
             lane = note_of(messages.pop()).get("lane", "")
@@ -131,7 +186,7 @@ class Engine:
             state = replace(state, cache_seen=True)
             target = Target(provider, native="openai" if way == "native" else None, strict=way == "text")
         return self.request(
-            snapshot, state, messages, target, others=self.others, instructions=instructions
+            snapshot, state, messages, target, ensure_config(config), others=self.others, instructions=instructions
         ).explanation()
 
     def _make_tiers(self, snapshot: Snapshot) -> Tiers:

@@ -1,8 +1,10 @@
 """Tools that ask the gate themselves, for a plain `ToolNode` or a hand-written loop."""
 
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
+from langchain_core.messages import ToolMessage
 from langchain_core.runnables import RunnableConfig, ensure_config, run_in_executor
 from langchain_core.tools import BaseTool, ToolException
 from pydantic import SkipValidation
@@ -10,14 +12,19 @@ from pydantic import SkipValidation
 from langchain_uimcp.agent.engine import Engine
 from langchain_uimcp.agent.running import Scene, call_tool, error_result, find_tool
 from langchain_uimcp.execution.gate import Refusal, admit
+from langchain_uimcp.execution.result_cache import Lookup
+from langchain_uimcp.execution.run import arun_admitted, run_admitted
 from langchain_uimcp.schema.walk import Json
+
+_Admitted = tuple[BaseTool, Lookup | None]
+_MIRRORED = ("name", "description", "args_schema", "return_direct", "metadata", "tags", "extras")
 
 
 class GuardedTool(BaseTool):
     """Looks like `original` to a `ToolNode`, and runs whatever the catalog has under its name by then."""
 
     original: SkipValidation[BaseTool]
-    admit: Callable[[str, Json, RunnableConfig], BaseTool | Refusal]
+    admit: Callable[[str, Json, RunnableConfig], _Admitted | Refusal]
 
     @property
     def func(self) -> Any:
@@ -32,30 +39,36 @@ class GuardedTool(BaseTool):
         return self.original.get_input_schema(config)
 
     def invoke(self, input: Any, config: RunnableConfig | None = None, **kwargs: Any) -> Any:
-        tool = self._admitted(input, config)
-        return tool.invoke(input, config, **kwargs) if isinstance(tool, BaseTool) else tool
+        verdict = self._ask(input, config)
+        if isinstance(verdict, Refusal):
+            return _refused(input, verdict)
+        return run_admitted(verdict[1], _as_call(input), partial(verdict[0].invoke, input, config, **kwargs))
 
     async def ainvoke(self, input: Any, config: RunnableConfig | None = None, **kwargs: Any) -> Any:
-        tool = await run_in_executor(None, self._admitted, input, config)
-        return await tool.ainvoke(input, config, **kwargs) if isinstance(tool, BaseTool) else tool
+        verdict = await run_in_executor(None, self._ask, input, config)
+        if isinstance(verdict, Refusal):
+            return _refused(input, verdict)
+        return await arun_admitted(verdict[1], _as_call(input), partial(verdict[0].ainvoke, input, config, **kwargs))
 
     def _run(self, /, *args: Any, **arguments: Any) -> Any:
         return self.invoke(args[0] if args else arguments)
 
-    def _admitted(self, input: Any, config: RunnableConfig | None) -> Any:
-        is_call = isinstance(input, dict) and input.get("type") == "tool_call"
-        arguments = input["args"] if is_call else input
+    def _ask(self, input: Any, config: RunnableConfig | None) -> _Admitted | Refusal:
+        arguments = input["args"] if _as_call(input) else input
         if not isinstance(arguments, dict):
             arguments = dict.fromkeys(list(self.original.args)[:1], arguments)
         injected = _injected_names(self.func)
-        verdict = self.admit(
-            self.name, {k: v for k, v in arguments.items() if k not in injected}, ensure_config(config)
-        )
-        if not isinstance(verdict, Refusal):
-            return verdict
-        if is_call:
-            return error_result(input, verdict.text)
-        raise ToolException(verdict.text)
+        return self.admit(self.name, {k: v for k, v in arguments.items() if k not in injected}, ensure_config(config))
+
+
+def _as_call(input: Any) -> Any:
+    return input if isinstance(input, dict) and input.get("type") == "tool_call" else None
+
+
+def _refused(input: Any, refusal: Refusal) -> ToolMessage:
+    if _as_call(input):
+        return error_result(input, refusal.text)
+    raise ToolException(refusal.text)
 
 
 def _injected_names(func: Any) -> set[str]:
@@ -64,10 +77,10 @@ def _injected_names(func: Any) -> set[str]:
 
 
 def guarded_tools(engine: Engine, scene: Callable[[RunnableConfig], Scene]) -> list[BaseTool]:
-    def ask(name: str, arguments: Json, config: RunnableConfig) -> BaseTool | Refusal:
+    def ask(name: str, arguments: Json, config: RunnableConfig) -> _Admitted | Refusal:
         here = scene(config)
         verdict = admit(name, arguments, engine.toolset(here.snapshot, here.state).tiers)
-        return verdict if isinstance(verdict, Refusal) else verdict.tool
+        return verdict if isinstance(verdict, Refusal) else (verdict.tool, engine.lookup(verdict, arguments, config))
 
     guarded = [
         GuardedTool(**{name: getattr(entry.tool, name) for name in _MIRRORED}, original=entry.tool, admit=ask)
@@ -76,6 +89,3 @@ def guarded_tools(engine: Engine, scene: Callable[[RunnableConfig], Scene]) -> l
     own = [find_tool(engine, lambda: scene(ensure_config()))]
     own += [call_tool()] if engine.policy.preset in ("auto", "cached") else []
     return [*own, *guarded, *(tool for tool in engine.others if isinstance(tool, BaseTool))]
-
-
-_MIRRORED = ("name", "description", "args_schema", "return_direct", "metadata", "tags", "extras")

@@ -5,6 +5,7 @@ from collections import Counter
 from langchain_uimcp.catalog.entry import function_tool
 from langchain_uimcp.catalog.names import CALL, FIND
 from langchain_uimcp.catalog.record import LOCAL
+from langchain_uimcp.catalog.twins import difference
 from langchain_uimcp.catalog.words import spaced, terms
 from langchain_uimcp.ranking.policy import Settings
 from langchain_uimcp.ranking.providers import Provider
@@ -22,11 +23,12 @@ FIND_PARAMETERS: Json = {
 }
 _OVERVIEW_TOKENS = 60
 _EMPTY_RESULT_TOKENS = 300
-_CUT_MARGIN = 60  # more than the marker that ends a shortened description
 
 
 def find_definition(tiers: Tiers, provider: Provider) -> Json:
-    text = f"{provider.search_prompt} {_overview(tiers, _OVERVIEW_TOKENS, provider)}".strip()
+    lossy = any(entry.tuning.description for entry in tiers.snapshot.entries[:1])
+    prompt = provider.search_prompt + " A name also gets a tool's full description." * lossy
+    text = f"{prompt} {_overview(tiers, _OVERVIEW_TOKENS, provider)}".strip()
     parameters = for_gemini(FIND_PARAMETERS) if provider.dialect == "gemini" else FIND_PARAMETERS
     return function_tool(FIND, shorten(text, provider.max_description), parameters)
 
@@ -52,11 +54,10 @@ def describe_found(found: Found, tiers: Tiers, settings: Settings) -> str:
         lines.append("Loaded " + ", ".join(entry.name for entry in found.loaded))
     if settings.mode == "paper":
         lines += [compact(entry.definition("full", style)["function"]) for entry in found.loaded]
-    lines += [
-        f"{entry.name}, continued: {compact(entry.description[style.max_description - _CUT_MARGIN :])}"
-        for entry in found.named
-        if len(entry.description) > style.max_description
-    ]
+    lines += filter(None, (entry.left_out(style) for entry in found.named))
+    for entry, twins in found.twins.items():
+        others = ", ".join(f"{twin.name} ({difference(twin, entry)})" for twin in twins)
+        lines.append(f"Like {entry.name}, and loaded by name: {others}")
     if found.present:
         lines.append("You have " + ", ".join(entry.name for entry in found.present))
     if found.unmatched:

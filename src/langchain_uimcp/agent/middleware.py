@@ -14,7 +14,7 @@ from langchain.agents.middleware import (
 )
 from langchain.agents.structured_output import ToolStrategy
 from langchain_core.messages import AIMessage
-from langchain_core.runnables import ensure_config, run_in_executor
+from langchain_core.runnables import RunnableConfig, ensure_config, run_in_executor
 from langchain_core.tools import BaseTool
 from langgraph.prebuilt.tool_node import ToolCallRequest
 from langgraph.types import Command
@@ -56,6 +56,12 @@ class UIMCPMiddleware(Operator, AgentMiddleware[_State, Any, Any]):
         always: Names, ids or globs of tools to send on every call.
         archived: The same, of tools that are not shown, found or run until promoted.
         embeddings: As for `Catalog`. The default keeps a `Catalog`'s own.
+        optimizer: An `MCPOptimizer`, run once for each version of the catalog.
+        result_cache: A `ToolResultCache`.
+        warming: Learn from each user's finished turns, and rank with that in their later threads.
+        store: Where those three keep records. The default is the graph's store.
+        scope: Whose records: a string, or a function of the run's config. The default is the authenticated
+            user, or else `tenant_id` and `user_id` from the run's context or `configurable`.
     """
 
     state_schema = _State
@@ -75,22 +81,28 @@ class UIMCPMiddleware(Operator, AgentMiddleware[_State, Any, Any]):
             *(t for t in engine.others if isinstance(t, BaseTool)),
         ]
 
-    def explain(self, state: Any, model: Any = None, *, system_prompt: str = "") -> Explanation:
+    def explain(
+        self, state: Any, model: Any = None, *, system_prompt: str = "", config: RunnableConfig | None = None
+    ) -> Explanation:
         """Why each tool was or was not sent: for the last reply in `state`, or else for the next call.
 
         Args:
             state: The agent's state, or messages.
             model: Lets `auto` know its provider before the thread's first reply.
             system_prompt: The agent's, if it names tools.
+            config: The run's. With `store=`, it lets the user's habits count as they did.
         """
-        return self._engine.explain(state, model, self._last_snapshot(), system_prompt)
+        return self._engine.explain(state, model, self._last_snapshot(), config, system_prompt)
 
     def wrap_model_call(
         self, request: ModelRequest[Any], handler: Callable[[ModelRequest[Any]], ModelResponse[Any]]
     ) -> ExtendedModelResponse[Any]:
         plan, outgoing, metadata = self._prepare(request)
         with added_metadata(metadata):
-            return _finish(plan, request, handler(outgoing))
+            response = _finish(plan, request, handler(outgoing))
+        if self._ends_turn(plan, response):
+            self._engine.learn(plan, ensure_config())
+        return response
 
     async def awrap_model_call(
         self,
@@ -99,7 +111,10 @@ class UIMCPMiddleware(Operator, AgentMiddleware[_State, Any, Any]):
     ) -> ExtendedModelResponse[Any]:
         plan, outgoing, metadata = await run_in_executor(None, self._prepare, request)
         with added_metadata(metadata):
-            return _finish(plan, request, await handler(outgoing))
+            response = _finish(plan, request, await handler(outgoing))
+        if self._ends_turn(plan, response):
+            await run_in_executor(None, self._engine.learn, plan, ensure_config())
+        return response
 
     def wrap_tool_call(self, request: ToolCallRequest, handler: Callable[[ToolCallRequest], Result]) -> Result:
         return self._hooks.wrap(request, handler)
@@ -120,6 +135,7 @@ class UIMCPMiddleware(Operator, AgentMiddleware[_State, Any, Any]):
             observe(state_of(request.state), request.state["messages"], snapshot),
             request.messages,
             target_of(model, request.model_settings, structured=structured),
+            config,
             others=others,
             tool_choice=request.tool_choice,
             instructions=request.system_prompt or "",
@@ -135,6 +151,9 @@ class UIMCPMiddleware(Operator, AgentMiddleware[_State, Any, Any]):
             model_settings=plan.model_options | request.model_settings,
         )
         return plan, outgoing, metadata
+
+    def _ends_turn(self, plan: Request, response: ExtendedModelResponse[Any]) -> bool:
+        return any(self._engine.learns_from(plan, message) for message in response.model_response.result)
 
     def _divide(self, tools: Sequence[Any]) -> _Division:
         """The catalog for this call, its key, and the tools to pass through."""

@@ -53,10 +53,10 @@ class UIMCPNode(Operator, Runnable[Any, Json]):
             **kwargs,
         )
 
-    def explain(self, state: Any, model: Any = None) -> Explanation:
+    def explain(self, state: Any, model: Any = None, *, config: RunnableConfig | None = None) -> Explanation:
         """Why each tool was or was not sent: for the last reply in `state`, or else for the next call."""
         renamed = {"messages": messages_of(state, self._messages_key), CHANNEL: state_of(state).dump()}
-        return self._engine.explain(renamed, model, self._engine.snapshot())
+        return self._engine.explain(renamed, model, self._engine.snapshot(), config)
 
     def invoke(self, input: Any, config: RunnableConfig | None = None, **kwargs: Any) -> Json:
         config = ensure_config(config)

@@ -2,10 +2,11 @@
 
 from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
 
 from langchain_core.messages import AIMessage, BaseMessage, ToolCall, ToolMessage
-from langchain_core.runnables import run_in_executor
+from langchain_core.runnables import ensure_config, run_in_executor
 from langchain_core.tools import BaseTool, ToolException
 from langgraph.prebuilt.tool_node import ToolCallRequest
 from langgraph.types import Command
@@ -20,7 +21,9 @@ from langchain_uimcp.catalog.langchain_tools import runnable_anywhere
 from langchain_uimcp.catalog.names import CALL, FIND
 from langchain_uimcp.catalog.snapshot import Snapshot
 from langchain_uimcp.execution.gate import Refusal, admit, archived
-from langchain_uimcp.ranking.history import as_queries, found_ids, situation
+from langchain_uimcp.execution.result_cache import Lookup
+from langchain_uimcp.execution.run import arun_admitted, run_admitted
+from langchain_uimcp.ranking.history import as_queries, found_ids
 from langchain_uimcp.ranking.search import search
 from langchain_uimcp.ranking.state import RankerState
 from langchain_uimcp.schema.walk import Json
@@ -55,7 +58,7 @@ def find_tool(engine: Engine, scene: Callable[[], Scene]) -> BaseTool:
         cached = replace(here.state, cache_seen=asked.get("mode") == "cached")
         settings = engine.settings(Target(asked.get("provider", ""), profile_caches=cached.cache_seen), cached)
         tiers = engine.toolset(here.snapshot, here.state).tiers
-        now = situation(here.messages, engine.policy)
+        now = engine.situation(here.messages, here.state, ensure_config())
         found = search(queries, tiers, here.state, now, settings, set(asked.get("shown", ())))
         return describe_found(found, tiers, settings), [entry.id for entry in found.loaded + found.present]
 
@@ -101,30 +104,35 @@ class Hooks:
         self._engine, self._scene, self._is_ours, self._messages_key = engine, scene, is_ours, messages_key
 
     def wrap(self, request: ToolCallRequest, handler: Callable[[ToolCallRequest], Result]) -> Result:
-        scene, routed = self._route(request)
-        return routed if isinstance(routed, ToolMessage) else self._recorded(handler(routed), request, scene)
+        scene, routed, lookup = self._route(request)
+        if isinstance(routed, ToolMessage):
+            return routed
+        return self._recorded(run_admitted(lookup, request.tool_call, partial(handler, routed)), request, scene)
 
     async def awrap(self, request: ToolCallRequest, handler: Callable[[ToolCallRequest], Awaitable[Result]]) -> Result:
-        scene, routed = await run_in_executor(None, self._route, request)
-        return routed if isinstance(routed, ToolMessage) else self._recorded(await handler(routed), request, scene)
+        scene, routed, lookup = await run_in_executor(None, self._route, request)
+        if isinstance(routed, ToolMessage):
+            return routed
+        return self._recorded(await arun_admitted(lookup, request.tool_call, partial(handler, routed)), request, scene)
 
-    def _route(self, request: ToolCallRequest) -> tuple[Scene, ToolCallRequest | ToolMessage]:
+    def _route(self, request: ToolCallRequest) -> tuple[Scene, ToolCallRequest | ToolMessage, Lookup | None]:
         scene, call = self._scene(request), request.tool_call
         name = call["name"]
         if name == FIND or (name == "tools.find" and request.tool is None):
-            return scene, request.override(tool=find_tool(self._engine, lambda: scene))
+            return scene, request.override(tool=find_tool(self._engine, lambda: scene)), None
         if name == CALL:
-            return scene, error_result(call, CALL_HELP)
+            return scene, error_result(call, CALL_HELP), None
         if request.tool is not None and not self._is_ours(request.tool, scene.snapshot):
             refused = self._engine.is_archived(request.tool, scene.state)
-            return scene, error_result(call, archived(name).text) if refused else request
+            return scene, error_result(call, archived(name).text) if refused else request, None
         toolset = self._engine.toolset(scene.snapshot, scene.state)
         small = toolset.is_small(self._engine.settings(Target(), scene.state))
         verdict = admit(name, call["args"], toolset.tiers, searchable=not small)
         if isinstance(verdict, Refusal):
-            return scene, error_result(call, verdict.text)
+            return scene, error_result(call, verdict.text), None
         adopted = self._engine.catalog is None and request.tool  # the agent's own, as it has it now
-        return scene, request.override(tool=runnable_anywhere(adopted) if adopted else verdict.tool)
+        routed = request.override(tool=runnable_anywhere(adopted) if adopted else verdict.tool)
+        return scene, routed, self._engine.lookup(verdict, call["args"], request.runtime.config)
 
     def _recorded(self, result: Result, request: ToolCallRequest, scene: Scene) -> Result:
         """A search's finds go into the state at once, where trimming the history cannot lose them."""

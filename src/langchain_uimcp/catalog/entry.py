@@ -13,7 +13,7 @@ from langchain_uimcp.catalog.langchain_tools import origin_of, runnable_anywhere
 from langchain_uimcp.catalog.names import FIND
 from langchain_uimcp.catalog.record import ORIGIN, ToolRecord
 from langchain_uimcp.catalog.words import spaced
-from langchain_uimcp.schema.arguments import with_aliases
+from langchain_uimcp.schema.arguments import argument_aliases, with_aliases
 from langchain_uimcp.schema.distill import skeleton
 from langchain_uimcp.schema.gemini import for_gemini
 from langchain_uimcp.schema.prose import Boilerplate, sentences, shorten
@@ -27,6 +27,7 @@ Dialect = Literal["json", "gemini"]
 _GIST_CHARS = 80
 _MAX_INLINED_REFERENCES = 20
 _MORE = f"… ({FIND} its name for more)"
+_CUT_MARGIN = 60  # more than that marker and the word before it
 
 
 @dataclass(frozen=True)
@@ -38,6 +39,21 @@ class Style:
     tokenizer: str = "o200k_base"
 
 
+@dataclass(frozen=True)
+class Tuning:
+    """What the optimizer has decided about a tool."""
+
+    description: str | None = None
+    schema: Json | None = None
+    """These two are lossy stand-ins. Search and validation still use the originals."""
+    snake_case: bool = False
+    level: int | None = None
+    demoted: bool = False
+    twins: tuple[str, ...] = ()
+    """The ids of its cluster of near-duplicates, its own among them."""
+    examples: tuple[str, ...] = ()
+
+
 @dataclass(frozen=True, eq=False)
 class Entry:
     record: ToolRecord
@@ -46,8 +62,9 @@ class Entry:
     local_name: str
     """Its name in stored messages. It differs only where the agent knows the tool by an illegal name."""
     boilerplate: Boilerplate
-    _tokens: dict[tuple[Form, Style], int] = field(default_factory=dict, repr=False)
-    _parameters: dict[tuple[Form, Dialect], Json] = field(default_factory=dict, repr=False)
+    tuning: Tuning = Tuning()
+    _tokens: dict[tuple[Form, Style], int] = field(default_factory=dict, init=False, repr=False)
+    _parameters: dict[tuple[Form, Dialect], Json] = field(default_factory=dict, init=False, repr=False)
 
     @property
     def id(self) -> str:
@@ -56,6 +73,14 @@ class Entry:
     @cached_property
     def description(self) -> str:
         return self.boilerplate.strip(self.record.text) or spaced(self.record.name) or self.name
+
+    @property
+    def schema(self) -> Json:
+        return self.tuning.schema or self.record.schema
+
+    @cached_property
+    def aliases(self) -> dict[str, str]:
+        return argument_aliases(self.record.schema, snake=self.tuning.snake_case)
 
     @cached_property
     def gist(self) -> str:
@@ -74,10 +99,10 @@ class Entry:
     def definition(self, form: Form, style: Style, *, advice: bool = True) -> Json:
         """The OpenAI form, which every chat model takes. A `BaseTool` would have its `$ref`s inlined."""
         if (form, style.dialect) not in self._parameters:
-            schema = skeleton(self.record.schema) if form == "skeleton" else self.record.schema
-            schema = with_aliases(schema, self.record.aliases)
+            schema = skeleton(self.schema) if form == "skeleton" else self.schema
+            schema = with_aliases(schema, self.aliases)
             self._parameters[form, style.dialect] = for_gemini(schema) if style.dialect == "gemini" else schema
-        text = self.gist if form == "skeleton" else self._explained(advice)
+        text = self.gist if form == "skeleton" else self.explained(advice)
         return function_tool(
             self.name, shorten(text, style.max_description, _MORE), self._parameters[form, style.dialect]
         )
@@ -88,7 +113,17 @@ class Entry:
         return signature(self.name, self.record.schema.get("description", ""), skeleton(self.record.schema))
 
     def signature(self, style: Style, *, advice: bool = True) -> str:
-        return signature(self.name, shorten(self._explained(advice), style.max_description, _MORE), self.record.schema)
+        # Text can hold any argument's name, so only a renaming that the user asked for applies.
+        schema = with_aliases(self.schema, self.aliases) if self.tuning.snake_case else self.schema
+        return signature(self.name, shorten(self.explained(advice), style.max_description, _MORE), schema)
+
+    def left_out(self, style: Style) -> str:
+        """What a shortened definition lacks, for a model that asks for the tool by name."""
+        if self.tuning.description:
+            return signature(self.name, f"{self.description} {self.boilerplate.advice}".strip(), self.record.schema)
+        if len(self.description) > style.max_description:
+            return f"{self.name}, continued: {compact(self.description[style.max_description - _CUT_MARGIN :])}"
+        return ""
 
     def tokens(self, form: Form, style: Style) -> int:
         if (form, style) not in self._tokens:
@@ -104,9 +139,9 @@ class Entry:
                 return convert_to_openai_tool(self.tool)
         return function_tool(self.name, self.record.description, self.record.input_schema)
 
-    def _explained(self, advice: bool) -> str:
-        shared = self.boilerplate.advice if advice else ""
-        return f"{self.description}\n{shared}" if shared else self.description
+    def explained(self, advice: bool) -> str:
+        text, shared = self.tuning.description or self.description, self.boilerplate.advice if advice else ""
+        return f"{text}\n{shared}" if shared else text
 
     def _definition_only(self) -> BaseTool:
         def refuse(_: Json) -> str:

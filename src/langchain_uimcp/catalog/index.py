@@ -15,8 +15,8 @@ from langchain_uimcp.schema.prose import sentences
 from langchain_uimcp.schema.walk import descendants
 
 MAX_QUERY_CHARS = 16_000
-# name, server, first sentence, the rest, argument names, their descriptions, their choices
-_FIELD_WEIGHTS = (3.0, 2.0, 1.5, 0.7, 0.5, 0.25, 0.7)
+# name, server, first sentence, the rest, argument names, their descriptions, their choices, examples
+_FIELD_WEIGHTS = (3.0, 2.0, 1.5, 0.7, 0.5, 0.25, 0.7, 1.0)
 _WORDS_BESIDE_MEANING = 0.7
 _RELATED = 0.2  # the similarity under which a text with no word in common is not a match
 _CACHED_SCORES = 2_000_000
@@ -97,12 +97,13 @@ def _fields(entry: Entry) -> tuple[str, ...]:
         " ".join(name for node in nodes for name in node.get("properties", ())),
         " ".join(node["description"] for node in nodes if "description" in node),
         " ".join(value for node in nodes for value in node.get("enum", ()) if isinstance(value, str)),
+        " ".join(entry.tuning.examples),
     )
 
 
 def _views(fields: tuple[str, ...]) -> tuple[str, ...]:
     """A long description drowns the name in a single vector, so the name and first sentence get their own."""
-    name, server, first, rest, arguments, _, choices = fields
+    name, server, first, rest, arguments, _, choices, examples = fields
     title = spaced(name) or name
     whole = f"{spaced(server)} {title}: {(first + rest)[:400]} ({spaced(f'{arguments} {choices}'[:400])[:200]})"
-    return whole, title, first[:300]
+    return whole, title, first[:300], *([examples[:800]] if examples else [])

@@ -7,7 +7,6 @@ from functools import cached_property
 
 from langchain_core.tools import BaseTool
 
-from langchain_uimcp.schema.arguments import argument_aliases
 from langchain_uimcp.schema.distill import distill
 from langchain_uimcp.schema.prose import tidy
 from langchain_uimcp.schema.walk import Json
@@ -38,10 +37,6 @@ class ToolRecord:
     @cached_property
     def schema(self) -> Json:
         return distill(self.input_schema)
-
-    @cached_property
-    def aliases(self) -> dict[str, str]:
-        return argument_aliases(self.schema)
 
     @cached_property
     def digest(self) -> str:

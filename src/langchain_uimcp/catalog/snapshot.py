@@ -3,13 +3,14 @@
 import threading
 from collections import defaultdict
 from collections.abc import Collection, Mapping, Sequence
+from dataclasses import replace
 from functools import cached_property
 
 import numpy as np
 from numpy.typing import NDArray
 
 from langchain_uimcp.catalog.embedder import Embedder
-from langchain_uimcp.catalog.entry import Entry
+from langchain_uimcp.catalog.entry import Entry, Tuning
 from langchain_uimcp.catalog.index import SearchIndex
 from langchain_uimcp.catalog.names import assign_names
 from langchain_uimcp.catalog.record import ToolRecord
@@ -21,6 +22,7 @@ from langchain_uimcp.schema.walk import compact
 
 MAX_TOOLS = 100_000
 _WRAPPER_TOKENS = 20
+_ORCHESTRATES, _DEMOTED = 0.7, 0.1
 
 
 class Snapshot:
@@ -30,6 +32,7 @@ class Snapshot:
         names: Mapping[str, str],
         embedder: Embedder | None,
         local_names: Mapping[str, str] | None = None,
+        tunings: Mapping[str, Tuning] | None = None,
     ) -> None:
         if len(records) > MAX_TOOLS:
             raise ConfigError(f"{len(records):,} tools is over the limit of {MAX_TOOLS:,}. Split the catalog.")
@@ -41,6 +44,8 @@ class Snapshot:
             Entry(record, names[record.id], (local_names or names)[record.id], shared[record.server])
             for record in records
         ]
+        if tunings is not None:
+            self.entries = [replace(e, tuning=tunings[e.id]) for e in self.entries if e.id in tunings]
         self.row = {entry.id: row for row, entry in enumerate(self.entries)}
         self.by_local_name = {entry.local_name: entry for entry in self.entries}
         self.by_name = {entry.name: entry for entry in self.entries}
@@ -66,8 +71,14 @@ class Snapshot:
     def typical_tokens(self) -> float:
         """Roughly the mean size of a definition, from an even sample."""
         sample = self.entries[:: len(self.entries) // 256 + 1]
-        characters = sum(len(entry.description[:1024]) + len(compact(entry.record.schema)) for entry in sample)
+        characters = sum(len(entry.explained(False)[:1024]) + len(compact(entry.schema)) for entry in sample)
         return _WRAPPER_TOKENS + characters / (4 * len(sample) or 1)
+
+    @cached_property
+    def standing(self) -> NDArray[np.float32]:
+        """Log odds from the optimizer: up for a tool that orchestrates, a little down for a demoted one."""
+        tunings = [entry.tuning for entry in self.entries]
+        return np.array([_ORCHESTRATES * (t.level == 2) - _DEMOTED * t.demoted for t in tunings], np.float32)
 
     def unchanged_tokens(self, vocabulary: str) -> int:
         """What binding every tool would take."""
@@ -91,6 +102,11 @@ class Snapshot:
             return entry
         owners = [entry for entry in self.entries if name in (entry.record.name, entry.local_name)]
         return owners[0] if len(owners) == 1 else None
+
+    def tuned(self, tunings: Mapping[str, Tuning]) -> "Snapshot":
+        """A copy with only the tools in `tunings`, under the same names."""
+        names, local = {e.id: e.name for e in self.entries}, {e.id: e.local_name for e in self.entries}
+        return Snapshot([entry.record for entry in self.entries], names, self.embedder, local, tunings)
 
     def beside(self, taken: Collection[str], embedder: Embedder | None) -> "Snapshot":
         """This snapshot, or a copy that avoids the names in `taken` and searches with `embedder`."""

@@ -6,7 +6,7 @@ from typing import Any
 
 import typer
 
-from langchain_uimcp.cli import catalog_commands, compare_commands
+from langchain_uimcp.cli import catalog_commands, compare_commands, memory_commands
 from langchain_uimcp.errors import UIMCPError
 from langchain_uimcp.schema.prose import printable
 
@@ -22,8 +22,10 @@ for command in (
     catalog_commands.find,
     compare_commands.compare,
     compare_commands.traces,
+    memory_commands.optimize,
 ):
     app.command()(command)
+app.add_typer(memory_commands.memory, name="memory")
 
 
 def main() -> None:

@@ -8,6 +8,7 @@ from typing import Any
 from langchain_core.language_models import BaseChatModel
 from langsmith import tracing_context
 
+from langchain_uimcp._progress import progress_bar
 from langchain_uimcp.agent.target import target_of
 from langchain_uimcp.catalog.catalog import Catalog
 from langchain_uimcp.catalog.embedder import EmbeddingsOption, make_embedder
@@ -16,7 +17,6 @@ from langchain_uimcp.catalog.snapshot import Snapshot
 from langchain_uimcp.catalog.sources import open_source
 from langchain_uimcp.compare.billing import Prices
 from langchain_uimcp.compare.experiments import Experiments
-from langchain_uimcp.compare.progress import progress_bar
 from langchain_uimcp.compare.replay import Replay, Script, Stage
 from langchain_uimcp.compare.report import Report
 from langchain_uimcp.compare.results import Outcome
@@ -61,7 +61,7 @@ def compare(
     if limit is not None and limit < 1:
         raise ConfigError(f"limit is a number of conversations, so it cannot be {limit}.")
     recorded = load_conversations(conversations)[:limit]
-    live = _chat_model(model) if isinstance(model, str) else model
+    live = chat_model(model) if isinstance(model, str) else model
     row = provider_for(target_of(live, {}).provider, "", None, {}) if live else named_provider(provider)
     rates = Prices.of(prices or {}, row)
     snapshot = _snapshot(tools, embeddings)
@@ -113,7 +113,7 @@ def _snapshot(tools: Any, embeddings: EmbeddingsOption) -> Snapshot:
     return (tools if isinstance(tools, Catalog) else Catalog(tools, embeddings=embeddings))._current()
 
 
-def _chat_model(name: str) -> BaseChatModel:
+def chat_model(name: str) -> BaseChatModel:
     from langchain.chat_models import init_chat_model
 
     try:

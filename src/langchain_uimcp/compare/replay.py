@@ -102,7 +102,7 @@ class Replay:
         for self._recorder.turn, turn in enumerate(conversation.turns, 1):
             self._player.begin(turn)
             self._waiting = list(turn.calls)
-            config: Any = {"callbacks": [self._recorder], "metadata": {"thread_id": conversation.id}}
+            config: Any = {"callbacks": [self._recorder], "configurable": {"thread_id": conversation.id}}
             state = self._agent.invoke(state | {"messages": [*state["messages"], HumanMessage(turn.user)]}, config)
             played.tool_calls += len(turn.calls)
             played.reached += len(turn.calls) - len(self._waiting)

@@ -7,9 +7,11 @@ from langchain_core.messages import AIMessage, BaseMessage, HumanMessage, ToolMe
 
 from langchain_uimcp.catalog.names import FIND
 from langchain_uimcp.catalog.snapshot import Snapshot
+from langchain_uimcp.ranking.habits import Habits
 from langchain_uimcp.ranking.policy import Policy
 from langchain_uimcp.ranking.state import RankerState, Stamp
 
+FROM_CACHE = "uimcp_cached"  # in the `response_metadata` of a result for which no tool ran
 _CHARS_PER_TOKEN = 4
 _MAX_LOOK_BACK = 200  # messages; one turn of a long-running agent can have thousands
 
@@ -38,7 +40,7 @@ def observe(state: RankerState, messages: Sequence[BaseMessage], snapshot: Snaps
             name = message.name or names.get(message.tool_call_id, "")
             if name == FIND:
                 found |= dict.fromkeys(found_ids(message, snapshot), stamp)
-            elif entry := snapshot.by_local_name.get(name):
+            elif (entry := snapshot.by_local_name.get(name)) and FROM_CACHE not in message.response_metadata:
                 if message.status != "error" and used.get(entry.id, stamp)[0] < stamp[0]:
                     repeats[entry.id] = repeats.get(entry.id, 0) + 1
                 (found if message.status == "error" else used)[entry.id] = stamp
@@ -68,6 +70,11 @@ class Situation:
     """No tool ran for the previous message, so the latest may only supply a detail."""
     called: list[str] = field(default_factory=list)
     """Local names of the tools called in this turn, latest first."""
+    worked: list[str] = field(default_factory=list)
+    """The same, of those that succeeded."""
+    previous: str = ""
+    """The id of the last tool that succeeded before this turn."""
+    habits: Habits | None = None
     queries: list[str] = field(default_factory=list)
     """What the model has searched for in this turn."""
     searches: int = 0
@@ -99,6 +106,8 @@ def situation(messages: Sequence[BaseMessage], policy: Policy, instructions: str
             if len(requests) == policy.context_turns:
                 break
         elif isinstance(message, ToolMessage):
+            if not requests and message.name and message.status != "error":
+                now.worked.append(message.name)
             if not requests and latest_step and message.name != FIND:
                 now.results.append(message.text[:limit])
         elif isinstance(message, AIMessage) and not requests:

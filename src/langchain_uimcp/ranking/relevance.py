@@ -6,6 +6,7 @@ The constants were fitted to the recorded calls of the benchmark sets, one set o
 """
 
 import re
+from collections.abc import Mapping
 
 import numpy as np
 
@@ -33,6 +34,9 @@ _SIBLING_OF_LIKELY, _SIBLING_OF_CALLED = 0.09, 0.28
 _AFTER_CALL, _AFTER_SEARCH = 0.45, 0.3
 _GAIN = 9  # puts chances on recency's scale: one in ten comes to 0.6
 
+_LEVEL_0_TAU = 0.75  # the paper's tighter recency for plain reads and writes
+_HABITUAL = 0.1  # log odds for each e-fold of a tool's past uses
+_LED_THERE = 2.0  # the weight in a search of where like words led before, beside all that it matches
 _LIKELY = 3
 _MAX_TEXTS = 6
 _GLANCE_CHARS = 600
@@ -43,7 +47,8 @@ def recencies(tiers: Tiers, state: RankerState, tau: float) -> Vector:
     recency = np.zeros(len(tiers.archived), np.float32)
     for tool, (turn, _) in state.used.items():
         if (row := tiers.snapshot.row.get(tool)) is not None:
-            recency[row] = np.exp(-max(state.turn - turn, 0) / tau)
+            span = tau * (_LEVEL_0_TAU if tiers.snapshot.entries[row].tuning.level == 0 else 1)
+            recency[row] = np.exp(-max(state.turn - turn, 0) / span)
     return recency
 
 
@@ -57,10 +62,16 @@ class Relevance:
         np.maximum.at(warmth, snapshot.server_numbers[used], recency[used])
         reply = self._index.by_words(now.offer[-_GLANCE_CHARS:])
         self._prior: Vector = _WARM_SERVER * warmth[snapshot.server_numbers] + _REPLY_WORDS * reply
+        self._prior += snapshot.standing
+        if now.habits:
+            self._prior += _HABITUAL * np.log1p(self._by_row(now.habits.uses))
 
     def of_search(self, query: str) -> Vector:
         """Odds among the matches: a model that searches does want one of them."""
-        return self._odds(_SEARCH_DOUBT * self._index.scores(query), self._prior / 2)
+        odds = self._odds(_SEARCH_DOUBT * self._index.scores(query), (self._prior / 2).astype(np.float32))
+        if self._now.habits:
+            odds += _LED_THERE * (odds.sum() or 1) * self._by_row(self._now.habits.led_to(query)) * self._open
+        return odds
 
     def context(self) -> Vector:
         """From 0 to 1."""
@@ -77,7 +88,12 @@ class Relevance:
         for row, weight in (leads | dict.fromkeys(self._called[:1], _SIBLING_OF_CALLED)).items():
             siblings = self._snapshot.siblings(row)
             chance[siblings.rows] += weight * siblings.shares
-        chance *= (_AFTER_SEARCH if now.searching else 1) * (_AFTER_CALL if self._called else 1)
+        chance *= _AFTER_CALL if self._called else 1
+        if now.habits:
+            called = [self._snapshot.entries[row].id for row in self._called]
+            chance *= 1 - now.habits.trust
+            chance += self._by_row(now.habits.next_tools(now.request, called, now.previous))
+        chance *= _AFTER_SEARCH if now.searching else 1
         chance[index.mentioned(now.request) + index.mentioned(now.remark)] += _NAMED_IN_TALK
         chance[index.mentioned(now.instructions) + index.mentioned(results)] += _NAMED_ELSEWHERE
         context: Vector = (1 - np.exp(-_GAIN * chance)) * self._open
@@ -96,6 +112,13 @@ class Relevance:
             *((weight, fuse(index.by_words(text), meaning)) for weight, text in parts),
             *((weight, index.scores(text)) for weight, text in texts if text),
         ]
+
+    def _by_row(self, values: Mapping[str, float]) -> Vector:
+        vector = np.zeros(len(self._open), np.float32)
+        for tool, value in values.items():
+            if tool in self._snapshot.row:
+                vector[self._snapshot.row[tool]] = value
+        return vector
 
     def _odds(self, scores: Vector, prior: Vector) -> Vector:
         sharpness, even = _WORDS_CURVE if self._index.vectors is None else _FUSED_CURVE

@@ -16,6 +16,7 @@ from langchain_uimcp.ranking.tiers import Tiers
 # The share of the odds that a further hit needs: at least, and for each round trip's worth of its tokens.
 # Under `lean` a spare hit is gone after one call; under `cached` it stays for good.
 _LEAN_BAR, _CACHED_BAR = (0.012, 0.13), (0.02, 0.6)
+_CLUSTERS_PER_HIT, _TWINS_NAMED = 8, 3
 
 
 @dataclass
@@ -25,6 +26,8 @@ class Found:
     """Those of `loaded` that were asked for by name."""
     present: list[Entry] = field(default_factory=list)
     """Best matches that the model has already."""
+    twins: dict[Entry, list[Entry]] = field(default_factory=dict)
+    """Near-duplicates that a loaded tool stands for."""
     unmatched: list[str] = field(default_factory=list)
 
 
@@ -47,11 +50,25 @@ def search(
             odds[[row for row in index.mentioned(query) if not tiers.archived[row]]] += odds.max(initial=0)
             had = [row for row in best_rows(odds, 1) if row in present]
             odds[present] = 0  # a model that searches is seldom after a tool that it has
+            twins = _merge_twins(odds, tiers, settings)
             rows = _worth_loading(odds, tiers, now, settings, settings.budget / len(queries))
+            found.twins |= {snapshot.entries[row]: twins[row] for row in rows if twins.get(row)}
         found.loaded += [snapshot.entries[row] for row in rows if snapshot.entries[row] not in found.loaded]
         found.present += [snapshot.entries[row] for row in had if snapshot.entries[row] not in found.present]
         found.unmatched += [] if rows or had else [query]
     return found
+
+
+def _merge_twins(odds: Vector, tiers: Tiers, settings: Settings) -> dict[int, list[Entry]]:
+    """Gives a cluster's odds to its best member. Returns the best of the others for each such member."""
+    snapshot, merged = tiers.snapshot, {}
+    for row in best_rows(odds, _CLUSTERS_PER_HIT * settings.search_k):
+        others = [snapshot.row[tool] for tool in snapshot.entries[row].tuning.twins if snapshot.row[tool] != row]
+        if odds[row] and others:
+            merged[row] = [snapshot.entries[others[place]] for place in best_rows(odds[others], _TWINS_NAMED)]
+            odds[row] += odds[others].sum()
+            odds[others] = 0
+    return merged
 
 
 def _worth_loading(odds: Vector, tiers: Tiers, now: Situation, settings: Settings, budget: float) -> list[int]:

@@ -6,6 +6,7 @@ import unicodedata
 from langchain_uimcp.schema.walk import Json
 
 _LEGAL = re.compile(r"[A-Za-z_][A-Za-z0-9_]{0,63}")
+_HUMP = re.compile(r"(?<=[a-z0-9])(?=[A-Z])|(?<=[A-Z])(?=[A-Z][a-z]{2})")
 
 
 def ascii_words(text: str, keep: str = "") -> str:
@@ -13,12 +14,16 @@ def ascii_words(text: str, keep: str = "") -> str:
     return re.sub(rf"[^A-Za-z0-9_{keep}]+", "_", plain).strip("_")
 
 
-def argument_aliases(schema: Json) -> dict[str, str]:
+def snake_case(name: str) -> str:
+    return _HUMP.sub("_", ascii_words(name)).lower()
+
+
+def argument_aliases(schema: Json, *, snake: bool = False) -> dict[str, str]:
     """Maps each top-level name that needs an alias to one that no other argument has."""
     names = {*schema["properties"], *schema.get("required", ())}
     aliases: dict[str, str] = {}
-    for name in sorted(name for name in names if not _LEGAL.fullmatch(name)):
-        stem = ascii_words(name)[:56] or "arg"
+    for name in sorted(name for name in names if not _LEGAL.fullmatch(name) or (snake and name != name.lower())):
+        stem = (snake_case(name) if snake else ascii_words(name))[:56] or "arg"
         stem = stem if _LEGAL.fullmatch(stem) else f"_{stem}"
         alias, number = stem, 1
         while alias in names:

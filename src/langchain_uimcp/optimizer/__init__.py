@@ -1,0 +1,1 @@
+"""What is worked out once for each version of a catalog."""

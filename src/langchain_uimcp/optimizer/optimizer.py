@@ -1,0 +1,139 @@
+"""The pipeline of paper §6.1."""
+
+import threading
+import weakref
+from collections.abc import Callable
+from dataclasses import replace
+from typing import Any
+
+from langchain_core.language_models import BaseChatModel
+from langchain_core.runnables import ensure_config
+from langchain_core.tools import BaseTool, StructuredTool, ToolException
+from langgraph.store.base import BaseStore
+
+from langchain_uimcp._progress import progress_bar
+from langchain_uimcp.catalog.record import LOCAL
+from langchain_uimcp.catalog.snapshot import Snapshot
+from langchain_uimcp.errors import ConfigError
+from langchain_uimcp.memory.memory import Memory
+from langchain_uimcp.memory.place import Place, Scope
+from langchain_uimcp.optimizer.distiller import ToolDistiller
+from langchain_uimcp.optimizer.hierarchy import HierarchyBuilder
+from langchain_uimcp.optimizer.inputs import snapshot_of
+from langchain_uimcp.optimizer.result import OptimizedMCP, measure
+from langchain_uimcp.optimizer.twins import clusters
+from langchain_uimcp.optimizer.worthiness import ToolWorthinessFilter
+from langchain_uimcp.optimizer.writer import EXAMPLES, Writer
+from langchain_uimcp.schema.prose import shorten
+from langchain_uimcp.store.outages import Shield
+from langchain_uimcp.store.records import EVERYONE, Records
+
+_KIND = "mcp_optimization"
+
+
+class MCPOptimizer:
+    """Scores, distils, levels and clusters a catalog. Pass it as `optimizer=`, or call `optimize` for a report.
+
+    Args:
+        worthiness: The default demotes weak tools and drops none.
+        distiller: The default is lossless.
+        examples: A chat model to write example requests for each tool, once, which search then matches too.
+    """
+
+    def __init__(
+        self,
+        *,
+        worthiness: ToolWorthinessFilter | None = None,
+        distiller: ToolDistiller | None = None,
+        examples: BaseChatModel | None = None,
+    ) -> None:
+        self._worthiness = worthiness or ToolWorthinessFilter()
+        self._distiller = distiller or ToolDistiller()
+        self._examples = Writer(examples, EXAMPLES) if examples else None
+        self._writers = bool(self._examples) + bool(self._distiller._writer)
+        self._lock = threading.Lock()
+        self._done: weakref.WeakKeyDictionary[Snapshot, tuple[Snapshot, dict[str, float]]] = weakref.WeakKeyDictionary()
+
+    def optimize(
+        self, tools: Any, *, name: str = "", memory: Memory | None = None, progress: bool = True
+    ) -> OptimizedMCP:
+        """Optimizes a `Catalog`, a list of tools or MCP definitions, or the path of a catalog or an MCP config.
+
+        Args:
+            name: What to call the result. Bare definitions get it as their server.
+            memory: Saves the result there, to be recalled, and keeps what chat models write in its store.
+        """
+        before = snapshot_of(tools, name or LOCAL)
+        with progress_bar((2 + self._writers) * len(before.entries), progress) as advance:
+            after, scores = self._run(before, memory.store if memory else None, advance)
+        result = measure(name, before, after, scores, self._worthiness.threshold)
+        if memory:
+            _save(result, memory)
+        return result
+
+    def as_tool(self, *, store: BaseStore | None = None, scope: Scope = None) -> BaseTool:
+        """The agent tool `mcp_optimize(name, tools)`, which saves to `store` or else to the graph's."""
+        place, shield = Place(store, scope), Shield("saving optimizations")
+
+        def mcp_optimize(name: str, tools: list[dict[str, Any]]) -> str:
+            """Analyse an MCP server's tool definitions for size, weak descriptions and duplicates, and save it."""
+            memory = Memory(place.need_store("mcp_optimize"), place.scope_of(ensure_config()))
+            try:
+                result = self.optimize(tools, name=name, progress=False)
+            except ConfigError as error:
+                raise ToolException(str(error)) from None
+            saved = shield.attempt(lambda: _save(result, memory))
+            return f"{_summary(result)} {f'Saved as {saved}.' if saved else 'It could not be saved.'}"
+
+        return StructuredTool.from_function(mcp_optimize, handle_tool_error=True)
+
+    def _applied(self, snapshot: Snapshot, place: Place) -> Snapshot:
+        """For an agent."""
+        if done := self._done.get(snapshot):
+            return done[0]
+        store = place.need_store("An optimizer with a chat model") if self._writers else None
+        return self._run(snapshot, store, lambda _: None)[0]
+
+    def _run(
+        self, snapshot: Snapshot, store: BaseStore | None, advance: Callable[[str], None]
+    ) -> tuple[Snapshot, dict[str, float]]:
+        with self._lock:
+            if snapshot not in self._done:
+                self._done[snapshot] = self._pipeline(
+                    snapshot, None if store is None else Records(store, EVERYONE), advance
+                )
+            return self._done[snapshot]
+
+    def _pipeline(
+        self, snapshot: Snapshot, records: Records | None, advance: Callable[[str], None]
+    ) -> tuple[Snapshot, dict[str, float]]:
+        gate, levels = self._worthiness, HierarchyBuilder()
+        scored = gate._score_all([entry.record for entry in snapshot.entries], advance)
+        scores = dict(zip(snapshot.row, scored, strict=True))
+        kept = [entry for entry in snapshot.entries if not gate.drop or scores[entry.id] >= gate.threshold]
+        groups = [tuple(kept[row].id for row in rows) for rows in clusters(kept, advance)]
+        twins = {tool: group for group in groups for tool in group}
+        tunings = self._distiller._tunings(kept, records, advance)
+        examples = self._examples.write(kept, records, advance) if self._examples else {}
+        for entry in kept:
+            tunings[entry.id] = replace(
+                tunings[entry.id],
+                level=levels._level(entry.record),
+                demoted=scores[entry.id] < gate.threshold,
+                twins=twins.get(entry.id, ()),
+                examples=tuple(examples.get(entry.id, {}).get("requests", ())),
+            )
+        return snapshot.tuned(tunings), scores
+
+
+def _summary(result: OptimizedMCP) -> str:
+    return (
+        f"{result.name or 'The catalog'}: {len(result.tools):,} tools, {result.tokens_before:,} tokens down to "
+        f"{result.tokens_after:,} ({result.token_reduction:.0f}% less), {len(result.weak_descriptions):,} weakly "
+        f"described, {len(result.near_duplicates):,} groups of near-duplicates."
+    )
+
+
+def _save(result: OptimizedMCP, memory: Memory) -> str:
+    text = shorten(" ".join([_summary(result), *result.servers, *result.tools]), 8000)
+    return memory.save(_KIND, result.to_dict(), text=text)

@@ -1,0 +1,1 @@
+"""Versioned records over any LangGraph store."""

@@ -1,0 +1,120 @@
+"""One scope's records: namespace `("uimcp", scope, kind)`, value `{"version", "saved_at", "text", "data"}`.
+
+`data` is JSON text, because Postgres would reorder an object's keys and refuse a NUL in it. A store has no
+compare-and-set, so whatever several writers add goes under a key of its own and is never rewritten.
+"""
+
+import hashlib
+import json
+import re
+import time
+import uuid
+import warnings
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import Any
+
+from langgraph.store.base import BaseStore, Item, PutOp
+
+from langchain_uimcp.errors import ConfigError, RecordError, UIMCPWarning
+
+RECORD_VERSION = 1
+KINDS = (
+    "mcp_optimization",
+    "uimcp_app",
+    "macro",
+    "macro_run",
+    "ui_plan",
+    "usage",
+    "cached_result",
+    "cache_epoch",
+    "tool_text",
+)
+EVERYONE = "*"  # the scope of what belongs to the catalog and not to a user
+_ROOT = "uimcp"
+_PAGE = 2000
+_UNSTORABLE = re.compile("[\x00\ud800-\udfff]")
+
+
+@dataclass(frozen=True)
+class Record:
+    kind: str
+    key: str
+    text: str
+    """What it is about, in words, for recall."""
+    data: Any
+    saved_at: float
+    """Seconds since 1970."""
+
+
+class Records:
+    def __init__(self, store: BaseStore, scope: str) -> None:
+        self.store, self.scope = store, scope
+        # Labels may hold no dot, and some stores match them loosely, so the hash is what tells scopes apart.
+        digest = hashlib.sha256(scope.encode(errors="surrogatepass")).hexdigest()[:24]
+        self._label = f"{re.sub('[^a-z0-9]', '', scope.lower())[:24]}-{digest}"
+
+    def put(self, kind: str, data: Any, *, key: str | None = None, text: str = "") -> str:
+        """Replaces a record with the same key, unless that is one we cannot read. Returns the key."""
+        if key is not None:
+            self.get(kind, key)
+        try:
+            encoded = json.dumps(data)
+        except (TypeError, ValueError) as error:
+            raise ConfigError(f"A {kind} record must be JSON: {error}.") from None
+        key, text = key or uuid.uuid4().hex, _UNSTORABLE.sub(" ", text)
+        value = {"version": RECORD_VERSION, "saved_at": time.time(), "text": text, "data": encoded}
+        self.store.put(self._namespace(kind), key, value, index=["text"] if text else False)
+        return key
+
+    def get(self, kind: str, key: str) -> Record | None:
+        if not key or _UNSTORABLE.search(key):
+            raise ConfigError(f"{key!r} cannot be a record's key. Use printable text.")
+        item = self.store.get(self._namespace(kind), key)
+        return None if item is None else self._read(item)
+
+    def all(self, kind: str) -> list[Record]:
+        """Oldest first. One that cannot be read is named in a warning and skipped."""
+        limit = _PAGE  # one query, since pages shift while others write
+        while len(items := self.store.search(self._namespace(kind), limit=limit)) == limit:
+            limit *= 4
+        return sorted(self._readable(kind, items), key=lambda record: record.saved_at)
+
+    def similar(self, kind: str, query: str, limit: int) -> dict[str, float]:
+        """Scores by key from the store's vector index. Empty if it has none."""
+        items = self.store.search(self._namespace(kind), query=query, limit=limit)
+        return {item.key: item.score for item in items if item.score is not None and item.namespace[-1] == kind}
+
+    def has_more_than(self, kind: str, count: int) -> bool:
+        return bool(self.store.search(self._namespace(kind), limit=1, offset=count))
+
+    def delete(self, kind: str, keys: Iterable[str]) -> None:
+        self.store.batch([PutOp(self._namespace(kind), key, None) for key in keys])
+
+    def _namespace(self, kind: str) -> tuple[str, ...]:
+        if kind not in KINDS:
+            raise ConfigError(f"Unknown kind of record {kind!r}. There are: {', '.join(KINDS)}.")
+        return _ROOT, self._label, kind
+
+    def _readable(self, kind: str, items: Iterable[Item]) -> Iterable[Record]:
+        for item in items:
+            try:
+                if item.namespace[-1] == kind:
+                    yield self._read(item)
+            except RecordError as error:
+                warnings.warn(str(error), UIMCPWarning, stacklevel=1)
+
+    def _read(self, item: Item) -> Record:
+        kind, value = item.namespace[-1], item.value
+        try:
+            if value["version"] == RECORD_VERSION:
+                return Record(kind, item.key, str(value["text"]), json.loads(value["data"]), float(value["saved_at"]))
+            fault = f"has format {value['version']!r}, and this release reads {RECORD_VERSION}. Upgrade to use it"
+        except (KeyError, TypeError, ValueError, RecursionError):
+            fault = "is damaged. Repair or delete it in the store"
+        raise self.unreadable(kind, item.key, fault)
+
+    def unreadable(
+        self, kind: str, key: str, fault: str = "is damaged. Repair or delete it in the store"
+    ) -> RecordError:
+        return RecordError(f"The record {key!r} in {self._namespace(kind)} {fault}; it is left as it is.")
