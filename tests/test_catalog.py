@@ -33,6 +33,7 @@ def test_a_catalog_file_in_format_1_opens_whole(tmp_path):
     [
         CLEAN.encode("utf-8-sig"),
         CLEAN.encode("utf-16"),
+        f"```json\n{CLEAN}```\n".encode(),
         CLEAN.replace("\n", "\r\n").encode(),
         ("// saved\r" + CLEAN.replace("\n", "\r")).encode(),
         CLEAN.replace('"tools": [', '"tools": [ /* "a", \n */ // it\'s "here\n').encode(),
@@ -56,7 +57,7 @@ def test_a_saved_tools_list_reply_is_one_server(tmp_path, wrap):
     ("text", "message"),
     [
         ('{\n// fine\n"servers": {"a" 1}}', "line 3, column 17: not valid JSON"),
-        ("", "not valid JSON"),
+        ("", "is empty"),
         ("[" * 100_000, "nested too deeply"),
         ('{"version": 2, "servers": {}}', "format 2.*Upgrade"),
         ('{"servers": {"a": {"command": "x"}}}', "server 'a' has no \"tools\" list.*Catalog.from_mcp"),

@@ -35,7 +35,7 @@ def writer(reply):
 
 
 def test_worthiness_is_the_papers_formula():
-    tool, gate = defined("sow_seed", "soil " * 50, **dict.fromkeys("abcd", {})), ToolWorthinessFilter()
+    tool, gate = defined("sow_seed", "soil " * 50, **{name: {} for name in "abcd"}), ToolWorthinessFilter()
     assert gate.score(tool) == pytest.approx(0.8 * 0.5)
     assert gate.score(tool, [defined("reap"), defined("sow", "soil water")]) == pytest.approx(0.8 * 0.5 * (1 - 2 / 4))
 

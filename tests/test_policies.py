@@ -238,3 +238,12 @@ async def test_batches_keep_their_inputs_apart():
     requests = ["Take a screenshot", "Refund the payment"]
     for first, second in (bound.batch(requests), await bound.abatch(requests)):
         assert "screenshot" in first.text and "refund" not in first.text and "refund" in second.text
+
+
+def test_tools_asked_for_together_stay_until_each_is_used(way):
+    steps = [use("fs_move", source="a", destination="b"), use("forget", memory_id="m")]
+    steps += [use("billing_refund_payment", payment_id="p", reason="fraud")]
+    model = Scripted(script=[find(["refund a payment", "forget", "rename a file"]), *steps])
+    agent = Agent(way, model, demo_catalog(), policy=Policy(preset="lean", top_k=0))
+    agent.say("Hello")
+    assert [result.status for result in agent.results()] == ["success"] * 4

@@ -267,3 +267,16 @@ def test_bedrock_through_its_converter(policy):
             for message in request["messages"]:
                 message["content"] = [block for block in message["content"] if "cachePoint" not in block]
         assert_prefix_holds(fake.requests)
+
+
+@pytest.mark.parametrize("name", ["claude", "responses"])
+def test_a_changed_tool_is_not_defined_natively_twice(providers, name):
+    catalog = demo_catalog()
+    agent = Agent("middleware", client(name, providers), catalog)
+    providers.script += [SEARCH, "Done.", SEARCH, FORGET]
+    agent.say("Hello")
+    changed = next(tool for tool in catalog if tool.name == "forget").model_copy(update={"description": "Wipe it."})
+    catalog.add(changed)
+    assert agent.say("Hello")[-2].text == "memory/forget done"
+    assert not providers.refusals and json.dumps(providers.requests[-1]).count("Wipe it.") == 1
+    assert_prefix_holds(providers.bodies(CLIENTS[name][0]))

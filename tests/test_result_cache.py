@@ -113,11 +113,12 @@ def test_a_hit_does_not_advance_recency(way):
 
 
 @pytest.mark.parametrize("interrupt_mode", ["batched", "per_call"])
-def test_a_hit_still_needs_approval(interrupt_mode):
+@pytest.mark.parametrize("order", [1, -1])
+def test_a_hit_still_needs_approval(interrupt_mode, order):
     setup, config = Setup(None), {"configurable": {"thread_id": "t"}}
     approval = HumanInTheLoopMiddleware({"recall": True}, interrupt_mode=interrupt_mode)
     middleware = [approval, UIMCPMiddleware(setup.catalog, result_cache=ToolResultCache("recall"))]
-    agent = create_agent(Scripted(script=[READ, READ]), middleware=middleware, checkpointer=InMemorySaver())
+    agent = create_agent(Scripted(script=[READ, READ]), middleware=middleware[::order], checkpointer=InMemorySaver())
     yes = Command(resume={"decisions": [{"type": "approve"}]} if interrupt_mode == "batched" else {"type": "approve"})
     states = [agent.invoke(step, config) for step in ({"messages": "Hello"}, yes, yes)]
     assert ["__interrupt__" in state for state in states] == [True, True, False] and setup.ran == 1

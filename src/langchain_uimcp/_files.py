@@ -15,6 +15,7 @@ from langchain_uimcp.errors import ConfigError
 StrPath = str | os.PathLike[str]
 
 MAX_FILE_BYTES = 256 * 1024 * 1024
+_FENCE = re.compile(r"^[ \t]*```\w*[ \t]*$", re.MULTILINE)  # as pasted from a README or a chat
 _STRING = r'"(?:[^"\\\n]|\\.)*+"?'
 _COMMENT = re.compile(rf"{_STRING}|(//[^\n]*|/\*[\s\S]*?(?:\*/|\Z))")
 _TRAILING_COMMA = re.compile(rf"{_STRING}|(,)(?=\s*+[\]}}])")
@@ -31,14 +32,18 @@ def read_text(path: StrPath) -> str:
         raise ConfigError(f"{path} is over the limit of {MAX_FILE_BYTES >> 20} MB. Split it.")
     encoding = "utf-16" if data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)) else "utf-8-sig"
     try:
-        return data.decode(encoding).replace("\r\n", "\n").replace("\r", "\n")
+        text = data.decode(encoding).replace("\r\n", "\n").replace("\r", "\n")
     except UnicodeDecodeError as error:
         line = data.count(b"\n", 0, error.start) + 1
         raise ConfigError(f"{path}, line {line}: not UTF-8 text. Save the file as UTF-8.") from None
+    return _FENCE.sub("", text) if text.lstrip().startswith("```") else text
 
 
 def read_json(path: StrPath) -> Any:
-    return parse_json(read_text(path), str(path))
+    text = read_text(path)
+    if not text.strip():
+        raise ConfigError(f"{path} is empty. Check that it was saved.")
+    return parse_json(text, str(path))
 
 
 def parse_json(text: str, source: str, first_line: int = 1) -> Any:

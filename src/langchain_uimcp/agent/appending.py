@@ -65,11 +65,11 @@ def with_additions(
 ) -> list[BaseMessage]:
     sent = list(messages)
     for index in sorted(added, reverse=True):
-        bodies = [tool[3] for tool in added[index]]
-        if native:
-            sent.insert(index + 1, _native_message(bodies, native))
-        else:
-            sent[index] = _with_text(sent[index], "\n".join(["<tools>", *bodies, "</tools>"]))
+        definitions = [tool[3] for tool in added[index] if isinstance(tool[3], dict)]
+        if native and definitions:
+            sent.insert(index + 1, _native_message(definitions, native))
+        if signatures := [tool[3] for tool in added[index] if isinstance(tool[3], str)]:
+            sent[index] = _with_text(sent[index], "\n".join(["<tools>", *signatures, "</tools>"]))
     return sent
 
 

@@ -17,11 +17,10 @@ from langchain_core.tools import BaseTool
 
 from langchain_uimcp.agent.channel import graph_value, messages_of, require_channel, state_of
 from langchain_uimcp.agent.engine import Engine, Operator, Options, Tools
-from langchain_uimcp.agent.guarded import guarded_tools
 from langchain_uimcp.agent.notes import NOTE
 from langchain_uimcp.agent.relay import relayed
 from langchain_uimcp.agent.request import Request
-from langchain_uimcp.agent.running import Scene
+from langchain_uimcp.agent.running import Scene, guarded_tools
 from langchain_uimcp.agent.target import configured, target_of
 from langchain_uimcp.agent.tracing import observed
 from langchain_uimcp.ranking.explain import Explanation

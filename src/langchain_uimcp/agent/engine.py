@@ -63,6 +63,7 @@ class Engine:
         for name, kind in (("optimizer", MCPOptimizer), ("result_cache", ToolResultCache)):
             if not isinstance(options.get(name), kind | None):
                 raise ConfigError(f"{name} must be a {kind.__name__}(...), not {options.get(name)!r}.")
+        self.caches_results = self._result_cache is not None
         self._warming = Warming(self._place) if options.get("warming") else None
         self._promoted: frozenset[str] = frozenset()
         self._checked = False

@@ -1,22 +1,20 @@
-"""Tools that ask the gate themselves, for a plain `ToolNode` or a hand-written loop."""
+"""A tool that asks the gate and the result cache itself, at the last moment before it runs."""
 
 from collections.abc import Callable
 from functools import partial
 from typing import Any
 
-from langchain_core.messages import ToolMessage
+from langchain_core.messages import ToolCall, ToolMessage
 from langchain_core.runnables import RunnableConfig, ensure_config, run_in_executor
 from langchain_core.tools import BaseTool, ToolException
 from pydantic import SkipValidation
 
-from langchain_uimcp.agent.engine import Engine
-from langchain_uimcp.agent.running import Scene, call_tool, error_result, find_tool
-from langchain_uimcp.execution.gate import Refusal, admit
+from langchain_uimcp.execution.gate import Refusal
 from langchain_uimcp.execution.result_cache import Lookup
 from langchain_uimcp.execution.run import arun_admitted, run_admitted
 from langchain_uimcp.schema.walk import Json
 
-_Admitted = tuple[BaseTool, Lookup | None]
+Admitted = tuple[BaseTool, Lookup | None]
 _MIRRORED = ("name", "description", "args_schema", "return_direct", "metadata", "tags", "extras")
 
 
@@ -24,7 +22,11 @@ class GuardedTool(BaseTool):
     """Looks like `original` to a `ToolNode`, and runs whatever the catalog has under its name by then."""
 
     original: SkipValidation[BaseTool]
-    admit: Callable[[str, Json, RunnableConfig], _Admitted | Refusal]
+    admit: Callable[[str, Json, RunnableConfig], Admitted | Refusal]
+
+    @classmethod
+    def of(cls, tool: BaseTool, admit: Callable[[str, Json, RunnableConfig], Admitted | Refusal]) -> "GuardedTool":
+        return cls(**{name: getattr(tool, name) for name in _MIRRORED}, original=tool, admit=admit)
 
     @property
     def func(self) -> Any:
@@ -53,12 +55,16 @@ class GuardedTool(BaseTool):
     def _run(self, /, *args: Any, **arguments: Any) -> Any:
         return self.invoke(args[0] if args else arguments)
 
-    def _ask(self, input: Any, config: RunnableConfig | None) -> _Admitted | Refusal:
+    def _ask(self, input: Any, config: RunnableConfig | None) -> Admitted | Refusal:
         arguments = input["args"] if _as_call(input) else input
         if not isinstance(arguments, dict):
             arguments = dict.fromkeys(list(self.original.args)[:1], arguments)
         injected = _injected_names(self.func)
         return self.admit(self.name, {k: v for k, v in arguments.items() if k not in injected}, ensure_config(config))
+
+
+def error_result(call: ToolCall, text: str) -> ToolMessage:
+    return ToolMessage(text, name=call["name"], tool_call_id=call["id"] or "", status="error")
 
 
 def _as_call(input: Any) -> Any:
@@ -74,18 +80,3 @@ def _refused(input: Any, refusal: Refusal) -> ToolMessage:
 def _injected_names(func: Any) -> set[str]:
     """The adapter's tools take a `runtime`, which `ToolNode` has put among the arguments by now."""
     return {"runtime"} & getattr(func, "__annotations__", {}).keys()
-
-
-def guarded_tools(engine: Engine, scene: Callable[[RunnableConfig], Scene]) -> list[BaseTool]:
-    def ask(name: str, arguments: Json, config: RunnableConfig) -> _Admitted | Refusal:
-        here = scene(config)
-        verdict = admit(name, arguments, engine.toolset(here.snapshot, here.state).tiers)
-        return verdict if isinstance(verdict, Refusal) else (verdict.tool, engine.lookup(verdict, arguments, config))
-
-    guarded = [
-        GuardedTool(**{name: getattr(entry.tool, name) for name in _MIRRORED}, original=entry.tool, admit=ask)
-        for entry in engine.snapshot().entries
-    ]
-    own = [find_tool(engine, lambda: scene(ensure_config()))]
-    own += [call_tool()] if engine.policy.preset in ("auto", "cached") else []
-    return [*own, *guarded, *(tool for tool in engine.others if isinstance(tool, BaseTool))]

@@ -10,8 +10,7 @@ from langgraph.prebuilt.tool_node import ToolCallRequest
 from langchain_uimcp.agent.bound import BoundModel, graph_scene
 from langchain_uimcp.agent.channel import CHANNEL, messages_of, require_channel, state_of
 from langchain_uimcp.agent.engine import Engine, Operator, Options, Tools
-from langchain_uimcp.agent.guarded import guarded_tools
-from langchain_uimcp.agent.running import Hooks, Scene
+from langchain_uimcp.agent.running import Hooks, Scene, guarded_tools
 from langchain_uimcp.ranking.explain import Explanation
 from langchain_uimcp.ranking.history import observe
 from langchain_uimcp.schema.walk import Json

@@ -1,7 +1,7 @@
 """Builds one model request: which tools are bound, what is appended, and what to note on the reply."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from langchain_core.messages import AIMessage, BaseMessage
@@ -137,7 +137,10 @@ class Request:
                 self._take_all()
             else:
                 added = [] if searchable else [own_tool(self.toolset.find(self.settings.provider)[0])]
-                self._select(Room(self.shown, tools=len(self.others) + len(ledger.sent), form=self.form))
+                self._select(Room(self.shown, form=self.form))
+            # A provider may refuse a second definition under one name, so a changed tool is described in text.
+            defined = {tool[2] for tool in ledger.sent}
+            self.picks = [replace(p, form="signature") if p.entry.name in defined else p for p in self.picks]
             added += self._bodies(self.picks, self.shown)
             if added:
                 ledger.added[len(self.messages) - 1] = self.note["added"] = added

@@ -2,17 +2,17 @@
 
 from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import dataclass, replace
-from functools import partial
 from typing import Any
 
-from langchain_core.messages import AIMessage, BaseMessage, ToolCall, ToolMessage
-from langchain_core.runnables import ensure_config, run_in_executor
+from langchain_core.messages import AIMessage, BaseMessage, ToolMessage
+from langchain_core.runnables import RunnableConfig, ensure_config, run_in_executor
 from langchain_core.tools import BaseTool, ToolException
 from langgraph.prebuilt.tool_node import ToolCallRequest
 from langgraph.types import Command
 
 from langchain_uimcp.agent.channel import CHANNEL
 from langchain_uimcp.agent.engine import Engine
+from langchain_uimcp.agent.guarded import Admitted, GuardedTool, error_result
 from langchain_uimcp.agent.meta_tools import FIND_PARAMETERS, call_definition, describe_found
 from langchain_uimcp.agent.notes import note_of
 from langchain_uimcp.agent.target import Target
@@ -21,8 +21,6 @@ from langchain_uimcp.catalog.langchain_tools import runnable_anywhere
 from langchain_uimcp.catalog.names import CALL, FIND
 from langchain_uimcp.catalog.snapshot import Snapshot
 from langchain_uimcp.execution.gate import Refusal, admit, archived
-from langchain_uimcp.execution.result_cache import Lookup
-from langchain_uimcp.execution.run import arun_admitted, run_admitted
 from langchain_uimcp.ranking.history import as_queries, found_ids
 from langchain_uimcp.ranking.search import search
 from langchain_uimcp.ranking.state import RankerState
@@ -87,8 +85,18 @@ def _own_tool(name: str, description: str, parameters: Json, call: Callable[[Jso
     )
 
 
-def error_result(call: ToolCall, text: str) -> ToolMessage:
-    return ToolMessage(text, name=call["name"], tool_call_id=call["id"] or "", status="error")
+def guarded_tools(engine: Engine, scene: Callable[[RunnableConfig], Scene]) -> list[BaseTool]:
+    """For a plain `ToolNode` or a hand-written loop, which have no hooks."""
+
+    def ask(name: str, arguments: Json, config: RunnableConfig) -> Admitted | Refusal:
+        here = scene(config)
+        verdict = admit(name, arguments, engine.toolset(here.snapshot, here.state).tiers)
+        return verdict if isinstance(verdict, Refusal) else (verdict.tool, engine.lookup(verdict, arguments, config))
+
+    own = [find_tool(engine, lambda: scene(ensure_config()))]
+    own += [call_tool()] if engine.policy.preset in ("auto", "cached") else []
+    guarded = [GuardedTool.of(entry.tool, ask) for entry in engine.snapshot().entries]
+    return [*own, *guarded, *(tool for tool in engine.others if isinstance(tool, BaseTool))]
 
 
 class Hooks:
@@ -104,35 +112,35 @@ class Hooks:
         self._engine, self._scene, self._is_ours, self._messages_key = engine, scene, is_ours, messages_key
 
     def wrap(self, request: ToolCallRequest, handler: Callable[[ToolCallRequest], Result]) -> Result:
-        scene, routed, lookup = self._route(request)
-        if isinstance(routed, ToolMessage):
-            return routed
-        return self._recorded(run_admitted(lookup, request.tool_call, partial(handler, routed)), request, scene)
+        scene, routed = self._route(request)
+        return routed if isinstance(routed, ToolMessage) else self._recorded(handler(routed), request, scene)
 
     async def awrap(self, request: ToolCallRequest, handler: Callable[[ToolCallRequest], Awaitable[Result]]) -> Result:
-        scene, routed, lookup = await run_in_executor(None, self._route, request)
-        if isinstance(routed, ToolMessage):
-            return routed
-        return self._recorded(await arun_admitted(lookup, request.tool_call, partial(handler, routed)), request, scene)
+        scene, routed = await run_in_executor(None, self._route, request)
+        return routed if isinstance(routed, ToolMessage) else self._recorded(await handler(routed), request, scene)
 
-    def _route(self, request: ToolCallRequest) -> tuple[Scene, ToolCallRequest | ToolMessage, Lookup | None]:
+    def _route(self, request: ToolCallRequest) -> tuple[Scene, ToolCallRequest | ToolMessage]:
         scene, call = self._scene(request), request.tool_call
         name = call["name"]
         if name == FIND or (name == "tools.find" and request.tool is None):
-            return scene, request.override(tool=find_tool(self._engine, lambda: scene)), None
+            return scene, request.override(tool=find_tool(self._engine, lambda: scene))
         if name == CALL:
-            return scene, error_result(call, CALL_HELP), None
+            return scene, error_result(call, CALL_HELP)
         if request.tool is not None and not self._is_ours(request.tool, scene.snapshot):
             refused = self._engine.is_archived(request.tool, scene.state)
-            return scene, error_result(call, archived(name).text) if refused else request, None
+            return scene, error_result(call, archived(name).text) if refused else request
         toolset = self._engine.toolset(scene.snapshot, scene.state)
         small = toolset.is_small(self._engine.settings(Target(), scene.state))
         verdict = admit(name, call["args"], toolset.tiers, searchable=not small)
         if isinstance(verdict, Refusal):
-            return scene, error_result(call, verdict.text), None
+            return scene, error_result(call, verdict.text)
         adopted = self._engine.catalog is None and request.tool  # the agent's own, as it has it now
-        routed = request.override(tool=runnable_anywhere(adopted) if adopted else verdict.tool)
-        return scene, routed, self._engine.lookup(verdict, call["args"], request.runtime.config)
+        tool = runnable_anywhere(adopted) if adopted else verdict.tool
+        if not self._engine.caches_results:
+            return scene, request.override(tool=tool)
+        # At the tool and not here, so that a hit goes through approval whichever middleware is listed first.
+        cached = GuardedTool.of(tool, lambda _, args, config: (tool, self._engine.lookup(verdict, args, config)))
+        return scene, request.override(tool=cached)
 
     def _recorded(self, result: Result, request: ToolCallRequest, scene: Scene) -> Result:
         """A search's finds go into the state at once, where trimming the history cannot lose them."""

@@ -1,5 +1,6 @@
 """The entry point: lists the commands, and turns our errors and warnings into plain lines."""
 
+import logging
 import sys
 import warnings
 from typing import Any
@@ -30,6 +31,7 @@ app.add_typer(memory_commands.memory, name="memory")
 
 def main() -> None:
     warnings.showwarning = _show_warning
+    logging.getLogger("mcp").addHandler(logging.NullHandler())  # it logs tracebacks for faults that we report by name
     if hasattr(sys.stdout, "reconfigure"):
         sys.stdout.reconfigure(errors="replace")  # a legacy code page cannot hold every tool's name
     try:

@@ -20,7 +20,7 @@ from langchain_uimcp.store.records import Records
 USAGE = "usage"
 MAX_TURNS = 1000
 _FRESH_SECONDS = 60
-_THREADS_KEPT = 256
+_THREADS_KEPT = 64
 _MAX_WORDS = 60
 _ASCII_RUN = re.compile(r"[!-~]+")
 

@@ -77,6 +77,8 @@ class Situation:
     habits: Habits | None = None
     queries: list[str] = field(default_factory=list)
     """What the model has searched for in this turn."""
+    wishes: list[str] = field(default_factory=list)
+    """Those of them that it asked together, which are a plan of several calls and not retries."""
     searches: int = 0
     """How many of this turn's steps it spent on that."""
     searching: bool = False
@@ -116,11 +118,10 @@ def situation(messages: Sequence[BaseMessage], policy: Policy, instructions: str
                 now.searches += 1
                 now.searching |= latest_step
             latest_step = False
-            for call in message.tool_calls:
-                if call["name"] == FIND:
-                    now.queries += as_queries(call["args"].get("query"))
-                else:
-                    now.called.append(call["name"])
+            asked = [q for c in message.tool_calls if c["name"] == FIND for q in as_queries(c["args"].get("query"))]
+            now.queries += asked
+            now.wishes += asked if len(asked) > 1 else []
+            now.called += [call["name"] for call in message.tool_calls if call["name"] != FIND]
         elif isinstance(message, AIMessage) and len(requests) == 1:
             now.offer = now.offer or message.text[-limit:]
             acted |= any(call["name"] != FIND for call in message.tool_calls)

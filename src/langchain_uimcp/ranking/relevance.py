@@ -34,7 +34,7 @@ _SIBLING_OF_LIKELY, _SIBLING_OF_CALLED = 0.09, 0.28
 _AFTER_CALL, _AFTER_SEARCH = 0.45, 0.3
 _GAIN = 9  # puts chances on recency's scale: one in ten comes to 0.6
 
-_LEVEL_0_TAU = 0.75  # the paper's tighter recency for plain reads and writes
+_LEVEL_0_TAU = 0.9  # the paper's tighter recency for plain reads and writes
 _HABITUAL = 0.1  # log odds for each e-fold of a tool's past uses
 _LED_THERE = 2.0  # the weight in a search of where like words led before, beside all that it matches
 _LIKELY = 3

@@ -63,7 +63,8 @@ class Room:
 
     shown: Collection[str] = ()
     tokens: int = 0
-    tools: int = 0
+    tools: int | None = None
+    """Towards the provider's limit, which does not apply to what is appended."""
     form: Form = "full"
     forced: str | None = None
 
@@ -92,7 +93,7 @@ def select(tiers: Tiers, state: RankerState, now: Situation, settings: Settings,
         for tool in sorted(state.used, key=state.used.__getitem__, reverse=True):
             if tiers.allows(tool):
                 chooser.take(snapshot.row[tool], "used")
-    for tool in waiting:
+    for tool in [*_planned(tiers, state, now), *waiting]:
         if tiers.allows(tool):
             chooser.take(snapshot.row[tool], "found", within_budget=True)
     chooser.take_likely()
@@ -118,28 +119,39 @@ def _found(state: RankerState, settings: Settings) -> tuple[list[str], list[str]
     return latest, sorted(set(waiting).difference(latest), key=lambda tool: (recent[tool], tool), reverse=True)
 
 
+def _planned(tiers: Tiers, state: RankerState, now: Situation) -> list[str]:
+    """The best find for each of several things asked for together, until it has been used."""
+    snapshot = tiers.snapshot
+    found = [tool for tool, (turn, _) in state.found.items() if turn == state.turn and tool in snapshot.row]
+    rows, planned = [snapshot.row[tool] for tool in found], []
+    for wish in now.wishes if rows else ():
+        named = [row for row in snapshot.index.named(wish) if row in rows]
+        best = named[:1] or [rows[place] for place in best_rows(snapshot.index.scores(wish)[rows], 1)]
+        planned += [snapshot.entries[row].id for row in best]
+    return [tool for tool in planned if state.used.get(tool, (0, 0)) < state.found[tool]]
+
+
 class _Chooser:
     def __init__(self, tiers: Tiers, state: RankerState, now: Situation, settings: Settings, room: Room) -> None:
         self.selection = score(tiers, state, now, settings)
         self._tiers, self._state, self._now, self._settings, self._room = tiers, state, now, settings, room
         self._price = settings.token_cost / round_trip(tiers, now, settings)
         self._style = settings.provider.style
-        self._tokens, self._tools = room.tokens, room.tools
+        self._tokens, self._tools = room.tokens, room.tools or 0
 
-    def take(self, row: int, reason: Reason, *, within_budget: bool = False) -> bool:
+    def take(self, row: int, reason: Reason, *, within_budget: bool = False) -> None:
         entry = self._tiers.snapshot.entries[row]
         if row in self.selection.picks or entry.id in self._room.shown:
-            return False
+            return
         form = self._form(entry, reason)
         tokens = entry.tokens(form, self._style)
         if within_budget and self._tokens + tokens > self._settings.budget:
             self.selection.refusals[row] = "over budget"
-        elif form != "signature" and self._tools >= self._settings.provider.max_tools:
+        elif self._room.tools is not None and self._tools >= self._settings.provider.max_tools:
             self.selection.refusals[row] = "over the provider's tool limit"
         else:
             self.selection.picks[row] = Pick(entry, form, reason)
             self._tokens, self._tools = self._tokens + tokens, self._tools + 1
-        return row in self.selection.picks
 
     def take_likely(self) -> None:
         """The most priority per token first, so that a budget holds as much of it as it can."""

@@ -118,7 +118,7 @@ class Cleaner:
 
 def _type(node: Json) -> Json:
     declared = node.get("type")
-    names = [str(name).lower() for name in (declared if isinstance(declared, list) else [declared])]
+    names = [str(name).strip().lower() for name in (declared if isinstance(declared, list) else [declared])]
     kinds = [_PYTHON_TYPES.get(name, name) for name in names]
     if not kinds or not _TYPES.issuperset(kinds):
         return {}
