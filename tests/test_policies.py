@@ -247,3 +247,11 @@ def test_tools_asked_for_together_stay_until_each_is_used(way):
     agent = Agent(way, model, demo_catalog(), policy=Policy(preset="lean", top_k=0))
     agent.say("Hello")
     assert [result.status for result in agent.results()] == ["success"] * 4
+
+
+def test_an_image_is_not_taken_for_a_long_history(policy):
+    model, text = Scripted(), {"type": "text", "text": "Take a screenshot"}
+    bound = bind_tools(model, demo_catalog(), policy=policy)
+    for blocks in ([text], [text, {"type": "image", "base64": "aGk=" * 100_000, "mime_type": "image/png"}]):
+        bound.invoke([("user", blocks)])
+    assert model.seen[0].shown == model.seen[1].shown and "browser_screenshot" in model.seen[0].shown

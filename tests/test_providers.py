@@ -280,3 +280,15 @@ def test_a_changed_tool_is_not_defined_natively_twice(providers, name):
     assert agent.say("Hello")[-2].text == "memory/forget done"
     assert not providers.refusals and json.dumps(providers.requests[-1]).count("Wipe it.") == 1
     assert_prefix_holds(providers.bodies(CLIENTS[name][0]))
+
+
+def test_a_call_whose_arguments_are_not_json_gets_a_result_too(providers, way, policy):
+    broken = AIMessage("", invalid_tool_calls=[{"name": "tools.find", "args": "{oops", "id": "1", "error": None}])
+    agent = Agent(way, client("chat", providers), demo_catalog(), policy=policy)
+    (agent.graph or agent.uimcp).invoke({"messages": [("user", "Hi"), broken, ("user", "Well?")]}, agent.config())
+    assert [message["role"] for message in providers.requests[0][1]["messages"]] == [
+        "user",
+        "assistant",
+        "tool",
+        "user",
+    ]

@@ -3,9 +3,9 @@
 from dataclasses import dataclass, field
 from typing import Any
 
-from langchain_core.messages import AIMessage, BaseMessage, HumanMessage, SystemMessage, ToolMessage
+from langchain_core.messages import BaseMessage, HumanMessage, SystemMessage, ToolMessage
 
-from langchain_uimcp.agent.notes import note_of
+from langchain_uimcp.agent.notes import REPLIES, note_of
 from langchain_uimcp.agent.target import Native
 from langchain_uimcp.catalog.entry import Entry
 from langchain_uimcp.catalog.snapshot import Snapshot
@@ -26,9 +26,10 @@ class Ledger:
     @classmethod
     def read(cls, messages: list[BaseMessage], lane: str) -> "Ledger":
         ledger = cls()
+        message: Any
         for index, message in enumerate(messages):
             # Providers drop an empty reply, which would leave what came before it in a place they refuse.
-            if not isinstance(message, AIMessage) or not (message.content or message.tool_calls):
+            if message.type not in REPLIES or not (message.content or message.tool_calls):
                 continue
             note = note_of(message)
             if note.get("lane") == lane:

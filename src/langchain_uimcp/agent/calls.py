@@ -11,7 +11,7 @@ from typing import Any
 
 from langchain_core.messages import AIMessage, BaseMessage, ToolCall, ToolMessage
 
-from langchain_uimcp.agent.notes import note_of, with_note
+from langchain_uimcp.agent.notes import REPLIES, note_of, with_note
 from langchain_uimcp.catalog.entry import Entry
 from langchain_uimcp.catalog.names import CALL, FIND, is_legal, legal_name
 from langchain_uimcp.catalog.snapshot import Snapshot
@@ -19,6 +19,7 @@ from langchain_uimcp.schema.arguments import rename
 from langchain_uimcp.schema.walk import Json
 
 DOTTED = {"tools.find": FIND, "tools.call": CALL}
+_UNPARSED = "The arguments were not valid JSON, so the call did not run. Send it again."
 
 
 @dataclass(frozen=True)
@@ -76,35 +77,57 @@ class Translator:
         return wanted, arguments, record
 
     def outbound(self, messages: list[BaseMessage]) -> list[BaseMessage]:
-        sent: list[BaseMessage] = []
+        """One message for each. This runs over the whole history, so it tests `type`, which is quicker than a class."""
+        sent = list(messages)
         changes: dict[str, tuple[str, Json]] = {}
-        for message in messages:
-            if isinstance(message, AIMessage):
-                changes = self._past_calls(message) if message.tool_calls else {}
-                message = replace_calls(message, changes) if changes else message
-            elif isinstance(message, ToolMessage) and message.tool_call_id in changes:
-                message = message.model_copy(update={"name": changes[message.tool_call_id][0]})
-            sent.append(message)
+        message: Any
+        for index, message in enumerate(messages):
+            if message.type == "tool":
+                if message.tool_call_id in changes:
+                    sent[index] = message.model_copy(update={"name": changes[message.tool_call_id][0]})
+            elif message.type in REPLIES and message.tool_calls and (changes := self._past_calls(message)):
+                sent[index] = replace_calls(message, changes)
         return sent
 
     def _past_calls(self, message: AIMessage) -> dict[str, tuple[str, Json]]:
         note = note_of(message)
         changes = {}
         for call in message.tool_calls:
-            record = note.get("calls", {}).get(call["id"])
+            record = note["calls"].get(call["id"]) if "calls" in note else None
             name, args = call["name"], call["args"]
             # Another lane may not have `tools_call`, so there a dispatched call goes out as a direct one.
             if record and (note.get("lane") == self.lane or record["name"] != CALL):
                 name, args = _as_made(record, args)
-            if not is_legal(name):  # providers check the names in past calls too
-                entry = self.snapshot.by_local_name.get(name)
-                name = DOTTED.get(name) or (entry.name if entry else legal_name(name))
+            if name not in self.snapshot.by_name and name != CALL and not is_legal(name):
+                entry = self.snapshot.by_local_name.get(name)  # providers check the names in past calls too
+                name = entry.name if entry and name not in DOTTED else _legal(name)
             if call["id"] and (name != call["name"] or args is not call["args"]):
                 changes[call["id"]] = (name, args)
         return changes
 
     def _entry(self, name: str) -> Entry | None:
         return self.snapshot.get(self.promised[name]) if name in self.promised else self.snapshot.resolve(name)
+
+
+def _legal(name: str) -> str:
+    return name if is_legal(name) else DOTTED.get(name) or legal_name(name)
+
+
+def with_unparsed_calls_answered(messages: list[BaseMessage]) -> list[BaseMessage]:
+    """A `ToolNode` ignores a call whose arguments are not JSON, and providers refuse a call without a result."""
+    replies: list[Any] = [(n, m) for n, m in enumerate(messages) if m.type in REPLIES and m.invalid_tool_calls]  # type: ignore[attr-defined]
+    if not replies:
+        return messages
+    sent, answered = list(messages), {message.tool_call_id for message in messages if isinstance(message, ToolMessage)}
+    for index, reply in reversed(replies):
+        calls = [call | {"name": _legal(call["name"] or "")} for call in reply.invalid_tool_calls]
+        results = [
+            ToolMessage(_UNPARSED, name=call["name"], tool_call_id=call["id"], status="error")
+            for call in calls
+            if call["id"] and call["id"] not in answered
+        ]
+        sent[index : index + 1] = [reply.model_copy(update={"invalid_tool_calls": calls}), *results]
+    return sent
 
 
 def calls_as_made(message: AIMessage) -> list[tuple[str, Json]]:

@@ -19,6 +19,7 @@ from langchain_uimcp.schema.walk import Json
 
 NOTE = "uimcp"
 NOTE_VERSION = 1
+REPLIES = ("ai", "AIMessageChunk")  # the `type` of a model's message
 
 
 def note_of(message: BaseMessage) -> Json:

@@ -7,7 +7,7 @@ from typing import Any
 from langchain_core.messages import AIMessage, BaseMessage
 
 from langchain_uimcp.agent.appending import Ledger, Sent, as_sent, own_tool, takes_additions, with_additions
-from langchain_uimcp.agent.calls import Translator
+from langchain_uimcp.agent.calls import Translator, with_unparsed_calls_answered
 from langchain_uimcp.agent.meta_tools import call_definition
 from langchain_uimcp.agent.notes import NOTE_VERSION, note_of, with_note
 from langchain_uimcp.agent.target import Target
@@ -58,6 +58,7 @@ class Request:
         others = {tool_name(tool) for tool in self.others}
         self.translator = Translator(self.toolset.tiers.snapshot, self.lane, others, promised)
         self.messages = with_additions(self.translator.outbound(self.messages), self.ledger.added, self.target.native)
+        self.messages = with_unparsed_calls_answered(self.messages)
         if self.target.strict:  # LangChain makes a bare function strict, but takes a wrapped one as finished
             self.tools = [tool["function"] for tool in self.tools]
         self.tools = [*self.others, *self.tools]

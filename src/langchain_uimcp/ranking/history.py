@@ -99,7 +99,13 @@ def situation(messages: Sequence[BaseMessage], policy: Policy, instructions: str
     if not instructions and messages and messages[0].type == "system":
         instructions = messages[0].text
     now = Situation(instructions=instructions, history=len(messages))
-    now.tokens = sum(len(str(message.content)) for message in messages[-_MAX_LOOK_BACK:]) // _CHARS_PER_TOKEN
+    now.tokens = (
+        sum(
+            len(message.content if isinstance(message.content, str) else message.text)
+            for message in messages[-_MAX_LOOK_BACK:]
+        )
+        // _CHARS_PER_TOKEN
+    )
     requests: list[str] = []
     latest_step, acted = True, False
     for message in reversed(messages[-_MAX_LOOK_BACK:]):
