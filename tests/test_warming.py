@@ -106,7 +106,7 @@ def test_a_scope_of_your_own():
 
 def test_a_graph_with_only_a_checkpointer_is_shown_the_fix(way):
     with pytest.raises(ConfigError, match=r"compile\(store=\.\.\.\)"):
-        warmed(way, None)("Hi", GIST)
+        warmed(way, None)("Hi")
 
 
 def test_an_outage_fails_no_call(way):

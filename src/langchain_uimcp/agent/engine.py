@@ -152,8 +152,11 @@ class Engine:
         tool_choice: Any = None,
         instructions: str = "",
         key: str = "",
+        explaining: bool = False,
     ) -> Request:
         """`state` must have observed the messages."""
+        if self._warming and not explaining:  # now, and not once there is a reply to lose
+            self._warming.require_store()
         if not self._checked:
             self._checked = True
             for option, patterns in (("always", self._always), ("archived", self._archived)):
@@ -187,7 +190,14 @@ class Engine:
             state = replace(state, cache_seen=True)
             target = Target(provider, native="openai" if way == "native" else None, strict=way == "text")
         return self.request(
-            snapshot, state, messages, target, ensure_config(config), others=self.others, instructions=instructions
+            snapshot,
+            state,
+            messages,
+            target,
+            ensure_config(config),
+            others=self.others,
+            instructions=instructions,
+            explaining=True,
         ).explanation()
 
     def _make_tiers(self, snapshot: Snapshot) -> Tiers:

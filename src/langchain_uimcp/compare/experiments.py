@@ -82,7 +82,7 @@ class Experiments:
 
 def _example(key: uuid.UUID, conversation: Conversation) -> Json:
     tools = [call.tool for turn in conversation.turns for call in turn.calls]
-    return {"id": key, "inputs": {**asdict(conversation), "key": str(key)}, "outputs": {"tools": tools}}
+    return {"id": key, "inputs": {**asdict(conversation), "key": str(key)}, "reference_outputs": {"tools": tools}}
 
 
 def _scores(outputs: Json) -> list[Json]:

@@ -34,9 +34,12 @@ class Warming:
         self._lock = threading.Lock()
         self._loaded: OrderedDict[tuple[object, ...], tuple[float, Habits]] = OrderedDict()
 
+    def require_store(self) -> None:
+        self._place.need_store("warming=True")
+
     def habits(self, config: RunnableConfig, *, new_thread: bool) -> Habits | None:
-        if self._place.find_store() is None and "__pregel_runtime" not in config.get("configurable", {}):
-            return None  # `explain` outside the graph that has the store; a run says what is missing in `learn`
+        if self._place.find_store() is None:  # as when `explain` is called outside the graph that has the store
+            return None
         records, thread, project = self._records(config), _thread(config), named("project", config)
         key = (records.store, records.scope, project, thread, Warming.erasures)
         with self._lock:
