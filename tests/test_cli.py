@@ -88,3 +88,17 @@ def test_it_is_a_failure_when_no_server_starts(tmp_path):
     (tmp_path / "mcp.json").write_text('{"servers": {"gone": {"command": "no-such-program"}}}')
     result = uimcp("inspect", tmp_path / "mcp.json", "--json")
     assert result.returncode == 1 and "gone failed" in result.stderr
+
+
+def test_a_named_model_plays_and_writes(providers, tmp_path):
+    environment = {"OPENAI_BASE_URL": providers.url, "OPENAI_API_KEY": "unused"}
+    options = ["--model", "openai:gpt-4o", "--json"]
+    (tmp_path / "log.jsonl").write_text('{"turns": [{"user": "Hi", "calls": [{"tool": "search"}]}]}')
+    providers.script += [("search", {}), "Done.", "Done."]
+    played = ["compare", FIXTURES / "catalog_v1.json", tmp_path / "log.jsonl", "--strategy", "lean", "--lexical"]
+    report = json.loads(uimcp(*played, *options, **environment).stdout)
+    assert [row["reach"] for row in report["strategies"].values()] == [1, 0]
+    providers.script += ['{"description": "Jot."}'] * 2
+    for _ in range(2):  # the script has run out by the second time, so that must come from the store
+        result = uimcp("optimize", FIXTURES / "catalog_v1.json", "--lossy", *options, **environment)
+        assert json.loads(result.stdout)["tools"]["notes/add.note"]["description"] == "Jot."

@@ -1,5 +1,6 @@
 import json
 from dataclasses import dataclass
+from types import SimpleNamespace
 
 import pytest
 from langchain.agents import create_agent
@@ -125,3 +126,9 @@ def test_a_store_that_hangs_fails_no_call():
     with pytest.warns(UIMCPWarning, match=r"The store failed \(TimeoutError\)"):
         assert len(warmed("middleware", store)("Hi", GIST, FORGET)) == 3
     store.answering.set()
+
+
+def test_an_authenticated_user_cannot_claim_anothers_id():
+    store = InMemoryStore()
+    warmed("middleware", store)("Hi", GIST, user_id="bob", langgraph_auth_user=SimpleNamespace(identity="ann"))
+    assert [Memory(store, scope).habits()["turns"] for scope in ("ann", "bob")] == [1, 0]
