@@ -106,9 +106,10 @@ class BoundModel(Operator, Runnable[Any, AIMessage]):
             require_channel(config)
         messages = messages_of(input, self._messages_key or "messages")
         # In a graph, the node has read the whole thread, of which these messages may be a part.
-        history = (graph_value(config, self._messages_key) if self._messages_key else None) or messages
+        thread = graph_value(config, self._messages_key) if self._messages_key else None
+        history = messages_of(thread) if thread else messages
         snapshot = engine.snapshot()
-        state = observe(state_of(input, config if self._messages_key else None), messages_of(history), snapshot)
+        state = observe(state_of(input, config if self._messages_key else None), history, snapshot)
         model, options = configured(self._model, config), {**self._options, **kwargs}
         build = partial(
             engine.request,

@@ -49,7 +49,7 @@ class ModelCall:
 
     @classmethod
     def of_request(cls, params: Json, metadata: Json, all_tools_tokens: int | None = None) -> "ModelCall":
-        """From what a callback or a trace has of a request."""
+        """From what a callback is given of a request."""
         thread = None if metadata.get("thread_id") is None else str(metadata["thread_id"])
         if "uimcp_policy" in metadata:
             figures = metadata["uimcp_schema_tokens"], metadata["uimcp_all_tools_tokens"]
@@ -61,11 +61,8 @@ class ModelCall:
 
     def add_reply(self, reply: AIMessage) -> None:
         self.searches = int(any(call["name"] in SEARCH_TOOLS for call in reply.tool_calls))
-        if usage := reply.usage_metadata:
-            details = usage.get("input_token_details", {})
-            self.input_tokens, self.output_tokens = usage["input_tokens"], usage["output_tokens"]
-            self.cache_read_tokens = details.get("cache_read") or 0
-            self.cache_write_tokens = details.get("cache_creation") or 0
+        if usage := reported_usage(reply):
+            self.input_tokens, self.output_tokens, self.cache_read_tokens, self.cache_write_tokens = usage
 
 
 class Meter(BaseCallbackHandler):
@@ -114,6 +111,15 @@ class Meter(BaseCallbackHandler):
 def bound_definitions(params: Json) -> Sequence[Any]:
     tools: Sequence[Any] = params.get("tools") or (params.get("toolConfig") or {}).get("tools") or ()
     return tools
+
+
+def reported_usage(reply: AIMessage) -> tuple[int, int, int, int] | None:
+    """The provider's count of tokens in, out, read from its cache and written to it."""
+    if not (usage := reply.usage_metadata):
+        return None
+    details = usage.get("input_token_details", {})
+    read, written = details.get("cache_read") or 0, details.get("cache_creation") or 0
+    return usage["input_tokens"], usage["output_tokens"], read, written
 
 
 def reply_of(response: LLMResult) -> AIMessage | None:

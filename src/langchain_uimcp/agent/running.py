@@ -22,6 +22,7 @@ from langchain_uimcp.catalog.names import CALL, FIND
 from langchain_uimcp.catalog.snapshot import Snapshot
 from langchain_uimcp.execution.gate import Refusal, admit, archived
 from langchain_uimcp.ranking.history import as_queries, found_ids
+from langchain_uimcp.ranking.providers import DEFAULT, PROVIDERS
 from langchain_uimcp.ranking.search import search
 from langchain_uimcp.ranking.state import RankerState
 from langchain_uimcp.schema.walk import Json
@@ -60,7 +61,7 @@ def find_tool(engine: Engine, scene: Callable[[], Scene]) -> BaseTool:
         found = search(queries, tiers, here.state, now, settings, set(asked.get("shown", ())))
         return describe_found(found, tiers, settings), [entry.id for entry in found.loaded + found.present]
 
-    return _own_tool(FIND, "Load more tools by task or exact name.", FIND_PARAMETERS, find)
+    return _own_tool(FIND, PROVIDERS[DEFAULT].search_prompt, FIND_PARAMETERS, find)
 
 
 def call_tool() -> BaseTool:

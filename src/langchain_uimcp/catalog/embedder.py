@@ -38,13 +38,14 @@ class Embedder:
         if isinstance(self.embeddings, LocalEmbeddings):
             self.embeddings._load_in_background()
 
-    def works(self) -> bool:
+    def if_working(self) -> Embeddings | None:
+        """The embeddings themselves, for code that cannot do without them once it has them."""
         try:
             self._query(_PROBE)
         except Exception as error:
             self._failed(error)
-            return False
-        return True
+            return None
+        return self.embeddings
 
     def similarities(self, text: str, documents: Vector) -> Vector | None:
         """Cosines, rescaled so that unrelated texts score about 0 with any model: some give those 0.7."""

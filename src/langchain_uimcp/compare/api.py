@@ -66,7 +66,7 @@ def compare(
     rates = Prices.of(prices or {}, row)
     snapshot = _snapshot(tools, embeddings)
     embedder = snapshot.embedder if embeddings == "auto" else make_embedder(embeddings)
-    working = embedder.embeddings if embedder and embedder.works() else None
+    working = embedder.if_working() if embedder else None
     pinned = [entry.name for entry in filter(Patterns(always).match, snapshot.entries)]
     stage = Stage(snapshot, working, pinned, provider, row.tokenizer, live)
     chosen = strategies_for(strategies or (["auto"] if langsmith else None), working is not None)

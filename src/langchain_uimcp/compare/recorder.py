@@ -8,7 +8,7 @@ from langchain_core.callbacks import BaseCallbackHandler
 from langchain_core.messages import AIMessage, BaseMessage, ToolMessage
 from langchain_core.outputs import LLMResult
 
-from langchain_uimcp.agent.meter import SEARCH_TOOLS, bound_definitions, reply_of
+from langchain_uimcp.agent.meter import SEARCH_TOOLS, bound_definitions, reply_of, reported_usage
 from langchain_uimcp.compare.billing import PrefixCache
 from langchain_uimcp.compare.conversation import APPENDED, real_call
 from langchain_uimcp.compare.reading import Offer, text_of
@@ -55,11 +55,8 @@ class Recorder(BaseCallbackHandler):
         step.called = [name for name in names if name not in SEARCH_TOOLS]
         step.searched = len(step.called) < len(names)
         step.output_tokens = self._count(text_of(reply, as_made=True))
-        if usage := reply.usage_metadata:  # a live model's own figures
-            details = usage.get("input_token_details", {})
-            step.input_tokens, step.output_tokens = usage["input_tokens"], usage["output_tokens"]
-            step.cache_read_tokens = details.get("cache_read") or 0
-            step.cache_write_tokens = details.get("cache_creation") or 0
+        if usage := reported_usage(reply):  # a live model's own figures
+            step.input_tokens, step.output_tokens, step.cache_read_tokens, step.cache_write_tokens = usage
 
     def _own(self, messages: Sequence[BaseMessage]) -> int:
         """The tokens that the conversation would have with every tool bound."""
