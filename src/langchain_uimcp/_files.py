@@ -30,13 +30,17 @@ def read_text(path: StrPath) -> str:
         raise ConfigError(f"Cannot read {path}: {error.strerror}. Check the path.") from None
     if too_big or len(data) > MAX_FILE_BYTES:
         raise ConfigError(f"{path} is over the limit of {MAX_FILE_BYTES >> 20} MB. Split it.")
-    encoding = "utf-16" if data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)) else "utf-8-sig"
     try:
-        text = data.decode(encoding).replace("\r\n", "\n").replace("\r", "\n")
+        text = decode(data)
     except UnicodeDecodeError as error:
         line = data.count(b"\n", 0, error.start) + 1
         raise ConfigError(f"{path}, line {line}: not UTF-8 text. Save the file as UTF-8.") from None
     return _FENCE.sub("", text) if text.lstrip().startswith("```") else text
+
+
+def decode(data: bytes) -> str:
+    encoding = "utf-16" if data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)) else "utf-8-sig"
+    return data.decode(encoding).replace("\r\n", "\n").replace("\r", "\n")
 
 
 def read_json(path: StrPath) -> Any:

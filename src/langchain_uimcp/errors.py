@@ -17,6 +17,14 @@ class RecordError(UIMCPError):
     """A stored record is damaged, or newer than this release."""
 
 
+class ActionError(UIMCPError):
+    """An app's action or a macro's step was refused, or failed. `started` is true if it may have taken effect."""
+
+    def __init__(self, message: str, *, started: bool = False) -> None:
+        super().__init__(message)
+        self.started = started
+
+
 class UIMCPWarning(UserWarning):
     """Something failed, and the library went on without it."""
 

@@ -18,3 +18,10 @@ def need(present, reason):
 def shared(path):
     need((SHARED / path).exists(), f"needs ../shared/{path}")
     return SHARED / path
+
+
+def real_app(path):
+    """A third-party app that a script in `.ci/apps/` has installed."""
+    folder = Path(os.environ.get("UIMCP_TEST_APPS", ROOT / "no-apps")) / path
+    need(folder.exists(), f"needs UIMCP_TEST_APPS, filled by .ci/apps/{Path(path).parts[0]}")
+    return folder

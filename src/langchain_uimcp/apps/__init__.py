@@ -1,0 +1,1 @@
+"""Apps as opcodes: the grammar, the registry, and one folder for each adapter."""

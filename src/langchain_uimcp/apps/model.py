@@ -1,0 +1,140 @@
+"""What an adapter finds in an app's source, and what its back end answers."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, Literal, Protocol
+
+from langchain_uimcp.errors import ConfigError
+from langchain_uimcp.schema.walk import Json
+
+ParamType = Literal["string", "integer", "number", "boolean"]
+
+VERBS = {
+    "button": "click",
+    "link": "click",
+    "checkbox": "click",
+    "radio": "click",
+    "menu_item": "click",
+    "input": "fill",
+    "select": "select",
+    "form": "submit",
+    "route": "nav",
+    "command": "run",
+    "tool": "call",
+}
+"""By kind of element. Any other kind is its own verb."""
+
+
+@dataclass(frozen=True)
+class Param:
+    """One argument of an element. Opcodes may give arguments by position, in the order of `Element.params`."""
+
+    name: str
+    type: ParamType = "string"
+    required: bool = False
+    many: bool = False
+    """It takes a list."""
+    choices: tuple[Any, ...] = ()
+    default: Any = None
+    help: str = ""
+    flags: tuple[str, ...] = ()
+    """Every spelling of a command-line option. Empty for a positional."""
+    secret: bool = False
+    """Its value is kept out of records and accounts."""
+    hints: Json = field(default_factory=dict)
+    """For the adapter's own back end."""
+
+
+@dataclass(frozen=True)
+class Element:
+    """One thing that can be done in an app."""
+
+    id: str
+    """Distinct within the app, and the same after unrelated changes to the source."""
+    label: str
+    kind: str
+    params: tuple[Param, ...] = ()
+    screens: tuple[str, ...] = ()
+    """The routes or activities that show it. Empty if all do, or if that is unknown."""
+    source: str = ""
+    """`path:line`, from the app's root. Empty for a control that was found at run time."""
+    help: str = ""
+    repeated: bool = False
+    """It stands once in each row of a list."""
+    leads_to: str = ""
+    """The screen that it opens, where that is known."""
+    command: str | None = None
+    """Of a command-line element: its subcommands, joined by spaces."""
+    schema: Json | None = None
+    """A JSON Schema, for arguments that `params` cannot describe."""
+    locator: Json = field(default_factory=dict)
+    """How the adapter's own back end finds it."""
+
+    @property
+    def verb(self) -> str:
+        return VERBS.get(self.kind, self.kind)
+
+
+@dataclass(frozen=True)
+class Scan:
+    elements: Sequence[Element]
+    unreadable: Mapping[str, str] = field(default_factory=dict)
+    """Each file that was left out, from the app's root, with the reason."""
+    settings: Json = field(default_factory=dict)
+    """What the source tells of how to run the app. The user's settings go over these."""
+
+
+@dataclass(frozen=True)
+class App:
+    name: str
+    framework: str
+    root: str
+    elements: tuple[Element, ...]
+    settings: Json = field(default_factory=dict)
+    unreadable: Mapping[str, str] = field(default_factory=dict)
+
+    def check_settings(self, **kinds: type | tuple[type, ...]) -> None:
+        """For a back end: refuses any setting but these, and a value of another type."""
+        for name, value in self.settings.items():
+            if name not in kinds:
+                raise ConfigError(f"A {self.framework} app has no setting {name!r}. There are: {', '.join(kinds)}.")
+            if not isinstance(value, kind := kinds[name]):
+                wanted = " or ".join(each.__name__ for each in (kind if isinstance(kind, tuple) else (kind,)))
+                raise ConfigError(f"The setting {name!r} must be {wanted}, not {type(value).__name__}.")
+
+
+@dataclass(frozen=True)
+class Outcome:
+    """What came of an action."""
+
+    text: str
+    """A short account of what changed, or a command's output."""
+    data: Any = None
+    """The same as JSON, for a macro's later steps."""
+    screen: str = ""
+    controls: tuple[Element, ...] = ()
+    """Controls on the screen now that the app's elements do not cover."""
+    shown: tuple[str, ...] = ()
+    """The ids of the elements and `controls` that this action brought into view. For `_look`, of all in view."""
+    secret: bool = False
+    """What was typed went into a password field."""
+
+
+class Backend(Protocol):
+    """Runs one app's elements. It is called from many threads, and starts nothing before its first `run`."""
+
+    def run(self, element: Element, arguments: Json, session: str) -> Outcome:
+        """`session` tells conversations apart. Raises `ActionError`."""
+
+    def close(self) -> None: ...
+
+
+class Adapter(Protocol):
+    """A module or an object. It may also have `BUILTINS`: elements that each of its apps has without a scan."""
+
+    def detect(self, root: Path) -> float: ...
+
+    def scan(self, root: Path, app_name: str) -> Scan: ...
+
+    def connect(self, app: App) -> Backend: ...
