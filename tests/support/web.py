@@ -1,0 +1,29 @@
+import functools
+import shutil
+import threading
+from contextlib import contextmanager
+from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
+from os import environ
+
+from tests.support import need
+
+
+class Files(SimpleHTTPRequestHandler):
+    def log_message(self, *_):
+        pass
+
+
+@contextmanager
+def serve(folder, handler=Files):
+    """Gives the loopback URL of a folder, with a slash at its end."""
+    with ThreadingHTTPServer(("127.0.0.1", 0), functools.partial(handler, directory=str(folder))) as server:
+        threading.Thread(target=server.serve_forever, args=(0.02,), daemon=True).start()
+        try:
+            yield f"http://127.0.0.1:{server.server_port}/"
+        finally:
+            server.shutdown()
+
+
+def need_chromium():
+    found = environ.get("UIMCP_BROWSER") or shutil.which("chromium") or shutil.which("google-chrome")
+    need(found, "needs Chromium on PATH, or UIMCP_BROWSER")
