@@ -1,0 +1,142 @@
+"""Writes arguments as the words of a command line, so that the program's parser takes each value as a value."""
+
+from dataclasses import dataclass
+from typing import Any
+
+from langchain_uimcp.errors import ActionError
+from langchain_uimcp.schema.walk import Json
+
+_MAX_COUNT = 100
+_PATH_HINT = "If it is a path, write it with ./ in front."
+
+
+def words_for(locator: Json, arguments: Json) -> list[str]:
+    """Raises `ActionError`, which never quotes a value, if one could be read as anything else."""
+    levels = locator["levels"]
+    params = [param for level in levels for param in level["params"]]
+    if unknown := sorted(set(arguments) - {param["name"] for param in params}):
+        raise ActionError(f"The command has no parameter {unknown[0]!r}.")
+    line = _Line(
+        {name: value for name, value in arguments.items() if value is not None and value != []},
+        argparse=locator["syntax"] == "argparse",
+        option_prefixes=("-", *{flag[0] for param in params for flag in param["flags"]}),
+        file_prefixes=tuple("".join(level["file_prefixes"] for level in levels)),
+    )
+    words = []
+    for depth, level in enumerate(levels):
+        words += [level["word"]] * bool(depth) + line.level(level, levels[depth + 1 :])
+    return words
+
+
+def secrets_in(locator: Json, arguments: Json) -> list[str]:
+    names = [param["name"] for level in locator["levels"] for param in level["params"] if param["secret"]]
+    return [text for name in names if arguments.get(name) is not None for text in _texts(arguments[name]) if text]
+
+
+def _texts(value: Any) -> list[str]:
+    values = value if isinstance(value, list | tuple) else [value]
+    whole = (
+        int(each) if isinstance(each, float) and each.is_integer() and abs(each) < 1e15 else each for each in values
+    )
+    return [str(each).lower() if isinstance(each, bool) else str(each) for each in whole]
+
+
+def _refusal(param: Json, why: str) -> ActionError:
+    return ActionError(f"Cannot pass {param['name']!r}: {why}")
+
+
+@dataclass(frozen=True)
+class _Line:
+    arguments: Json
+    argparse: bool
+    option_prefixes: tuple[str, ...]
+    file_prefixes: tuple[str, ...]
+
+    def level(self, level: Json, below: list[Json]) -> list[str]:
+        """One command's options, then its positionals."""
+        given = [param for param in level["params"] if param["flags"] and param["name"] in self.arguments]
+        given.sort(key=lambda param: (param["takes"] == "...", not self._open_ended(param)))
+        written = [(param, words) for param in given if (words := self._option(param))]
+        options = [word for _, words in written for word in words]
+        values = self._positionals(level, below)
+        open_ended = written[-1][0] if written and self._open_ended(written[-1][0]) else None
+        if open_ended and (below or (values and open_ended["takes"] == "...")):
+            raise _refusal(open_ended, "its list would swallow the words after it. Give it one value.")
+        # Once the rest of the line has begun, argparse looks for no more options.
+        read = [pair for place, pair in enumerate(values) if not (place and pair[0]["takes"] == "...")]
+        dashed = next((param for param, value in read if self._like_an_option(value)), None)
+        if not (cause := dashed or (open_ended if values else None)):
+            return options + [value for _, value in values]
+        lost = level["separator"] == "lost" or (level["separator"] == "lost_if_first" and not options)
+        if below or lost or values[0][0]["takes"] == "...":
+            if not dashed:
+                raise _refusal(cause, "its list would swallow the words after it. Give it one value.")
+            raise _refusal(cause, f"the program would take a value that starts with '-' for an option. {_PATH_HINT}")
+        return [*options, "--", *(value for _, value in values)]
+
+    def _positionals(self, level: Json, below: list[Json]) -> list[tuple[Json, str]]:
+        pairs: list[tuple[Json, str]] = []
+        skipped = None
+        for param in (param for param in level["params"] if not param["flags"]):
+            later = (each for sub in below for each in sub["params"] if each["name"] in self.arguments)
+            if param["takes"] in ("*", "...") and any(not each["flags"] or each["takes"] != 0 for each in later):
+                raise _refusal(param, "it takes any number of values, so it could swallow the subcommand's.")
+            if param["name"] not in self.arguments:
+                skipped = skipped or param
+                continue
+            if skipped and (skipped["required"] or not param["required"]):
+                raise _refusal(param, f"it would be taken for {skipped['name']!r}. Give that too.")
+            values = self._values(param)
+            if any(value in level["reserved"] for value in values):
+                raise _refusal(param, f"its value would be taken for the subcommand of that name. {_PATH_HINT}")
+            self._check_alone(param, values)
+            pairs += [(param, value) for value in values]
+        return pairs
+
+    def _option(self, param: Json) -> list[str]:
+        flag = max((flag for flag in param["flags"] if flag not in param["off"]), key=len)
+        takes, value = param["takes"], self.arguments[param["name"]]
+        if takes == 0 and param["repeats"]:
+            if not 0 <= value <= _MAX_COUNT:
+                raise _refusal(param, f"it is a count, from 0 to {_MAX_COUNT}.")
+            return [flag] * int(value)
+        if takes == 0:
+            return [flag] if value else param["off"][:1]
+        values = self._values(param)
+        size = takes if isinstance(takes, int) else 1 if takes == "?" else len(values)
+        groups = (values[start : start + size] for start in range(0, len(values), size))
+        return [word for group in groups for word in self._with_values(param, flag, group)]
+
+    def _with_values(self, param: Json, flag: str, values: list[str]) -> list[str]:
+        attached = len(values) == 1 and (self.argparse or flag.startswith("--"))
+        # After an option whose value may be left out, click looks for an option even behind the `=`.
+        ambiguous = not attached and param["takes"] != "..." if self.argparse else param["takes"] == "?"
+        if ambiguous and any(map(self._like_an_option, values)):
+            raise _refusal(param, f"the program would take a value that starts with '-' for an option. {_PATH_HINT}")
+        if attached:
+            return [f"{flag}={values[0]}"]
+        self._check_alone(param, values)
+        return [flag, *values]
+
+    def _values(self, param: Json) -> list[str]:
+        values, takes = _texts(self.arguments[param["name"]]), param["takes"]
+        size = 1 if takes == "?" else takes
+        if isinstance(size, int) and (len(values) % size if param["repeats"] else len(values) != size):
+            raise _refusal(param, f"it takes {size} at a time, not {len(values)}.")
+        if any(character == "\0" or "\ud800" <= character <= "\udfff" for value in values for character in value):
+            raise _refusal(param, "a command line cannot hold a null character or half a surrogate pair.")
+        if self.argparse and "--" in values:
+            raise _refusal(param, "argparse drops a value that is just '--'.")
+        return values
+
+    def _check_alone(self, param: Json, values: list[str]) -> None:
+        """For values that stand as words of their own."""
+        if any(value.startswith(self.file_prefixes) for value in values):
+            prefixes = " or ".join(map(repr, self.file_prefixes))
+            raise _refusal(param, f"the program reads arguments from a file named after {prefixes}. {_PATH_HINT}")
+
+    def _open_ended(self, param: Json) -> bool:
+        return param["takes"] in ("*", "...") and len(_texts(self.arguments[param["name"]])) > 1
+
+    def _like_an_option(self, value: str) -> bool:
+        return len(value) > 1 and value.startswith(self.option_prefixes)
