@@ -1,0 +1,1 @@
+"""Runs a web app's elements in Chromium."""

@@ -1,0 +1,59 @@
+// Describes the controls that the scan did not find, in the locators that a view understands.
+
+const MAX_CHOICES = 30;
+const isGenerated = (word) => /\d|[:«]|^(css|sc|jss)-|^_/.test(word);
+const optionName = (node) => (node.localName === "option" ? clean(node.label) : nameOf(node));
+
+function isLive(view, node) {
+  if (view.kind(node)) return node.localName !== "option" && !(hrefOf(node) && isOutside(hrefOf(node)));
+  if (!isPointedAt(node) || !view.isReachable(node) || node.closest("label") || lineage(node).some(view.kind)) return false;
+  return view.role(node) === "row" || (!!view.text(node) && ![...node.querySelectorAll("*")].some(view.kind));
+}
+
+function liveSpec(view, node) {
+  const kind = view.kind(node) ?? "button";
+  const role = view.kind(node) || view.role(node) === "row" ? view.role(node) : "";
+  const name = role ? view.name(node) : view.text(node);
+  const column = role === "link" && columnOf(node);
+  const [label, locator] = column ? [`${column} link`, { column }] : name ? [name, { name }] : unnamed(node, role);
+  const choices = node.localName === "select" ? [...node.options].map(optionName).filter(Boolean) : [];
+  return {
+    kind,
+    label,
+    locator: { ...(role ? { role } : { tag: node.localName }), ...locator },
+    repeated: !!column || (!name && !!node.closest(ROW)),
+    secret: isSecret(node),
+    choices: choices.length <= MAX_CHOICES ? choices : [],
+  };
+}
+
+function unnamed(node, role) {
+  if (role === "row") return [role, { unnamed: true }];
+  for (const key of ["test_id", "field_name", "dom_id"]) {
+    const value = attribute(node, KEYS[key]);
+    if (value && !isGenerated(value) && value.length <= MAX_NAME) return [value, { [key]: value }];
+  }
+  const name = [...node.classList].find((each) => !isGenerated(each) && /^[a-z_-]{1,40}$/.test(each));
+  return name ? [name, { unnamed: true, classes: [name] }] : [role, { unnamed: true }];
+}
+
+// Namesakes are folded into one spec. Each comes with its nodes.
+function liveSpecs(view, covered) {
+  const groups = new Map();
+  const around = new Set([...covered].flatMap(lineage));
+  for (const node of view.nodes) {
+    const isControl = view.kind(node) || view.role(node) === "row";
+    if ((isControl ? covered : around).has(node) || !isLive(view, node) || !view.isReachable(node)) continue;
+    const spec = liveSpec(view, node);
+    const key = JSON.stringify(spec.locator);
+    if (!groups.has(key)) groups.set(key, { spec, nodes: [] });
+    groups.get(key).nodes.push(node);
+  }
+  for (const { spec, nodes } of groups.values()) spec.repeated ||= !areOneTarget(nodes);
+  return [...groups.values()];
+}
+
+function areOneTarget(nodes) {
+  const leadsSomewhere = (node) => /^https?:.*[^#]$/.test(hrefOf(node)) && attribute(node, "href") && !/#!$/.test(hrefOf(node));
+  return nodes.length === 1 || nodes.every((node) => leadsSomewhere(node) && hrefOf(node) === hrefOf(nodes[0]));
+}

@@ -1,0 +1,87 @@
+"""A web app's settings, checked."""
+
+import math
+import os
+import shutil
+from dataclasses import dataclass
+from pathlib import Path
+from urllib.parse import urlsplit
+
+from langchain_uimcp.apps.model import App
+from langchain_uimcp.errors import ConfigError
+
+KINDS: dict[str, type | tuple[type, ...]] = {
+    "url": str,
+    "origins": (list, tuple),
+    "headless": bool,
+    "browser": str,
+    "browser_args": (list, tuple),
+    "storage_state": str,
+    "timeout": (int, float),
+}
+_TIMEOUT = 10.0
+_PROGRAMS = ("chromium", "chromium-browser", "google-chrome", "google-chrome-stable", "chrome")
+_PORTS = {"http": 80, "https": 443}
+
+
+def origin_of(url: str) -> str:
+    """As a browser spells it. Empty for anything but a well-formed http or https URL."""
+    try:
+        parts = urlsplit(url.replace("\\", "/"))  # a browser reads a backslash as a slash
+        host, port = (parts.hostname or "").encode("idna").decode(), parts.port
+    except ValueError:
+        return ""
+    if parts.scheme not in _PORTS or not host:
+        return ""
+    host = f"[{host}]" if ":" in host else host
+    return f"{parts.scheme}://{host}" + ("" if port in (None, _PORTS[parts.scheme]) else f":{port}")
+
+
+@dataclass(frozen=True)
+class Settings:
+    url: str
+    origins: frozenset[str]
+    headless: bool
+    browser: str | None
+    """None for Playwright's own."""
+    browser_args: tuple[str, ...]
+    storage_state: Path | None
+    timeout: float
+
+    @classmethod
+    def of(cls, app: App) -> "Settings":
+        given = app.settings
+        if not given.get("url"):
+            raise ConfigError(
+                f"The app {app.name!r} needs the address that it runs at: register_app(..., url=...), "
+                "or uimcp apps add ... --set url=..."
+            )
+        addresses = [given["url"], *given.get("origins", ())]
+        for address in addresses:
+            if not origin_of(str(address)):
+                raise ConfigError(f"The settings 'url' and 'origins' take http:// or https:// URLs, not {address!r}.")
+        if not 0 < (timeout := given.get("timeout", _TIMEOUT)) < math.inf:
+            raise ConfigError(f"The setting 'timeout' must be a number of seconds above 0, not {timeout!r}.")
+        state = Path(given["storage_state"]).expanduser() if given.get("storage_state") else None
+        if state and not state.is_file():
+            raise ConfigError(f"The setting 'storage_state' names {state}, which is not a file.")
+        return cls(
+            url=given["url"],
+            origins=frozenset(map(origin_of, addresses)),
+            headless=given.get("headless", True),
+            browser=_program(given.get("browser") or os.environ.get("UIMCP_BROWSER")),
+            browser_args=tuple(map(str, given.get("browser_args", ()))),
+            storage_state=state,
+            timeout=timeout,
+        )
+
+    def allows(self, url: str) -> bool:
+        return origin_of(url) in self.origins
+
+
+def _program(named: str | None) -> str | None:
+    if not named:
+        return next(filter(None, map(shutil.which, _PROGRAMS)), None)
+    if found := shutil.which(Path(named).expanduser()):
+        return found
+    raise ConfigError(f"There is no program {named!r}. Point the setting 'browser', or UIMCP_BROWSER, at Chromium.")

@@ -1,0 +1,86 @@
+// Chooses the one node to act on. What Python calls is at the end.
+
+let target = null, control = null;
+
+function locate([spec, row]) {
+  const view = new View();
+  let nodes = view.find(spec);
+  if (!nodes.length) return { problem: view.modal || document.querySelector("[aria-modal=true]") ? "modal" : "absent" };
+  if (row !== null || !areOneTarget(nodes)) {
+    const rows = rowsOf(nodes);
+    const places = row === null ? [...rows.keys()] : pickRows(rows, row);
+    if (!places.length || !areOneTarget(places.map((place) => nodes[place]))) {
+      const listed = (places.length ? places : [...rows.keys()]).map((place) => [place + 1, rows[place].join(" | ")]);
+      return { problem: places.length ? "ambiguous" : "no_row", rows: listed.slice(0, 8), count: listed.length };
+    }
+    nodes = [nodes[places[0]]];
+  }
+  [control] = nodes;
+  const isForm = control.localName === "form";
+  const node = (isForm && submitterOf(control)) || control;
+  if (isDisabled(node)) return { problem: "disabled" };
+  if (spec.kind === "input" && node.readOnly) return { problem: "read_only" };
+  const href = hrefOf(node);
+  if (href && isOutside(href) && !node.hasAttribute("download")) return { problem: "outside", href };
+  if (spec.secret) secretFields.add(node);
+  target = PRESSED.includes(spec.kind) && !view.kind(node) ? plainSpot(view, node) : node;
+  if (["checkbox", "radio"].includes(view.kind(node)) && !takesClicks(node)) target = visibleLabel(node) ?? node;
+  return { tag: node.localName, visible: isVisible(target), checked: isChecked(node), secret: isSecret(node) };
+}
+
+// The middle of a row or a card may be taken by a button of its own.
+function plainSpot(view, node) {
+  const inner = [...node.querySelectorAll("*")];
+  const controls = inner.filter(view.kind);
+  const isFree = (each) => controls.every((other) => !other.contains(each) && !each.contains(other));
+  return (controls.length && inner.find((each) => view.text(each) && isVisible(each) && isFree(each))) || node;
+}
+
+function takesClicks(node) {
+  const box = node.getBoundingClientRect();
+  return node.getRootNode().elementFromPoint(box.x + box.width / 2, box.y + box.height / 2) === node;
+}
+
+function optionsOf(node) {
+  if (node.localName === "select") return [...node.options];
+  const ids = `${attribute(node, "aria-controls")} ${attribute(node, "aria-owns")}`.split(/\s+/);
+  const lists = [roleOf(node) === "listbox" && node, ...ids.map((id) => document.getElementById(id))].filter(Boolean);
+  return (lists.length ? lists : [document]).flatMap((list) => [...list.querySelectorAll("[role=option]")]).filter(isVisible);
+}
+
+// Makes an option of the located select the target.
+function locateOption(wanted) {
+  const options = optionsOf(control);
+  const tests = [
+    (option) => optionName(option) === clean(wanted),
+    (option) => (option.getAttribute("data-value") ?? option.getAttribute("value")) === wanted,
+    (option) => optionName(option).toLowerCase() === clean(wanted).toLowerCase(),
+  ];
+  const [option] = firstFilled(tests.map((test) => () => options.filter(test)));
+  if (!option || isDisabled(option)) return { options: options.filter((each) => !isDisabled(each)).map(optionName) };
+  target = option;
+  return null;
+}
+
+function soleText(text) {
+  const found = new View().byName({ kind: "button", locator: { name: text } });
+  return found.length === 1 ? found[0] : null;
+}
+
+// Goes to a route as the browser's own buttons would, which a history router follows with no new load.
+function pushRoute(url) {
+  if (window.next?.router?.push) return void window.next.router.push(url);
+  history.pushState({ idx: (history.state?.idx ?? 0) + 1 }, "", url);
+  dispatchEvent(new PopStateEvent("popstate", { state: history.state }));
+}
+
+Object.defineProperty(window, Symbol.for("uimcp"), {
+  value: {
+    arm, quiet, survey, showsText, locate, locateOption, soleText, pushRoute,
+    target: () => target,
+    targetIsVisible: () => isVisible(target),
+    nearestVisible: () => lineage(target).find(isVisible),
+    submit: () => HTMLFormElement.prototype.requestSubmit.call(control),
+    focusedSecret: () => !!focused() && isSecret(focused()),
+  },
+});

@@ -1,0 +1,171 @@
+// Finds the nodes that a spec, {id, kind, locator}, stands for. A view is good until the page changes.
+
+const KEYS = { test_id: "data-testid", dom_id: "id", placeholder: "placeholder", field_name: "name", href: "href" };
+const PRESSED = ["button", "link", "menu_item"];
+
+function memo(compute) {
+  const known = new Map();
+  return (key) => (known.has(key) ? known : known.set(key, compute(key))).get(key);
+}
+
+const namesIn = (locator) => [locator.name, ...(locator.names ?? [])].map(asName).filter(Boolean);
+const keysIn = (locator) => Object.keys(KEYS).filter((key) => locator[key]);
+const isNamed = (locator) => namesIn(locator).length > 0 || locator.name_parts?.length > 0;
+const hasClasses = (node, locator) => (locator.classes ?? []).every((name) => node.classList.contains(name));
+// With a role or a tag and nothing more, it would stand for every control of its sort.
+const isVague = (locator) =>
+  !isNamed(locator) && !keysIn(locator).length && !locator.classes?.length && !locator.unnamed && !locator.column;
+
+function hasKey(node, key, locator) {
+  const value = attribute(node, KEYS[key]);
+  return value === locator[key] || (key === "href" && value.replace(/^\/?#!?/, "") === locator.href);
+}
+
+function hasParts(name, parts) {
+  let from = 0;
+  return parts.map(clean).every((part) => {
+    const at = name.indexOf(part, from);
+    from = at + part.length;
+    return at >= 0;
+  });
+}
+
+function columnOf(node) {
+  const cell = node.closest("td");
+  if (cell?.querySelectorAll("a[href]").length !== 1) return "";
+  return asName(cell.closest("table")?.tHead?.rows[0]?.cells[cell.cellIndex]?.textContent);
+}
+
+const submitterOf = (form) => [...(form.elements ?? [])].find((each) => ["submit", "image"].includes(each.type));
+
+class View {
+  nodes = allNodes();
+  role = memo(roleOf);
+  kind = memo(kindOf);
+  name = memo(nameOf);
+  text = memo((node) => (node.textContent.length > 4 * MAX_NAME ? "" : asName(node.textContent)));
+  modal = [...document.querySelectorAll("dialog:modal")].at(-1);
+  hovered = memo(hoverSelectors);
+  isFoldedAway = memo((node) => {
+    if (!node || node === document.body) return false;
+    const style = getComputedStyle(node);
+    const isShut = (style.height === "0px" && style.overflowY !== "visible") || (style.width === "0px" && style.overflowX !== "visible");
+    return isShut || (!["fixed", "absolute"].includes(style.position) && this.isFoldedAway(parentOf(node)));
+  });
+  isReachable = memo((node) => {
+    if (node.closest("[aria-hidden=true], [inert]") || (this.modal && !lineage(node).includes(this.modal))) return false;
+    if (this.isFoldedAway(parentOf(node))) return false;
+    const isStyled = ["checkbox", "radio"].includes(this.kind(node)) && visibleLabel(node);
+    return isVisible(node) || !!isStyled || showsOnHover(node, this.hovered());
+  });
+  controls = this.nodes.filter((node) => this.kind(node) && this.isReachable(node));
+  withRole = memo((role) => this.nodes.filter((node) => this.role(node) === role && this.isReachable(node)));
+  withTag = memo((tag) => this.nodes.filter((node) => (!tag || node.localName === tag) && this.isReachable(node)));
+  withKey = memo((key) => this.nodes.filter((node) => node.hasAttribute(KEYS[key])));
+  ofKind = memo((kind) => {
+    if (kind === "form") return this.withRole("form");
+    const kinds = PRESSED.includes(kind) ? PRESSED : [kind];
+    const fits = (node) => kinds.includes(this.kind(node)) || (kind === "select" && this.role(node) === "combobox");
+    return this.controls.filter(fits);
+  });
+  // The nodes that some element of the app names exactly, which a looser locator must leave alone.
+  claimed = memo(() => new Set(config.specs.flatMap((spec) => (spec.locator.event ? [] : this.byName(spec)))));
+
+  find(spec) {
+    const { locator } = spec;
+    const unclaimed = (nodes) => nodes.filter((node) => !this.claimed().has(node));
+    let found;
+    if (isNamed(locator)) {
+      const loosely = () => (spec.scanned ? unclaimed(this.byLooseName(spec)) : []);
+      found = firstFilled([() => this.byName(spec), loosely, () => unclaimed(this.byKey(spec))]);
+    } else if (keysIn(locator).length) {
+      found = this.byKey(spec);
+    } else {
+      found = this.byLooks(spec);
+      if (isVague(locator)) found = unclaimed(found);
+    }
+    const hints = [
+      ...keysIn(locator).map((key) => (node) => hasKey(node, key, locator)),
+      (node) => hasClasses(node, locator),
+      (node) => node.localName === locator.tag,
+      (node) => node.type === locator.input_type,
+    ];
+    return hints.reduce((nodes, hint) => (nodes.some(hint) ? nodes.filter(hint) : nodes), found);
+  }
+
+  pool({ kind, locator }) {
+    if (locator.role) return this.withRole(locator.role);
+    return PRESSED.includes(kind) ? this.withTag(locator.tag) : this.ofKind(kind);
+  }
+
+  // The nodes of a pool whose name passes a test. Plain text is not a match if it is only a part of a control's name.
+  named(pool, { locator }, test) {
+    const differs = (node, key) => locator[key] && attribute(node, KEYS[key]) && !hasKey(node, key, locator);
+    const passes = (node) => {
+      if (this.role(node) === "form") return [node, submitterOf(node)].some((each) => each && test(this.name(each)));
+      if (this.kind(node) || locator.role) return test(this.name(node));
+      if (![this.text(node), attribute(node, "aria-label"), attribute(node, "title")].some(test)) return false;
+      return !lineage(node).some((each) => PRESSED.includes(this.kind(each)));
+    };
+    const found = pool.filter((node) => passes(node) && !differs(node, "test_id") && !differs(node, "dom_id"));
+    if (found.some(this.kind)) return found.filter(this.kind);
+    const outer = new Set(found.flatMap((node) => lineage(node).slice(1)));
+    return found.filter((node) => !outer.has(node));
+  }
+
+  byName(spec) {
+    const names = namesIn(spec.locator);
+    return names.length ? this.named(this.pool(spec), spec, (name) => names.includes(name)) : [];
+  }
+
+  // The source may not show what role a UI kit gives a control, or that it changes the letter case.
+  byLooseName(spec) {
+    const { kind, locator } = spec;
+    const names = namesIn(locator).map((name) => name.toLowerCase());
+    const test = (name) =>
+      names.includes(name.toLowerCase()) || (locator.name_parts?.length > 0 && hasParts(name, locator.name_parts));
+    const alike = this.ofKind(kind).filter((node) => !locator.tag || node.localName === locator.tag);
+    return firstFilled([
+      () => this.named(this.pool(spec), spec, test),
+      () => this.named(alike, spec, test),
+      () => (locator.role && PRESSED.includes(kind) ? alike.filter((node) => test(this.text(node))) : []),
+    ]);
+  }
+
+  byKey(spec) {
+    const { kind, locator } = spec;
+    // Radio buttons share a field's name, so it cannot stand in for the label of one.
+    const isShared = (key) => key === "field_name" && isNamed(locator) && !["input", "select"].includes(kind);
+    const search = (key) => () => this.within(this.withKey(key).filter((node) => hasKey(node, key, locator)), kind);
+    return firstFilled(keysIn(locator).filter((key) => !isShared(key)).map(search));
+  }
+
+  byLooks(spec) {
+    const { kind, locator } = spec;
+    const fits = (node) =>
+      hasClasses(node, locator) &&
+      (!locator.tag || node.localName === locator.tag) &&
+      (!locator.input_type || node.type === locator.input_type) &&
+      (!locator.column || columnOf(node) === locator.column) &&
+      (!locator.unnamed || !this.name(node)) &&
+      (locator.role !== "row" || !spec.locator.unnamed || isPointedAt(node));
+    if (!locator.role && !locator.tag && isVague(locator)) return this.ofKind(kind).filter(fits);
+    const wrappers = () => (locator.classes?.length ? this.nodes.filter((node) => hasClasses(node, locator)) : []);
+    return firstFilled([
+      () => this.pool(spec).filter(fits),
+      () => (spec.scanned && !locator.tag ? this.within(wrappers(), kind) : []),
+    ]);
+  }
+
+  // A UI kit may put a field's attributes on a wrapper around it.
+  within(nodes, kind) {
+    if (PRESSED.includes(kind)) return nodes.filter(this.isReachable);
+    const box = (node) => (kind === "select" && node.matches("input[aria-hidden=true]") ? node.parentElement : node);
+    return this.ofKind(kind).filter((control) => nodes.some((node) => box(node).contains(control)));
+  }
+}
+
+// It starts an area where the mouse shows as a hand: the only outward sign of a click handler.
+function isPointedAt(node) {
+  return getComputedStyle(node).cursor === "pointer" && getComputedStyle(parentOf(node)).cursor !== "pointer";
+}
