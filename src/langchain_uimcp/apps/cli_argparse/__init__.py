@@ -13,9 +13,7 @@ def detect(root: Path) -> float:
     project = Project(root)
     for path in islice(project.files(), _SAMPLED_FILES):
         if IMPORTS_FRAMEWORK.search(project.text(path)):
-            if project.is_aside(path):
-                return 0.3
-            return 0.9 if project.scripts() else 0.65
+            return 0.9 if project.scripts() else 0.3 if project.is_aside(path) else 0.65
     return 0.2 if project.scripts() else 0.0
 
 

@@ -22,7 +22,7 @@ class Option:
     repeats: bool = False
     type: ParamType = "string"
     required: bool = False
-    choices: Any = None
+    choices: list[Any] = field(default_factory=list)
     default: Any = None
     help: Any = None
     secret: bool = False

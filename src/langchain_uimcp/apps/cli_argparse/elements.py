@@ -4,21 +4,20 @@ An element's locator has one level for each command from the root down to it: th
 under the names that this element takes them by.
 """
 
-import math
 import re
 from collections.abc import Iterator
 from dataclasses import replace
-from itertools import count
+from itertools import chain, count
 from typing import Any
 
 from langchain_uimcp.apps.cli_argparse.commands import Command, Option
-from langchain_uimcp.apps.cli_argparse.static.values import HOLE, is_known
+from langchain_uimcp.apps.cli_argparse.static.values import HOLE, is_word
 from langchain_uimcp.apps.controls import ROW
 from langchain_uimcp.apps.ids import slug, with_distinct_ids
 from langchain_uimcp.apps.model import Element, Param
 from langchain_uimcp.schema.walk import Json
 
-_MAX_HELP = 300
+_MAX_HELP, _MAX_CHOICES, _MAX_PARAMS = 300, 200, 50_000
 _SECRET = re.compile(r"(?:^|_)(?:pass(?:word|wd|phrase)|token|secret|(?:api|access)_?key)(?:_|$)")
 _ABOUT_A_SECRET = re.compile(r"_(?:file|path|dir|env|url|name|type|limit|count|length)$")
 _STYLE = r"(?:bold|dim|italic|underline|red|green|blue|yellow|cyan|magenta|link)\b[^\[\]]{0,200}"
@@ -28,9 +27,14 @@ _KINDS: dict[str, tuple[type, ...]] = {"string": (str,), "integer": (int,), "num
 _Level = tuple[str, Command]
 
 
-def elements_of(root: Command, app_name: str) -> list[Element]:
-    drafts = [_element(levels, app_name) for levels in _paths([("", root)])]
-    return with_distinct_ids((draft, (draft.command or "").split()[::-1]) for draft in drafts)
+def elements_of(root: Command, app_name: str) -> tuple[list[Element], bool]:
+    """The flag is false if there were too many to give all."""
+    drafts, size = [], 0
+    for levels in _paths([("", root)]):
+        if (size := size + sum(len(each.options) + len(each.commands) // 100 for _, each in levels)) > _MAX_PARAMS:
+            break
+        drafts.append(_element(levels, app_name))
+    return with_distinct_ids((draft, (draft.command or "").split()[::-1]) for draft in drafts), size <= _MAX_PARAMS
 
 
 def _paths(levels: list[_Level]) -> Iterator[list[_Level]]:
@@ -81,25 +85,21 @@ def _located(level: _Level, params: list[Param]) -> Json:
 
 def _params(command: Command, taken: set[str], owner: str) -> list[Param]:
     params = []
+    prefix = slug(owner) if slug(owner).isidentifier() else "command"
     for option in sorted(command.options, key=lambda option: bool(option.flags)):
         spelt = next((flag for flag in option.flags if len(flag) > 2), option.name)
-        wanted = re.sub(r"\W+", "_", spelt).strip("_") or "value"
-        wanted = wanted if wanted.isidentifier() else f"n{wanted}"
-        other = f"{slug(owner)}_{wanted}" if slug(owner).isidentifier() else f"{wanted}_value"
-        name = next(name for name in _names(wanted, other) if name not in taken)
-        taken.add(name)
+        wanted = re.sub(r"\W+", "_", spelt).strip("_")
+        wanted = next(each for each in (wanted, f"n{wanted}", "value") if each.isidentifier())
+        other = f"{prefix}_{wanted}" if owner else f"{wanted}_value"
+        names = chain((wanted, other), (f"{other}_{number}" for number in count(len(taken))))
+        taken.add(name := next(name for name in names if name not in taken))
         params.append(_param(option, name, f"{option.name} {wanted}"))
     return params
 
 
-def _names(wanted: str, other: str) -> Iterator[str]:
-    yield from (wanted, other)
-    yield from (f"{other}_{number}" for number in count(2))
-
-
 def _param(option: Option, name: str, known_as: str) -> Param:
     switch = option.takes == 0
-    listed = option.choices if isinstance(option.choices, list | tuple) and not switch else []
+    listed = [] if switch or len(option.choices) > _MAX_CHOICES else option.choices
     kind = ("integer" if option.repeats else "boolean") if switch else option.type
     if kind == "string" and listed and all(type(choice) is int for choice in listed):
         kind = "integer"
@@ -128,7 +128,7 @@ def _param(option: Option, name: str, known_as: str) -> Param:
 
 
 def _fits(value: Any, kind: str) -> bool:
-    return type(value) in _KINDS[kind] and is_known(value) and (not isinstance(value, float) or math.isfinite(value))
+    return type(value) in _KINDS[kind] and (is_word(value) or value == "" if kind == "string" else abs(value) < 2**63)
 
 
 def _schema(params: list[Param]) -> Json:

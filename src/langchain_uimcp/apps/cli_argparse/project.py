@@ -32,10 +32,9 @@ class Project:
     def __init__(self, root: Path) -> None:
         self.root = Path(os.path.abspath(root))  # noqa: PTH100
         self.tree = SourceTree(self.root)
-        base = self.tree.folder
-        while base != base.parent and (os.path.isfile(base / "__init__.py") or base.parent.name in INSTALL_FOLDERS):  # noqa: PTH113
-            base = base.parent
-        self.bases = [base] if base != self.root else [base / "src", base / "lib", base]
+        base = import_folder(self.tree.folder)
+        self._usual_bases = [base] if base != self.root else [base / "src", base / "lib", base]
+        self.bases = self._usual_bases
         self._own_package = None
         if base != self.tree.folder or base.name in INSTALL_FOLDERS:
             self._own_package = self.root.relative_to(base).as_posix().split("/")[0].removesuffix(".py")
@@ -65,10 +64,11 @@ class Project:
         for exists, places in ((os.path.isfile, files), (os.path.isdir, stems)):
             yield from (path for base, path in places if exists(path) and path.resolve().is_relative_to(base.resolve()))
 
-    def look_in(self, folder: Path) -> None:
-        """A script imports from the folder that it is in."""
-        self.bases.insert(0, folder)
-        self._located.clear()
+    def start_from(self, path: Path) -> None:
+        """A script imports from the folder that it, or its package, is in."""
+        bases = list(dict.fromkeys([import_folder(path.parent), *self._usual_bases]))
+        if bases != self.bases:
+            self.bases, self._located = bases, {}
 
     def import_name(self, path: Path) -> tuple[Path, str]:
         """The folder that it is imported from, and under what name."""
@@ -105,9 +105,7 @@ class Project:
     @cached_property
     def entry_points(self) -> EntryPoints:
         """By group and name, those that lead into the program, as `module:attribute`."""
-        base = self.bases[-1]
-        home = base.parent if base.name in ("src", "lib") and base.parent.name not in INSTALL_FOLDERS else base
-        paths = [home / name for name in ("pyproject.toml", "setup.cfg", "setup.py")]
+        paths = [checkout_of(self.bases[-1]) / name for name in ("pyproject.toml", "setup.cfg", "setup.py")]
         paths += sorted(path for base in self.bases for path in base.glob("*-info/entry_points.txt"))
         found: EntryPoints = {}
         for path in filter(os.path.isfile, paths):
@@ -122,6 +120,17 @@ class Project:
     def _holds(self, module: str, group: str) -> bool:
         path = self.locate(module)
         return path is not None and (group != "console_scripts" or path.is_relative_to(self.root))
+
+
+def import_folder(folder: Path) -> Path:
+    """The nearest one that is not itself a package."""
+    while folder != folder.parent and (os.path.isfile(folder / "__init__.py") or folder.parent.name in INSTALL_FOLDERS):  # noqa: PTH113
+        folder = folder.parent
+    return folder
+
+
+def checkout_of(base: Path) -> Path:
+    return base.parent if base.name in ("src", "lib") else base
 
 
 def _declared(file_name: str, text: str) -> Iterator[tuple[str, str, str]]:

@@ -3,10 +3,10 @@
 from typing import Any
 
 from langchain_uimcp.apps.cli_argparse.commands import MAX_NESTING, Command, Option, Takes
-from langchain_uimcp.apps.cli_argparse.frameworks.types import listed, plain, type_of
+from langchain_uimcp.apps.cli_argparse.frameworks.common import listed, plain, type_of
 from langchain_uimcp.apps.cli_argparse.static.interpreter import Interpreter
 from langchain_uimcp.apps.cli_argparse.static.operations import percent
-from langchain_uimcp.apps.cli_argparse.static.standard import NAMESPACE
+from langchain_uimcp.apps.cli_argparse.static.reflection import NAMESPACE
 from langchain_uimcp.apps.cli_argparse.static.values import (
     UNKNOWN,
     Class,
@@ -30,9 +30,9 @@ def _init_action(_: Interpreter, self: Instance, /, *args: Any, **kwargs: Any) -
 def _init_parser(vm: Interpreter, self: Instance, /, *args: Any, **kwargs: Any) -> None:
     self.attrs.update(dict(zip(("prog", "usage", "description"), args, strict=False)) | kwargs)
     parents = [parent for parent in listed(kwargs.get("parents")) if is_a(parent, PARSER)]
+    vm.budget.spend(sum(len(parent.attrs["_actions"]) for parent in parents))
     self.attrs["_actions"] = [action for parent in parents for action in parent.attrs["_actions"]]
-    self.attrs["_defaults"] = {}
-    vm.budget.spend(len(self.attrs["_actions"]))
+    self.attrs["_defaults"] = {name: value for parent in parents for name, value in parent.attrs["_defaults"].items()}
     self.attrs["_optionals"] = self.attrs["_positionals"] = _add_group(vm, self)
     vm.built.append(self)
 
@@ -92,16 +92,12 @@ def _parse_known(vm: Interpreter, self: Instance, /, args: Any = None, namespace
 
 
 def _parse(vm: Interpreter, self: Instance, /, args: Any = None, namespace: Any = None) -> Any:
-    vm.call(vm.get(self, "parse_known_args"), args, namespace) if _overrides(self) else None
     namespace, _ = _parse_known(vm, self, args, namespace)
-    # A parser without help, or one given a fixed list, may be a step before the real one.
-    if self in vm.parsed and self.attrs.get("add_help") is not False and args != []:
+    # A parser without help, or one given an empty list, may be a step before the real one.
+    flags = (flag for action in _actions(self) for flag in listed(action.attrs.get("option_strings")))
+    if self in vm.parsed and args != [] and (self.attrs.get("add_help") is not False or "--help" in flags):
         vm.finish()
     return namespace
-
-
-def _overrides(parser: Instance) -> bool:
-    return any("parse_known_args" in cls.attrs for cls in parser.cls.lineage if cls is not PARSER)
 
 
 def _parse_intermixed(vm: Interpreter, self: Instance, /, *args: Any, **kwargs: Any) -> Any:
@@ -144,6 +140,7 @@ PARSER = model(
     parse_args=_parse,
     parse_known_args=_parse_known,
     parse_intermixed_args=_parse_intermixed,
+    parse_known_intermixed_args=_parse_intermixed,
 )
 LIBRARY: dict[str, Any] = {
     **{f"argparse.{cls.name}": cls for cls in (PARSER, NAMESPACE, _GROUP, _ACTION, _PAIR, _SUBPARSERS)},
@@ -206,7 +203,6 @@ def _option(vm: Interpreter, action: Instance, defaults: dict[str, Any]) -> Opti
     takes = nargs if isinstance(nargs, int) and nargs >= 0 else _TAKES.get(nargs, 1) if isinstance(nargs, str) else 1
     default = plain(defaults.get(dest, default))
     default = None if default == _SUPPRESS else default
-    choices = listed(choices)
     return Option(
         dest,
         flags,
@@ -215,7 +211,7 @@ def _option(vm: Interpreter, action: Instance, defaults: dict[str, Any]) -> Opti
         repeats=repeats is True and bool(flags),
         type=type_of(kind),
         required=required is True if flags else nargs not in ("?", "*", "..."),
-        choices=[plain(choice) for choice in choices],
+        choices=[plain(choice) for choice in listed(choices)],
         default=default,
         help=None if text == _SUPPRESS else _expanded(text, {"default": default}),
     )

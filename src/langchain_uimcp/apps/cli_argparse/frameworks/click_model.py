@@ -3,7 +3,7 @@
 from typing import Any
 
 from langchain_uimcp.apps.cli_argparse.commands import MAX_NESTING, Command, Option
-from langchain_uimcp.apps.cli_argparse.frameworks.types import listed, plain, type_of
+from langchain_uimcp.apps.cli_argparse.frameworks.common import invoke, listed, plain, type_of
 from langchain_uimcp.apps.cli_argparse.static.interpreter import Interpreter
 from langchain_uimcp.apps.cli_argparse.static.values import (
     UNKNOWN,
@@ -22,6 +22,7 @@ from langchain_uimcp.apps.cli_argparse.static.values import (
 
 _PENDING = "__click_params__"
 _DROPPED_SUFFIXES = ("command", "cmd", "group", "grp")
+_KEEPS_SUFFIXES = "click-8.[01].*-info"
 
 
 def _init_param(_: Interpreter, self: Instance, /, param_decls: Any = None, *args: Any, **kwargs: Any) -> None:
@@ -29,7 +30,7 @@ def _init_param(_: Interpreter, self: Instance, /, param_decls: Any = None, *arg
     name = next((word for word in words if word.isidentifier()), None)
     on, off = [], []
     for word in (word for word in words if not word.isidentifier() and is_a(self, _OPTION)):
-        first, _, second = (part.strip() for part in word.partition(";" if word[0] == "/" else "/"))
+        first, second = (part.strip() for part in word.partition(";" if word[0] == "/" else "/")[::2])
         on += [first] * bool(first)
         off += [second] * bool(second)
     if name is None and (spelt := on if is_a(self, _OPTION) else words):
@@ -44,12 +45,6 @@ def _init_command(vm: Interpreter, self: Instance, /, name: Any = None, *args: A
     self.attrs.update(kwargs, name=name, params=listed(kwargs.get("params")), commands=commands)
     self.attrs["sources"] = listed(kwargs.get("sources"))
     vm.built.append(self)
-
-
-def _main(vm: Interpreter, self: Instance, /, *args: Any, **kwargs: Any) -> Any:
-    vm.parsed.append(self)
-    vm.finish()
-    return UNKNOWN
 
 
 def _add_command(vm: Interpreter, self: Instance, /, cmd: Any, name: Any = None, **_: Any) -> None:
@@ -72,19 +67,20 @@ def _command(vm: Interpreter, base: Class, parent: Any, /, name: Any = None, cls
         pending = function.attrs.pop(_PENDING, []) if isinstance(function, Function) else []
         settings = kwargs | {"params": [*listed(kwargs.get("params")), *reversed(pending)], "callback": function}
         settings["help"] = kwargs.get("help") or vm.get(function, "__doc__")
-        command = vm.call(cls, name=name or _name_for(vm.get(function, "__name__")), **settings)
+        command = vm.call(cls, name=name or _name_for(vm, vm.get(function, "__name__")), **settings)
         vm.call(vm.get(parent, "add_command"), command)
         return command
 
     return Native(decorate)
 
 
-def _name_for(function_name: Any) -> Any:
+def _name_for(vm: Interpreter, function_name: Any) -> Any:
     if not is_word(function_name):
         return UNKNOWN
     name = function_name.lower().replace("_", "-")
     stem, _, suffix = name.rpartition("-")
-    return stem if stem and suffix in _DROPPED_SUFFIXES else name
+    dropped = stem and suffix in _DROPPED_SUFFIXES and not any(vm.project.bases[-1].glob(_KEEPS_SUFFIXES))
+    return stem if dropped else name
 
 
 def _param_decorator(base: Class, *usual_names: str, **usual: Any) -> Native:
@@ -117,7 +113,7 @@ def _init_tuple(_: Interpreter, self: Instance, /, types: Any) -> None:
 _PARAMETER = model("Parameter", __init__=_init_param)
 _OPTION, _ARGUMENT = model("Option", _PARAMETER), model("Argument", _PARAMETER)
 CHOICE, _TUPLE = model("Choice", __init__=_init_choice), model("Tuple", __init__=_init_tuple)
-COMMAND = model("Command", __init__=_init_command, main=_main, __call__=_main)
+COMMAND = model("Command", __init__=_init_command, main=invoke, __call__=invoke)
 GROUP: Class = model(
     "Group",
     COMMAND,

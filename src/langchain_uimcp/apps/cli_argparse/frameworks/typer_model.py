@@ -5,7 +5,7 @@ from typing import Any
 
 from langchain_uimcp.apps.cli_argparse.commands import MAX_NESTING, Command, Option
 from langchain_uimcp.apps.cli_argparse.frameworks.click_model import CHOICE
-from langchain_uimcp.apps.cli_argparse.frameworks.types import listed, plain, type_of
+from langchain_uimcp.apps.cli_argparse.frameworks.common import invoke, listed, plain, type_of
 from langchain_uimcp.apps.cli_argparse.static.interpreter import Interpreter
 from langchain_uimcp.apps.cli_argparse.static.values import (
     MISSING,
@@ -57,16 +57,10 @@ def _add_typer(_: Interpreter, self: Instance, /, typer_instance: Any, **kwargs:
     self.attrs["registered_groups"].append(Instance(_ENTRY, kwargs | {"typer_instance": typer_instance}))
 
 
-def _main(vm: Interpreter, self: Instance, /, *args: Any, **kwargs: Any) -> Any:
-    vm.parsed.append(self)
-    vm.finish()
-    return UNKNOWN
-
-
 def _run(vm: Interpreter, function: Any) -> Any:
     app = vm.call(APP, add_completion=False)
     vm.call(_command(vm, app), function)
-    return _main(vm, app)
+    return invoke(vm, app)
 
 
 def _init_info(_: Interpreter, self: Instance, /, *args: Any, **kwargs: Any) -> None:
@@ -76,7 +70,13 @@ def _init_info(_: Interpreter, self: Instance, /, *args: Any, **kwargs: Any) -> 
 _ENTRY = model("Entry")
 _OPTION, _ARGUMENT = model("Option", __init__=_init_info), model("Argument", __init__=_init_info)
 APP = model(
-    "Typer", __init__=_init_app, command=_command, callback=_callback, add_typer=_add_typer, __call__=_main, main=_main
+    "Typer",
+    __init__=_init_app,
+    command=_command,
+    callback=_callback,
+    add_typer=_add_typer,
+    __call__=invoke,
+    main=invoke,
 )
 LIBRARY: dict[str, Any] = {
     **{f"{module}.Typer": APP for module in ("typer", "typer.main")},
@@ -153,7 +153,7 @@ def _option(name: str, kind: Any, notes: list[Any], default: Any) -> Option:
     info = next((each for each in (*notes, default) if is_a(each, _OPTION) or is_a(each, _ARGUMENT)), None)
     settings = info.attrs if info else {}
     names = list(settings.get("args", ()))
-    if info is default:
+    if info and info is default:
         default = names.pop(0) if names else settings.get("default", MISSING)
     missing = (default is MISSING or default is ...) and "default_factory" not in settings
     option = Option(name, default=plain(default), help=settings.get("help"), secret=settings.get("hide_input") is True)
@@ -172,6 +172,8 @@ def _option(name: str, kind: Any, notes: list[Any], default: Any) -> Option:
         _spell(option, [word for word in names if is_word(word)])
         if truth(settings.get("count")):
             option.takes, option.repeats = 0, True
+        elif option.takes == 1 and False in (settings.get("is_flag"), settings.get("prompt_required")):
+            option.takes = "?"
     return option
 
 

@@ -1,5 +1,6 @@
 """Writes arguments as the words of a command line, so that the program's parser takes each value as a value."""
 
+import re
 from dataclasses import dataclass
 from typing import Any
 
@@ -7,7 +8,10 @@ from langchain_uimcp.errors import ActionError
 from langchain_uimcp.schema.walk import Json
 
 _MAX_COUNT = 100
+_NEGATIVE_NUMBER = re.compile(r"-[0-9]+|-[0-9]*\.[0-9]+")
 _PATH_HINT = "If it is a path, write it with ./ in front."
+_LIKE_AN_OPTION = f"the program would take a value that starts with '-' for an option. {_PATH_HINT}"
+_SWALLOWS = "its list would swallow the words after it. Give it one value."
 
 
 def words_for(locator: Json, arguments: Json) -> list[str]:
@@ -21,6 +25,7 @@ def words_for(locator: Json, arguments: Json) -> list[str]:
         argparse=locator["syntax"] == "argparse",
         option_prefixes=("-", *{flag[0] for param in params for flag in param["flags"]}),
         file_prefixes=tuple("".join(level["file_prefixes"] for level in levels)),
+        numeric_flags=any(re.match(r"-[\d.]", flag) for param in params for flag in param["flags"]),
     )
     words = []
     for depth, level in enumerate(levels):
@@ -51,6 +56,7 @@ class _Line:
     argparse: bool
     option_prefixes: tuple[str, ...]
     file_prefixes: tuple[str, ...]
+    numeric_flags: bool
 
     def level(self, level: Json, below: list[Json]) -> list[str]:
         """One command's options, then its positionals."""
@@ -61,26 +67,23 @@ class _Line:
         values = self._positionals(level, below)
         open_ended = written[-1][0] if written and self._open_ended(written[-1][0]) else None
         if open_ended and (below or (values and open_ended["takes"] == "...")):
-            raise _refusal(open_ended, "its list would swallow the words after it. Give it one value.")
+            raise _refusal(open_ended, _SWALLOWS)
         # Once the rest of the line has begun, argparse looks for no more options.
         read = [pair for place, pair in enumerate(values) if not (place and pair[0]["takes"] == "...")]
         dashed = next((param for param, value in read if self._like_an_option(value)), None)
         if not (cause := dashed or (open_ended if values else None)):
             return options + [value for _, value in values]
         lost = level["separator"] == "lost" or (level["separator"] == "lost_if_first" and not options)
-        if below or lost or values[0][0]["takes"] == "...":
-            if not dashed:
-                raise _refusal(cause, "its list would swallow the words after it. Give it one value.")
-            raise _refusal(cause, f"the program would take a value that starts with '-' for an option. {_PATH_HINT}")
+        if (below and self.argparse) or lost or values[0][0]["takes"] == "...":
+            raise _refusal(cause, _LIKE_AN_OPTION if dashed else _SWALLOWS)
         return [*options, "--", *(value for _, value in values)]
 
     def _positionals(self, level: Json, below: list[Json]) -> list[tuple[Json, str]]:
         pairs: list[tuple[Json, str]] = []
         skipped = None
         for param in (param for param in level["params"] if not param["flags"]):
-            later = (each for sub in below for each in sub["params"] if each["name"] in self.arguments)
-            if param["takes"] in ("*", "...") and any(not each["flags"] or each["takes"] != 0 for each in later):
-                raise _refusal(param, "it takes any number of values, so it could swallow the subcommand's.")
+            if below and param["takes"] in ("*", "..."):
+                raise _refusal(param, "it takes any number of values, so it could swallow the subcommand.")
             if param["name"] not in self.arguments:
                 skipped = skipped or param
                 continue
@@ -112,7 +115,7 @@ class _Line:
         # After an option whose value may be left out, click looks for an option even behind the `=`.
         ambiguous = not attached and param["takes"] != "..." if self.argparse else param["takes"] == "?"
         if ambiguous and any(map(self._like_an_option, values)):
-            raise _refusal(param, f"the program would take a value that starts with '-' for an option. {_PATH_HINT}")
+            raise _refusal(param, _LIKE_AN_OPTION)
         if attached:
             return [f"{flag}={values[0]}"]
         self._check_alone(param, values)
@@ -139,4 +142,6 @@ class _Line:
         return param["takes"] in ("*", "...") and len(_texts(self.arguments[param["name"]])) > 1
 
     def _like_an_option(self, value: str) -> bool:
+        if self.argparse and not self.numeric_flags and _NEGATIVE_NUMBER.fullmatch(value):
+            return False
         return len(value) > 1 and value.startswith(self.option_prefixes)

@@ -6,7 +6,7 @@ import shutil
 import sys
 from pathlib import Path
 
-from langchain_uimcp.apps.cli_argparse.project import INSTALL_FOLDERS
+from langchain_uimcp.apps.cli_argparse.project import INSTALL_FOLDERS, checkout_of, import_folder
 from langchain_uimcp.apps.model import App
 from langchain_uimcp.errors import ActionError, ConfigError
 
@@ -16,11 +16,12 @@ _SCRIPT_BYTES = 1 << 20
 # Like `python -m` or a console script, but a file in the working folder cannot stand in for the app's modules.
 _START = """import sys
 sys.path[0], entry = sys.argv.pop(1), sys.argv.pop(1)
-import pkgutil, runpy
-if ":" in entry:
-    sys.argv[0] = entry.split(":")[0].split(".")[0]
-    sys.exit(pkgutil.resolve_name(entry)())
-runpy.run_module(entry, run_name="__main__", alter_sys=True)
+import importlib, operator, runpy
+module, _, function = entry.partition(":")
+if function:
+    sys.argv[0] = module.split(".")[0]
+    sys.exit(operator.attrgetter(function)(importlib.import_module(module))())
+runpy.run_module(module, run_name="__main__", alter_sys=True)
 """
 
 
@@ -42,7 +43,8 @@ def default_command(app: App, search_path: str | None) -> list[str]:
     for place in (programs, search_path) if script else ():
         if place and (found := shutil.which(script, path=place)) and _starts(Path(found), entry):
             return [str(Path(found).absolute())]
-    python = (programs and shutil.which("python", path=programs)) or sys.executable
+    pythons = (shutil.which(name, path=programs) for name in ("python3", "python") if programs)
+    python = next(filter(None, pythons), sys.executable)
     if entry:
         return [python, "-c", _START, os.path.normpath(folder / app.settings.get("import_from", "")), entry]
     if file:
@@ -65,6 +67,6 @@ def _programs_folder(folder: Path) -> Path | None:
     if installed:
         homes = list(installed.parents)[1:3]
     else:
-        nearby = (each / name for each in (folder, *list(folder.parents)[:2]) for name in (".venv", "venv"))
+        nearby = (checkout_of(import_folder(folder)) / name for name in (".venv", "venv"))
         homes = [home for home in nearby if (home / "pyvenv.cfg").is_file()]
     return next((home / name for home in homes for name in ("bin", "Scripts") if (home / name).is_dir()), None)

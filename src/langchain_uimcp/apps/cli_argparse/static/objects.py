@@ -3,9 +3,10 @@
 import ast
 import re
 import sys
+import time
 from abc import ABC, abstractmethod
 from collections import Counter
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import reduce
 from pathlib import Path
@@ -45,10 +46,13 @@ class Stop(Exception):
 @dataclass
 class Budget:
     steps: int
+    deadline: float
+    """For source that is built to make each step slow."""
 
     def spend(self, steps: int = 1) -> None:
         self.steps -= steps
-        if self.steps < 0:
+        if self.steps < 0 or time.monotonic() > self.deadline:
+            self.steps = -1
             raise Stop
 
 
@@ -193,8 +197,7 @@ class Objects(ABC):
             self._stack.pop()
         if scope.yielded is not None:
             return scope.yielded
-        merge: Callable[[Any, Any], Any] = either
-        return reduce(merge, reversed(scope.results)) if scope.results else UNKNOWN
+        return reduce(either, reversed(scope.results)) if scope.results else UNKNOWN
 
 
 def _bound(function: Function, args: tuple[Any, ...], kwargs: dict[str, Any]) -> dict[str, Any]:

@@ -86,14 +86,18 @@ def _equal(left: Any, right: Any) -> bool | None:
         return left == right
     if is_vague(left) or is_vague(right):
         return None
-    if is_known(left) and is_known(right):
+    if isinstance(left, SCALARS) or isinstance(right, SCALARS):
         return bool(left == right)
-    return None if type(left) is type(right) and isinstance(left, list | tuple | dict) else left is right
+    if type(left) is type(right) and isinstance(left, list | tuple | dict):
+        return bool(left == right) if is_known(left) and is_known(right) else None
+    return left is right
 
 
 def _contains(container: Any, value: Any) -> bool | None:
     if isinstance(container, str):
         return value in container if is_known(container) and is_known(value) else None
+    if isinstance(value, list | tuple | dict) and not is_known(container):
+        return None
     answers = {_equal(each, value) for each in items_of(container)}
     return True if True in answers else None if None in answers else False
 
@@ -152,7 +156,7 @@ def method(value: Any, name: str, args: tuple[Any, ...], kwargs: dict[str, Any])
         return value.extend(items_of(args[0]))
     if name == "add":  # a set is kept as a list, for its order
         return None if _contains(value, args[0]) else value.append(args[0])
-    if name in ("remove", "discard"):
+    if name in ("remove", "discard") and _contains(value, args[0]):
         return value.pop([_equal(each, args[0]) for each in value].index(True))
     if name in ("append", "insert", "pop", "copy", "reverse", "clear"):
         return getattr(value, name)(*args)

@@ -4,7 +4,7 @@ import ast
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeGuard
 
 HOLE = "\0"
 """Stands for the unknown part of a text."""
@@ -138,6 +138,11 @@ def model(name: str, *bases: Class, **methods: Callable[..., Any]) -> Class:
     return Class(name, list(bases), {key: Native(method) for key, method in methods.items()})
 
 
+def pure(function: Callable[..., Any]) -> Native:
+    """A model that has no need of the interpreter."""
+    return Native(lambda _, /, *args, **kwargs: function(*args, **kwargs))
+
+
 def is_a(value: Any, cls: Class) -> bool:
     return isinstance(value, Instance) and cls in value.cls.lineage
 
@@ -165,7 +170,7 @@ def is_known(value: Any) -> bool:
     return True
 
 
-def is_word(value: Any) -> bool:
+def is_word(value: Any) -> TypeGuard[str]:
     return isinstance(value, str) and 0 < len(value) < 200 and value.isprintable()
 
 

@@ -1,7 +1,8 @@
-"""Reads the values that a program gives a framework."""
+"""What the frameworks' models share."""
 
 from typing import Any
 
+from langchain_uimcp.apps.cli_argparse.static.interpreter import Interpreter
 from langchain_uimcp.apps.cli_argparse.static.values import UNKNOWN, External, Instance, items_of
 from langchain_uimcp.apps.model import ParamType
 
@@ -13,6 +14,12 @@ _TYPES: dict[str, ParamType] = {
     "IntRange": "integer",
     "FloatRange": "number",
 }
+
+
+def invoke(vm: Interpreter, command: Instance, /, *args: Any, **kwargs: Any) -> Any:
+    vm.parsed.append(command)
+    vm.finish()
+    return UNKNOWN
 
 
 def type_of(kind: Any) -> ParamType:
