@@ -30,7 +30,13 @@ _PROBLEMS = {
 
 async def operate(tab: Tab, element: Element, arguments: Json) -> bool:
     """Returns whether text went into a password field."""
-    facts = await _locate(tab, element, arguments.get(ROW))
+    row = arguments.get(ROW)
+    facts = await _locate(tab, element, row)
+    if element.repeated and facts["alone"] and not isinstance(row, str) and await tab.call("rowIsHovered"):
+        # It may be alone only because a script added it to the row that the mouse was left on.
+        await tab.page.mouse.move(0, 0)
+        await tab.settle()
+        facts = await _locate(tab, element, row)
     if element.kind == "form" and (facts["tag"] == "form" or not facts["visible"]):
         await tab.begin()
         await tab.call_once("submit")

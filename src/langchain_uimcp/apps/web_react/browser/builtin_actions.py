@@ -3,6 +3,7 @@
 import asyncio
 import math
 import time
+from urllib.parse import urlsplit
 
 from playwright.async_api import Error
 
@@ -26,22 +27,24 @@ _SPELLINGS = {
 }
 
 
-async def open_route(tab: Tab, route: str) -> None:
+async def open_route(tab: Tab, route: str) -> bool:
+    """Returns whether the router or the server has it."""
     current = tab.page.url
     url = tab.router.url_of(route.strip(), current)
     if not tab.settings.allows(url):
         raise ActionError(f"{quoted(route)} was blocked: it is outside the app. The setting 'origins' allows more.")
     if url == current:
-        return
+        return True
     await tab.begin()
-    if origin_of(url) == origin_of(current) and url.partition("#")[0] != current.partition("#")[0]:
-        before = await tab.survey()
-        await tab.call_once("pushRoute", url)
-        await tab.settle()
-        if (await tab.survey()).lines == before.lines:  # no router is listening
-            await tab.load(url, again=tab.page.url == url)
-    else:
-        await tab.load(url)
+    is_same_page = url.partition("#")[0] == current.partition("#")[0]
+    if origin_of(url) != origin_of(current) or is_same_page or urlsplit(url).path.endswith(".html"):
+        return await tab.load(url)
+    before = await tab.survey()
+    await tab.call_once("pushRoute", url)
+    await tab.settle()
+    if (await tab.survey()).lines != before.lines:
+        return True
+    return await tab.load(tab.page.url, again=True)  # no router is listening
 
 
 async def go_back(tab: Tab) -> None:
@@ -54,7 +57,7 @@ async def go_back(tab: Tab) -> None:
         await tab.begin()
         await tab.page.close()
     else:
-        raise ActionError("There is no earlier screen to go back to.")
+        raise ActionError("There is no earlier screen to go back to.", started=tab.acted)
 
 
 async def wait_for_text(tab: Tab, arguments: Json) -> None:

@@ -84,6 +84,8 @@ class Chromium:
                 tell(url)
             # Unlike other failures, an abort leaves the page as it is.
             await self._protocol.send("Fetch.failRequest", {**request, "errorReason": "Aborted"})
+            if not window["url"]:  # an empty pop-up, unknown to Playwright, would keep the page in the background
+                await self._protocol.send("Target.closeTarget", {"targetId": window["targetId"]})
 
     async def _window(self, frame: str) -> Json | None:
         """None for a frame inside a page, which may show any origin."""

@@ -14,7 +14,7 @@ from langchain_uimcp.apps.web_react.browser.live import LiveControls
 from langchain_uimcp.apps.web_react.browser.pool import Pool
 from langchain_uimcp.apps.web_react.browser.routes import fold, has_variables, route_paths
 from langchain_uimcp.apps.web_react.browser.settings import origin_of
-from langchain_uimcp.apps.web_react.browser.tab import Survey
+from langchain_uimcp.apps.web_react.browser.tab import Survey, Tab
 from langchain_uimcp.catalog.words import spaced
 from langchain_uimcp.errors import ActionError
 
@@ -76,13 +76,22 @@ async def _walk(app: App, pool: Pool, session: str) -> dict[str, Survey]:
             break
         try:
             async with pool.use(session, fresh_will_do=True) as tab:
-                await open_route(tab, waiting.popleft())
-                await tab.settle()
-                if not any(note.startswith("HTTP") for note in tab.take_notes()):
+                if await _visit(tab, waiting.popleft()):
                     take(await tab.survey())
         except ActionError:  # one broken link does not spoil the rest
             continue
     return surveys
+
+
+async def _visit(tab: Tab, url: str) -> bool:
+    """A real load shows where a link leads. A server of plain files leaves that to the app's router."""
+    if not await tab.load(url):
+        await tab.load(tab.settings.url)
+        await tab.settle()
+        if not await open_route(tab, url):
+            return False
+    await tab.settle()
+    return True
 
 
 def _shape(path: str) -> str:

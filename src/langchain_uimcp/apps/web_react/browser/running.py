@@ -8,6 +8,7 @@ from langchain_uimcp.apps.web_react.browser.live import LiveControls
 from langchain_uimcp.apps.web_react.browser.pool import Pool
 from langchain_uimcp.apps.web_react.browser.routes import fill_path
 from langchain_uimcp.apps.web_react.browser.tab import Survey, Tab
+from langchain_uimcp.errors import ActionError
 from langchain_uimcp.schema.prose import printable
 from langchain_uimcp.schema.walk import Json
 
@@ -26,6 +27,11 @@ async def run_element(pool: Pool, live: LiveControls, element: Element, argument
         seen = {*before.present, *(control.id for control in live.elements(before.live, before.screen))}
         secret = await _act(tab, element, arguments)
         await tab.settle()
+        if not tab.settings.allows(tab.page.url):  # the browser's own error page
+            await builtin_actions.go_back(tab)
+            raise ActionError(
+                "The next page did not load, so this is the last one again. Is the app running?", started=True
+            )
         after = await tab.survey()
         new_screen = after.screen if after.screen != before.screen else ""
         text = account.changes(before.lines, after.lines, new_screen, tab.take_notes())

@@ -72,9 +72,11 @@ function survey() {
   const live = groups.filter((group) => kept.has(group));
   const named = [...sure, ...live.map(({ spec, nodes }) => [spec, nodes])].filter(([spec]) => spec.locator.name);
   const links = view.nodes.filter((node) => node.matches("a[href]:not([download])")).slice(0, MAX_LINKS);
+  const lines = linesOf(view, new Set(named.flatMap(([spec, nodes]) => (spec.kind === "form" ? [] : nodes))));
   return {
     url: location.href,
-    lines: linesOf(view, new Set(named.flatMap(([spec, nodes]) => (spec.kind === "form" ? [] : nodes)))),
+    lines,
+    is_cut: lines.length >= MAX_LINES,
     present: found.map(([spec]) => spec.id),
     live: live.map((group) => group.spec),
     unlisted: groups.length - live.length,

@@ -90,13 +90,14 @@ class Tab:
         with contextlib.suppress(Exception):
             await asyncio.wait_for(self.context.close(), _LOADING_SECONDS)
 
-    async def load(self, url: str, *, again: bool = False) -> None:
+    async def load(self, url: str, *, again: bool = False) -> bool:
+        """Returns whether the server has that page."""
         self._blocked = ""
         try:
             if again:
-                await self.page.reload(wait_until="domcontentloaded")
+                response = await self.page.reload(wait_until="domcontentloaded")
             else:
-                await self.page.goto(url, wait_until="domcontentloaded")
+                response = await self.page.goto(url, wait_until="domcontentloaded")
         except Error as error:
             if self.is_lost:
                 raise
@@ -105,6 +106,7 @@ class Tab:
                 why = f"it redirects to {quoted(self._blocked)}, outside the app. The setting 'origins' allows more."
             self._notes.clear()
             raise ActionError(f"Could not open {quoted(url)}: {why}", started=self.acted) from None
+        return response is None or response.ok
 
     async def call(self, name: str, given: Any = None) -> Any:
         """For a page script that changes nothing, so that it can be run again if the page loads meanwhile."""
@@ -158,6 +160,8 @@ class Tab:
                 self._note_blocked(text)
             else:
                 self.note(f"invalid field {quoted(self.hide(text))}")
+        if found["is_cut"]:
+            self.note("the page is too long to read to its end")
         self.router.learn([found["url"], *(link["url"] for link in found["links"])])
         lines = [
             Line(**{**line, **{key: self.hide(line[key]) for key in ("text", "value") if key in line}})

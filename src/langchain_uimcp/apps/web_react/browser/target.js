@@ -6,6 +6,7 @@ function locate([spec, row]) {
   const view = new View();
   let nodes = view.find(spec);
   if (!nodes.length) return { problem: view.modal || document.querySelector("[aria-modal=true]") ? "modal" : "absent" };
+  const alone = nodes.length === 1;
   if (row !== null || !areOneTarget(nodes)) {
     const rows = rowsOf(nodes);
     const places = row === null ? [...rows.keys()] : pickRows(rows, row);
@@ -25,7 +26,7 @@ function locate([spec, row]) {
   if (spec.secret) secretFields.add(node);
   target = PRESSED.includes(spec.kind) && !view.kind(node) ? plainSpot(view, node) : node;
   if (["checkbox", "radio"].includes(view.kind(node)) && !takesClicks(node)) target = visibleLabel(node) ?? node;
-  return { tag: node.localName, visible: isVisible(target), checked: isChecked(node), secret: isSecret(node) };
+  return { alone, tag: node.localName, visible: isVisible(target), checked: isChecked(node), secret: isSecret(node) };
 }
 
 // The middle of a row or a card may be taken by a button of its own.
@@ -78,6 +79,7 @@ Object.defineProperty(window, Symbol.for("uimcp"), {
   value: {
     arm, quiet, survey, showsText, locate, locateOption, soleText, pushRoute,
     target: () => target,
+    rowIsHovered: () => (control.closest(ROW) ?? parentOf(control)).matches(":hover"),
     targetIsVisible: () => isVisible(target),
     nearestVisible: () => lineage(target).find(isVisible),
     submit: () => HTMLFormElement.prototype.requestSubmit.call(control),
