@@ -160,6 +160,7 @@ def test_click(tmp_path):
         @click.option("--pin", hide_input=True, prompt=True)
         @click.argument("names", nargs=-1)
         @common
+        @functools.partial
         @click.pass_context
         def say_hello_command(**kwargs):
             "Greets."

@@ -64,7 +64,7 @@ def _command(vm: Interpreter, base: Class, parent: Any, /, name: Any = None, cls
         cls = Class(cls.name, [cls, base]) if isinstance(cls, Class) else base
 
     def decorate(vm: Interpreter, function: Any) -> Any:
-        pending = function.attrs.pop(_PENDING, []) if isinstance(function, Function) else []
+        pending = function.attrs.pop(_PENDING, []) if isinstance(function, Function | Instance) else []
         settings = kwargs | {"params": [*listed(kwargs.get("params")), *reversed(pending)], "callback": function}
         settings["help"] = kwargs.get("help") or vm.get(function, "__doc__")
         command = vm.call(cls, name=name or _name_for(vm, vm.get(function, "__name__")), **settings)

@@ -121,7 +121,7 @@ LIBRARY: dict[str, Any] = {
     "builtins.all": _quantifier(False),
     "contextlib.contextmanager": pure(lambda f: Native(lambda vm, /, *args, **kwargs: vm.call(f, *args, **kwargs)[0])),
     "dataclasses.field": Native(_field),
-    "functools.partial": pure(lambda function, /, *args, **kwargs: Partial(function, args, kwargs)),
+    "functools.partial": pure(lambda f, /, *args, **kwargs: Partial(f, args, kwargs) if args or kwargs else f),
     "functools.reduce": Native(_reduce),
     "functools.update_wrapper": pure(_update_wrapper),
     "functools.wraps": pure(lambda wrapped, **_: pure(lambda wrapper: _update_wrapper(wrapper, wrapped))),
