@@ -1,14 +1,16 @@
+import contextlib
 import os
 
 import pytest
 from hypothesis import HealthCheck, settings
 from langgraph.store.memory import InMemoryStore
 
-from langchain_uimcp import ConfigError, LocalEmbeddings, Memory
-from tests.support import SHARED, need
+from langchain_uimcp import ConfigError, LocalEmbeddings, Memory, Registry
+from tests.support import ROOT, SHARED, need
+from tests.support.notes_app import Notebook
 from tests.support.postgres import Postgres
 from tests.support.providers import Providers
-from tests.support.ways import WAYS
+from tests.support.ways import WAYS, demo_catalog
 
 settings.register_profile(
     "quick", derandomize=True, deadline=None, database=None, suppress_health_check=list(HealthCheck)
@@ -76,3 +78,28 @@ def store(request, tmp_path):
     url = request.getfixturevalue("postgres").new_database() if request.param == "postgres" else None
     with Memory.open(url or tmp_path / "store.sqlite") as memory:
         yield memory.store
+
+
+@pytest.fixture
+def notes(tmp_path, monkeypatch):
+    """A third party's adapter, installed by its entry point, and an app of its kind."""
+    info = tmp_path / "site" / "notes_adapter-1.dist-info"
+    info.mkdir(parents=True)
+    (info / "METADATA").write_text("Metadata-Version: 2.1\nName: notes-adapter\nVersion: 1\n")
+    (info / "entry_points.txt").write_text("[langchain_uimcp.adapters]\nnotes = tests.support.notes_app\n")
+    monkeypatch.syspath_prepend(info.parent)
+    monkeypatch.setenv("PYTHONPATH", os.pathsep.join(map(str, [info.parent, ROOT])))
+    return Notebook(tmp_path)
+
+
+@pytest.fixture
+def open_notes(notes):
+    """Makes registries that have that app, beside the demo's 90 tools."""
+    with contextlib.ExitStack() as stack:
+
+        def opened(tools=None, **options):
+            registry = stack.enter_context(Registry(demo_catalog() if tools is None else tools, **options))
+            registry.register_app(notes.root)
+            return registry
+
+        yield opened

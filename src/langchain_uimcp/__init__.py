@@ -5,11 +5,15 @@ from langchain_uimcp.agent.channel import UIMCPChannel, UIMCPState
 from langchain_uimcp.agent.meter import Meter
 from langchain_uimcp.agent.middleware import UIMCPMiddleware
 from langchain_uimcp.agent.node import UIMCPNode
+from langchain_uimcp.apps.adapters import detect_framework, scan_app
+from langchain_uimcp.apps.model import Element, Outcome, Param, Scan
+from langchain_uimcp.apps.opcodes import Opcode
+from langchain_uimcp.apps.registry import Registry
 from langchain_uimcp.catalog.catalog import Catalog
 from langchain_uimcp.catalog.local_embeddings import LocalEmbeddings
 from langchain_uimcp.compare.api import compare
 from langchain_uimcp.compare.projects import compare_projects
-from langchain_uimcp.errors import ConfigError, RecordError, ServerError, UIMCPError, UIMCPWarning
+from langchain_uimcp.errors import ActionError, ConfigError, RecordError, ServerError, UIMCPError, UIMCPWarning
 from langchain_uimcp.execution.result_cache import ToolResultCache
 from langchain_uimcp.memory.memory import Memory
 from langchain_uimcp.optimizer.distiller import ToolDistiller
@@ -20,16 +24,23 @@ from langchain_uimcp.optimizer.worthiness import ToolWorthinessFilter
 from langchain_uimcp.ranking.policy import Policy
 
 __all__ = [
+    "ActionError",
     "Catalog",
     "ConfigError",
+    "Element",
     "HierarchyBuilder",
     "LocalEmbeddings",
     "MCPOptimizer",
     "Memory",
     "Meter",
+    "Opcode",
     "OptimizedMCP",
+    "Outcome",
+    "Param",
     "Policy",
     "RecordError",
+    "Registry",
+    "Scan",
     "ServerError",
     "ToolDistiller",
     "ToolResultCache",
@@ -43,4 +54,6 @@ __all__ = [
     "bind_tools",
     "compare",
     "compare_projects",
+    "detect_framework",
+    "scan_app",
 ]

@@ -1,21 +1,56 @@
-"""One event loop on a daemon thread, where sessions live that sync and async callers share."""
+"""Bridges between blocking and async code, so that each piece of logic is written once."""
 
 import asyncio
+import contextvars
 import os
 import threading
-from collections.abc import Coroutine
-from concurrent.futures import Future
-from typing import Any, TypeVar
+from collections.abc import Callable, Coroutine
+from concurrent.futures import Future, ThreadPoolExecutor
+from dataclasses import dataclass, field
+from typing import Any, ParamSpec, TypeVar
 
 T = TypeVar("T")
+P = ParamSpec("P")
 
 _lock = threading.Lock()
 _loops: dict[int, asyncio.AbstractEventLoop] = {}  # by process: a fork does not inherit the thread
 
 
 def submit(work: Coroutine[Any, Any, T]) -> Future[T]:
+    """Runs on one event loop on a daemon thread, where sessions live that sync and async callers share."""
     with _lock:
         if (loop := _loops.get(os.getpid())) is None:
             loop = _loops[os.getpid()] = asyncio.new_event_loop()
             threading.Thread(target=loop.run_forever, name="uimcp", daemon=True).start()
     return asyncio.run_coroutine_threadsafe(work, loop)
+
+
+@dataclass(frozen=True)
+class AsyncCaller:
+    loop: asyncio.AbstractEventLoop
+    gone: threading.Event = field(default_factory=threading.Event)
+
+
+async_caller: contextvars.ContextVar[AsyncCaller | None] = contextvars.ContextVar("async_caller", default=None)
+
+
+async def off_loop(work: Callable[P, T], /, *args: P.args, **kwargs: P.kwargs) -> T:
+    """On a thread of its own: `work` may wait for the loop's pool, and so must not be holding a place in it."""
+    caller, context, thread = AsyncCaller(asyncio.get_running_loop()), contextvars.copy_context(), ThreadPoolExecutor(1)
+    context.run(async_caller.set, caller)
+    try:
+        return await caller.loop.run_in_executor(thread, lambda: context.run(work, *args, **kwargs))
+    finally:
+        caller.gone.set()
+        thread.shutdown(wait=False)
+
+
+def wait_for(work: Coroutine[Any, Any, T]) -> T:
+    """Under `off_loop` it runs on the caller's loop, to which their clients may be tied."""
+
+    async def detached() -> T:
+        async_caller.set(None)  # blocking code that it calls would otherwise wait for the loop that it is on
+        return await work
+
+    caller = async_caller.get()
+    return (asyncio.run_coroutine_threadsafe(detached(), caller.loop) if caller else submit(work)).result()

@@ -9,6 +9,18 @@ class ConfigError(UIMCPError, ValueError):
     """The caller's options, graph or files need a change."""
 
 
+class ParseError(ConfigError):
+    """A fault at one place in an opcode or a macro."""
+
+    def __init__(self, problem: str, line: int = 1, column: int = 1, source: str = "") -> None:
+        super().__init__(problem, line, column, source)
+        self.line, self.column = line, column
+
+    def __str__(self) -> str:
+        problem, line, column, source = self.args
+        return f"{f'{source}, line' if source else 'Line'} {line}, column {column}: {problem.removesuffix('.')}."
+
+
 class ServerError(UIMCPError):
     """An MCP server, a database or LangSmith could not be reached or stopped answering."""
 

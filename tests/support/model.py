@@ -30,6 +30,11 @@ class Seen:
         return [line.partition("(")[0] for block in blocks for line in block.split("\n")]
 
     @property
+    def opcodes(self):
+        blocks = [b for m in self.messages for b in re.findall(r"<opcodes>\n(.*?)\n</opcodes>", m.text, re.S)]
+        return [line for block in blocks for line in block.split("\n")]
+
+    @property
     def shown(self):
         return {*self.bound, *self.appended} - {"tools_find", "tools_call"}
 

@@ -56,6 +56,10 @@ def own_tool(definition: Json) -> Sent:
     return ["", "", definition["function"]["name"], definition]
 
 
+def is_opcode(tool: Sent) -> bool:
+    return "#" in tool[2]
+
+
 def takes_additions(message: BaseMessage) -> bool:
     special = message.additional_kwargs.get("type") == "computer_call_output"
     return isinstance(message, HumanMessage | ToolMessage) and not special
@@ -69,8 +73,9 @@ def with_additions(
         definitions = [tool[3] for tool in added[index] if isinstance(tool[3], dict)]
         if native and definitions:
             sent.insert(index + 1, _native_message(definitions, native))
-        if signatures := [tool[3] for tool in added[index] if isinstance(tool[3], str)]:
-            sent[index] = _with_text(sent[index], "\n".join(["<tools>", *signatures, "</tools>"]))
+        for tag, opcodes in (("tools", False), ("opcodes", True)):
+            if lines := [tool[3] for tool in added[index] if isinstance(tool[3], str) and is_opcode(tool) == opcodes]:
+                sent[index] = _with_text(sent[index], "\n".join([f"<{tag}>", *lines, f"</{tag}>"]))
     return sent
 
 

@@ -15,7 +15,8 @@ from langchain_core.runnables import (
 )
 from langchain_core.tools import BaseTool
 
-from langchain_uimcp.agent.channel import graph_value, messages_of, require_channel, state_of
+from langchain_uimcp._graph import graph_value
+from langchain_uimcp.agent.channel import messages_of, require_channel, state_of
 from langchain_uimcp.agent.engine import Engine, Operator, Options, Tools
 from langchain_uimcp.agent.notes import NOTE
 from langchain_uimcp.agent.relay import relayed

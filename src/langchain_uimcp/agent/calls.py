@@ -7,6 +7,7 @@ approval rule looks. Going out, each call is put back as the model made it, so t
 import json
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field
+from functools import lru_cache
 from typing import Any
 
 from langchain_core.messages import AIMessage, BaseMessage, ToolCall, ToolMessage
@@ -18,6 +19,7 @@ from langchain_uimcp.catalog.snapshot import Snapshot
 from langchain_uimcp.schema.arguments import rename
 from langchain_uimcp.schema.walk import Json
 
+_is_legal = lru_cache(4096)(is_legal)
 DOTTED = {"tools.find": FIND, "tools.call": CALL}
 _UNPARSED = "The arguments were not valid JSON, so the call did not run. Send it again."
 
@@ -57,7 +59,7 @@ class Translator:
         record: Json = {"name": name}
         wanted, arguments = DOTTED.get(name, name), args
         if wanted == CALL:
-            unpacked = _unpack(args)
+            unpacked = unpack_call(args)
             if unpacked is None:
                 return None
             wanted, arguments = DOTTED.get(unpacked[0], unpacked[0]), unpacked[1]
@@ -98,9 +100,9 @@ class Translator:
             # Another lane may not have `tools_call`, so there a dispatched call goes out as a direct one.
             if record and (note.get("lane") == self.lane or record["name"] != CALL):
                 name, args = _as_made(record, args)
-            if name not in self.snapshot.by_name and name != CALL and not is_legal(name):
+            if name != CALL and not _is_legal(name):
                 entry = self.snapshot.by_local_name.get(name)  # providers check the names in past calls too
-                name = entry.name if entry and name not in DOTTED else _legal(name)
+                name = _legal(entry.name if entry and name not in DOTTED else name)
             if call["id"] and (name != call["name"] or args is not call["args"]):
                 changes[call["id"]] = (name, args)
         return changes
@@ -138,7 +140,7 @@ def calls_as_made(message: AIMessage) -> list[tuple[str, Json]]:
     ]
 
 
-def _unpack(args: Json) -> tuple[str, Json] | None:
+def unpack_call(args: Json) -> tuple[str, Json] | None:
     name, arguments = args.get("name"), args.get("arguments")
     if arguments is None:  # models sometimes leave the arguments beside the name
         arguments = {key: value for key, value in args.items() if key not in ("name", "arguments")}

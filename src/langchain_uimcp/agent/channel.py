@@ -9,11 +9,11 @@ from langchain_core.runnables import RunnableConfig
 from langgraph.channels import LastValue
 from langgraph.graph import MessagesState
 
+from langchain_uimcp._graph import graph_channels, graph_value
 from langchain_uimcp.errors import ConfigError
 from langchain_uimcp.ranking.state import RankerState, merge_states
 
 CHANNEL = "uimcp"
-_READ = "__pregel_read"  # how LangGraph lets a node read channels that its input left out
 
 UIMCPChannel = Annotated[dict[str, Any], merge_states]
 """Add `uimcp: UIMCPChannel` to a state schema of your own."""
@@ -41,15 +41,6 @@ def messages_of(value: Any, key: str = "messages") -> list[BaseMessage]:
     return messages_of(messages)
 
 
-def graph_value(config: RunnableConfig, key: str) -> Any:
-    """A channel of the graph that is running, or `None`."""
-    read = config.get("configurable", {}).get(_READ)
-    try:
-        return read(key) if read else None
-    except KeyError:
-        return None
-
-
 def state_of(value: Any, config: RunnableConfig | None = None) -> RankerState:
     """From `value` if that is a state with our channel, or else from the graph that `config` belongs to."""
     data = value_of(value, CHANNEL)
@@ -58,9 +49,7 @@ def state_of(value: Any, config: RunnableConfig | None = None) -> RankerState:
 
 def require_channel(config: RunnableConfig) -> None:
     """LangGraph drops a write to a channel that the graph lacks, without a word."""
-    read = config.get("configurable", {}).get(_READ)
-    bound = (arg for arg in getattr(read, "args", ()) if isinstance(arg, Mapping))
-    channels = next(bound, None)
+    channels = graph_channels(config)
     if channels is not None and (CHANNEL not in channels or isinstance(channels[CHANNEL], LastValue)):
         raise ConfigError(
             "This graph's state has no `uimcp` channel with our reducer. Use StateGraph(UIMCPState), "

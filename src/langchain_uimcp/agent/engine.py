@@ -24,6 +24,7 @@ from langchain_uimcp.catalog.patterns import Patterns
 from langchain_uimcp.catalog.snapshot import Snapshot
 from langchain_uimcp.errors import ConfigError
 from langchain_uimcp.execution.result_cache import Lookup, ToolResultCache
+from langchain_uimcp.execution.step_tool import Oversight
 from langchain_uimcp.memory.place import Place, Scope
 from langchain_uimcp.memory.warming import Warming
 from langchain_uimcp.optimizer.optimizer import MCPOptimizer
@@ -119,6 +120,15 @@ class Engine:
             opening = state.turn == 1 and not (now.called or now.searches)
             now.habits = self._warming.habits(config, new_thread=opening)
         return now
+
+    def oversight(self, snapshot: Snapshot, state: RankerState, *, may_pause: bool) -> Oversight:
+        """What holds for the inner steps of an opcode call or a macro."""
+        promoted = Patterns(self._promoted | state.promoted)
+
+        def hides(entry: Entry) -> bool:
+            return self._archived.match(entry) and not promoted.match(entry)
+
+        return Oversight(self.toolset(snapshot, state).tiers, hides, self.lookup, self._place, may_pause)
 
     def lookup(self, entry: Entry, arguments: Json, config: RunnableConfig) -> Lookup | None:
         """The result cache's part in a call that is about to run."""

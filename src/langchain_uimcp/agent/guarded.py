@@ -12,9 +12,9 @@ from pydantic import SkipValidation
 from langchain_uimcp.execution.gate import Refusal
 from langchain_uimcp.execution.result_cache import Lookup
 from langchain_uimcp.execution.run import arun_admitted, run_admitted
-from langchain_uimcp.schema.walk import Json
 
 Admitted = tuple[BaseTool, Lookup | None]
+Ask = Callable[[ToolCall, RunnableConfig], Admitted | Refusal]
 _MIRRORED = ("name", "description", "args_schema", "return_direct", "metadata", "tags", "extras")
 
 
@@ -22,10 +22,10 @@ class GuardedTool(BaseTool):
     """Looks like `original` to a `ToolNode`, and runs whatever the catalog has under its name by then."""
 
     original: SkipValidation[BaseTool]
-    admit: Callable[[str, Json, RunnableConfig], Admitted | Refusal]
+    admit: Ask
 
     @classmethod
-    def of(cls, tool: BaseTool, admit: Callable[[str, Json, RunnableConfig], Admitted | Refusal]) -> "GuardedTool":
+    def of(cls, tool: BaseTool, admit: Ask) -> "GuardedTool":
         return cls(**{name: getattr(tool, name) for name in _MIRRORED}, original=tool, admit=admit)
 
     @property
@@ -60,7 +60,9 @@ class GuardedTool(BaseTool):
         if not isinstance(arguments, dict):
             arguments = dict.fromkeys(list(self.original.args)[:1], arguments)
         injected = _injected_names(self.func)
-        return self.admit(self.name, {k: v for k, v in arguments.items() if k not in injected}, ensure_config(config))
+        given = {key: value for key, value in arguments.items() if key not in injected}
+        call = ToolCall(name=self.name, args=given, id=input["id"] if _as_call(input) else None)
+        return self.admit(call, ensure_config(config))
 
 
 def error_result(call: ToolCall, text: str) -> ToolMessage:

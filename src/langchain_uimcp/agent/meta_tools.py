@@ -3,7 +3,7 @@
 from collections import Counter
 
 from langchain_uimcp.catalog.entry import function_tool
-from langchain_uimcp.catalog.names import CALL, FIND
+from langchain_uimcp.catalog.names import CALL, FIND, RUN_ID
 from langchain_uimcp.catalog.record import LOCAL
 from langchain_uimcp.catalog.twins import difference
 from langchain_uimcp.catalog.words import spaced, terms
@@ -28,7 +28,7 @@ _EMPTY_RESULT_TOKENS = 300
 def find_definition(tiers: Tiers, provider: Provider) -> Json:
     lossy = any(entry.tuning.description for entry in tiers.snapshot.entries[:1])
     prompt = provider.search_prompt + " A name also gets a tool's full description." * lossy
-    text = f"{prompt} {_overview(tiers, _OVERVIEW_TOKENS, provider)}".strip()
+    text = f"{prompt} {overview(tiers, _OVERVIEW_TOKENS, provider)}".strip()
     parameters = for_gemini(FIND_PARAMETERS) if provider.dialect == "gemini" else FIND_PARAMETERS
     return function_tool(FIND, shorten(text, provider.max_description), parameters)
 
@@ -53,7 +53,10 @@ def describe_found(found: Found, tiers: Tiers, settings: Settings) -> str:
     if found.loaded:
         lines.append("Loaded " + ", ".join(entry.name for entry in found.loaded))
     if settings.mode == "paper":
-        lines += [compact(entry.definition("full", style)["function"]) for entry in found.loaded]
+        lines += [
+            entry.signature(style) if entry.record.opcode else compact(entry.definition("full", style)["function"])
+            for entry in found.loaded
+        ]
     lines += filter(None, (entry.left_out(style) for entry in found.named))
     for entry, twins in found.twins.items():
         others = ", ".join(f"{twin.name} ({difference(twin, entry)})" for twin in twins)
@@ -61,16 +64,16 @@ def describe_found(found: Found, tiers: Tiers, settings: Settings) -> str:
     if found.present:
         lines.append("You have " + ", ".join(entry.name for entry in found.present))
     if found.unmatched:
-        exists = _overview(tiers, _EMPTY_RESULT_TOKENS, settings.provider) or "There are no tools to load."
+        exists = overview(tiers, _EMPTY_RESULT_TOKENS, settings.provider) or "There are no tools to load."
         queries = ", ".join(compact(shorten(query, 80)) for query in found.unmatched)
         lines.append(f"Nothing matches {queries}. Try other words. {exists}")
     return "\n".join(lines)
 
 
-def _overview(tiers: Tiers, tokens: int, provider: Provider) -> str:
+def overview(tiers: Tiers, tokens: int, provider: Provider) -> str:
     """The servers, largest first. Tools without one are stood for by the commonest words of their names."""
     records = [e.record for e, hidden in zip(tiers.snapshot.entries, tiers.archived, strict=True) if not hidden]
-    servers = Counter(shorten(" ".join(r.server.split()), 40) for r in records if r.server != LOCAL)
+    servers = Counter(shorten(" ".join(r.server.split()), 40) for r in records if r.server != LOCAL and r.id != RUN_ID)
     words = Counter(w for r in records if r.server == LOCAL for w in spaced(r.name).split() if terms(w))
     parts = []
     for label, counts in (("Servers", servers), ("Topics", words)):

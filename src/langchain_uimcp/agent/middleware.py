@@ -71,9 +71,9 @@ class UIMCPMiddleware(Operator, AgentMiddleware[_State, Any, Any]):
         self._engine = engine = Engine(tools, **options)
         self._adopter = Adopter(engine.embedder)
         self._last_division: tuple[Snapshot | None, list[Any], _Division] | None = None
-        self._hooks = Hooks(engine, self._scene, self._is_ours)
+        self._hooks = Hooks(engine, self._scene, self._is_ours, shares_node=False)
         # Registered so that other middleware, and `return_direct`, know them. Later ones run all the same.
-        self._registered = {} if engine.catalog is None else {e.name: e.tool for e in engine.snapshot().entries}
+        self._registered = {} if engine.catalog is None else {e.local_name: e.tool for e in engine.snapshot().entries}
         bare = find_tool(engine, lambda: Scene(self._last_snapshot(), RankerState(), ()))
         self.tools = [
             *self._registered.values(),

@@ -6,14 +6,14 @@ from typing import Any
 
 from langchain_core.messages import AIMessage, BaseMessage
 
-from langchain_uimcp.agent.appending import Ledger, Sent, as_sent, own_tool, takes_additions, with_additions
+from langchain_uimcp.agent.appending import Ledger, Sent, as_sent, is_opcode, own_tool, takes_additions, with_additions
 from langchain_uimcp.agent.calls import Translator, with_unparsed_calls_answered
 from langchain_uimcp.agent.meta_tools import call_definition
 from langchain_uimcp.agent.notes import NOTE_VERSION, note_of, with_note
 from langchain_uimcp.agent.target import Target
 from langchain_uimcp.agent.toolset import Toolset, tool_name
 from langchain_uimcp.catalog.entry import Entry, Form
-from langchain_uimcp.catalog.names import CALL, FIND
+from langchain_uimcp.catalog.names import CALL, FIND, RUN
 from langchain_uimcp.errors import ConfigError
 from langchain_uimcp.ranking.explain import Explanation, explain
 from langchain_uimcp.ranking.history import Situation
@@ -79,7 +79,7 @@ class Request:
         """Whether the model was shown anything that it cannot call by the stored name and arguments."""
         entries = [pick.entry for pick in self.picks]
         entries += filter(None, map(self.toolset.tiers.snapshot.get, self.shown))
-        renamed = any(self.translator.may_rewrite(entry.name) for entry in entries)
+        renamed = any(self.translator.may_rewrite(entry.name) for entry in entries if not entry.record.opcode)
         return renamed or any(tool_name(tool) == CALL for tool in self.tools)
 
     @property
@@ -121,7 +121,11 @@ class Request:
             find, tokens = self.toolset.find(self.settings.provider)
             self.tools.append(find)
             self._select(Room(tokens=tokens, tools=len(self.others) + 1, forced=forced.id if forced else None))
-        self.tools += [tool[3] for tool in self._bodies(self.picks, set())]
+        bodies = self._bodies(self.picks, set())
+        self.tools += [tool[3] for tool in bodies if not is_opcode(tool)]
+        places = (index for index in reversed(range(len(self.messages))) if takes_additions(self.messages[index]))
+        if (opcodes := list(filter(is_opcode, bodies))) and (place := next(places, None)) is not None:
+            self.ledger.added[place] = opcodes  # for this request only
 
     def _append(self, forced: Entry | None) -> None:
         snapshot, native = self.toolset.tiers.snapshot, self.target.native
@@ -160,7 +164,8 @@ class Request:
             return False
         tiers = self.toolset.tiers
         shown = ledger.shown(tiers.snapshot)
-        return any(entry.id not in shown and tiers.allows(entry.id) for entry in tiers.snapshot.entries)
+        tools = (entry for entry in tiers.snapshot.entries if not entry.record.opcode)
+        return any(entry.id not in shown and tiers.allows(entry.id) for entry in tools)
 
     def _head(self, ledger: Ledger, forced: Entry | None) -> list[Sent]:
         tiers, own = self.toolset.tiers, []
@@ -168,12 +173,15 @@ class Request:
             self.shown = ledger.shown(tiers.snapshot)
         if self._small:
             self._take_all(form="full")
+            self.picks = [pick for pick in self.picks if not pick.entry.record.opcode]
         else:
             own = [self.toolset.find(self.settings.provider)[0]]
             own += [] if self.target.native else [call_definition(as_text=self._arguments_as_text)]
             pinned = [tiers.snapshot.entries[row] for row in (tiers.pinned & ~tiers.archived).nonzero()[0]]
             picks = [Pick(forced, "full", "tool_choice")] if forced else []
-            picks += [Pick(entry, "full", "always") for entry in pinned if entry is not forced]
+            picks += [
+                Pick(entry, "full", "always") for entry in pinned if entry is not forced and not entry.record.opcode
+            ]
             room = self.settings.provider.max_tools - len(self.others) - len(own)
             self.picks = [pick for pick in picks if pick.entry.id not in self.shown][: max(room, 0)]
         return [*map(own_tool, own), *self._bodies(self.picks, set())]
@@ -194,7 +202,7 @@ class Request:
         bodies = []
         for pick in picks:
             entry, advice = pick.entry, pick.entry.record.server not in advised
-            if pick.form == "signature":
+            if pick.form == "signature" or entry.record.opcode:
                 bodies.append(as_sent(entry, entry.signature(style, advice=advice)))
             else:
                 bodies.append(as_sent(entry, entry.definition(pick.form, style, advice=advice)))
@@ -216,6 +224,8 @@ class Request:
         if not name or choice in _CHOICE_WORDS or any(tool_name(tool) == name for tool in self.others):
             return None
         entry = self.toolset.tiers.snapshot.resolve(name)
+        if entry and entry.record.opcode:
+            raise ConfigError(f"tool_choice names the opcode {entry.name}. Name {RUN}, which runs it.")
         if entry and not self.toolset.tiers.allows(entry.id):
             raise ConfigError(f"tool_choice names {entry.id}, which is archived. Promote it first.")
         return entry

@@ -4,7 +4,7 @@ from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
-from langchain_core.messages import AIMessage, BaseMessage, ToolMessage
+from langchain_core.messages import AIMessage, BaseMessage, ToolCall, ToolMessage
 from langchain_core.runnables import RunnableConfig, ensure_config, run_in_executor
 from langchain_core.tools import BaseTool, ToolException
 from langgraph.prebuilt.tool_node import ToolCallRequest
@@ -21,6 +21,7 @@ from langchain_uimcp.catalog.langchain_tools import runnable_anywhere
 from langchain_uimcp.catalog.names import CALL, FIND
 from langchain_uimcp.catalog.snapshot import Snapshot
 from langchain_uimcp.execution.gate import Refusal, admit, archived
+from langchain_uimcp.execution.step_tool import StepTool
 from langchain_uimcp.ranking.history import as_queries, found_ids
 from langchain_uimcp.ranking.providers import DEFAULT, PROVIDERS
 from langchain_uimcp.ranking.search import search
@@ -89,15 +90,28 @@ def _own_tool(name: str, description: str, parameters: Json, call: Callable[[Jso
 def guarded_tools(engine: Engine, scene: Callable[[RunnableConfig], Scene]) -> list[BaseTool]:
     """For a plain `ToolNode` or a hand-written loop, which have no hooks."""
 
-    def ask(name: str, arguments: Json, config: RunnableConfig) -> Admitted | Refusal:
+    def ask(call: ToolCall, config: RunnableConfig) -> Admitted | Refusal:
         here = scene(config)
-        verdict = admit(name, arguments, engine.toolset(here.snapshot, here.state).tiers)
-        return verdict if isinstance(verdict, Refusal) else (verdict.tool, engine.lookup(verdict, arguments, config))
+        verdict = admit(call["name"], call["args"], engine.toolset(here.snapshot, here.state).tiers)
+        if isinstance(verdict, Refusal):
+            return verdict
+        if isinstance(verdict.tool, StepTool):
+            return _overseen(engine, verdict.tool, here, call["id"]), None
+        return verdict.tool, engine.lookup(verdict, call["args"], config)
 
     own = [find_tool(engine, lambda: scene(ensure_config()))]
     own += [call_tool()] if engine.policy.preset in ("auto", "cached") else []
     guarded = [GuardedTool.of(entry.tool, ask) for entry in engine.snapshot().entries]
     return [*own, *guarded, *(tool for tool in engine.others if isinstance(tool, BaseTool))]
+
+
+def _overseen(engine: Engine, tool: BaseTool, scene: Scene, shared_node_call: str | None) -> BaseTool:
+    """Of the calls that one node runs together, only the first that has steps may pause."""
+    reply = next((message for message in reversed(scene.messages) if isinstance(message, AIMessage)), AIMessage(""))
+    entries = {call["id"]: scene.snapshot.by_local_name.get(call["name"]) for call in reply.tool_calls}
+    with_steps = [key for key, entry in entries.items() if entry and isinstance(entry.record.tool, StepTool)]
+    oversight = engine.oversight(scene.snapshot, scene.state, may_pause=shared_node_call not in with_steps[1:])
+    return tool.model_copy(update={"oversight": oversight})
 
 
 class Hooks:
@@ -109,7 +123,10 @@ class Hooks:
         scene: Callable[[ToolCallRequest], Scene],
         is_ours: Callable[[BaseTool, Snapshot], bool],
         messages_key: str = "messages",
+        *,
+        shares_node: bool = True,
     ) -> None:
+        self._shares_node = shares_node
         self._engine, self._scene, self._is_ours, self._messages_key = engine, scene, is_ours, messages_key
 
     def wrap(self, request: ToolCallRequest, handler: Callable[[ToolCallRequest], Result]) -> Result:
@@ -137,10 +154,13 @@ class Hooks:
             return scene, error_result(call, verdict.text)
         adopted = self._engine.catalog is None and request.tool  # the agent's own, as it has it now
         tool = runnable_anywhere(adopted) if adopted else verdict.tool
+        if isinstance(tool, StepTool):  # its steps ask the result cache themselves, after the gate
+            own_id = call["id"] if self._shares_node else None
+            return scene, request.override(tool=_overseen(self._engine, tool, scene, own_id))
         if not self._engine.caches_results:
             return scene, request.override(tool=tool)
         # At the tool and not here, so that a hit goes through approval whichever middleware is listed first.
-        cached = GuardedTool.of(tool, lambda _, args, config: (tool, self._engine.lookup(verdict, args, config)))
+        cached = GuardedTool.of(tool, lambda made, config: (tool, self._engine.lookup(verdict, made["args"], config)))
         return scene, request.override(tool=cached)
 
     def _recorded(self, result: Result, request: ToolCallRequest, scene: Scene) -> Result:

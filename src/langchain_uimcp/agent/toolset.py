@@ -39,7 +39,8 @@ class Toolset:
                 room -= self.tiers.snapshot.entries[row].tokens("full", settings.provider.style)
             if room < 0:
                 return False
-        return len(rows) + other_tools <= settings.provider.max_tools
+        bound = sum(not self.tiers.snapshot.entries[row].record.opcode for row in rows)
+        return bound + other_tools <= settings.provider.max_tools
 
 
 def tool_name(tool: Any) -> str:

@@ -119,6 +119,8 @@ class Outcome:
     """The ids of the elements and `controls` that this action brought into view. For `_look`, of all in view."""
     secret: bool = False
     """What was typed went into a password field."""
+    media: tuple[Json, ...] = ()
+    """Images and files, as LangChain content blocks."""
 
 
 class Backend(Protocol):

@@ -17,7 +17,7 @@ from langchain_uimcp.catalog.files import ServerListing, parse_catalog, write_ca
 from langchain_uimcp.catalog.index import best_rows
 from langchain_uimcp.catalog.json_tool import tool_for
 from langchain_uimcp.catalog.langchain_tools import ToolLike, as_list, records_of
-from langchain_uimcp.catalog.mcp_config import read_mcp_config
+from langchain_uimcp.catalog.mcp_config import ServerConfig, read_mcp_config
 from langchain_uimcp.catalog.names import assign_names
 from langchain_uimcp.catalog.patterns import Patterns
 from langchain_uimcp.catalog.record import ToolRecord
@@ -102,20 +102,9 @@ class Catalog:
         """
         if not (connect_timeout > 0 and call_timeout > 0):
             raise ConfigError("connect_timeout and call_timeout must be positive numbers of seconds.")
-        try:
-            from langchain_uimcp.catalog.mcp_servers import LiveServers
-        except ImportError as error:
-            raise missing_extra("Catalog.from_mcp", "mcp") from error
         catalog = cls(embeddings=embeddings)
         configs = read_mcp_config(config, variables or {})
-        catalog._listed = {server.name: set() for server in configs}
-        catalog._servers = LiveServers(
-            configs,
-            catalog._set_server,
-            fail_fast=fail_fast,
-            connect_timeout=connect_timeout,
-            call_timeout=call_timeout,
-        )
+        catalog._connect(configs, fail_fast=fail_fast, connect_timeout=connect_timeout, call_timeout=call_timeout)
         return catalog
 
     @property
@@ -207,6 +196,19 @@ class Catalog:
 
     def __contains__(self, name: object) -> bool:
         return isinstance(name, str) and self._current().resolve(name) is not None
+
+    def _connect(self, configs: list[ServerConfig], **options: Any) -> None:
+        try:
+            from langchain_uimcp.catalog.mcp_servers import LiveServers
+        except ImportError as error:
+            raise missing_extra("Connecting to an MCP server", "mcp") from error
+        self._listed = {server.name: set() for server in configs}
+        self._servers = LiveServers(configs, self._set_server, **options)
+
+    def _server_names(self) -> set[str]:
+        """Without waiting for live servers to start."""
+        with self._lock:
+            return {*(record.server for record in self._records.values()), *(self._servers or ())}
 
     def _wait_for_servers(self) -> None:
         if self._servers:

@@ -58,7 +58,7 @@ class Tuning:
 class Entry:
     record: ToolRecord
     name: str
-    """Its name for the model."""
+    """Its name for the model: `app#element` for an app's element."""
     local_name: str
     """Its name in stored messages. It differs only where the agent knows the tool by an illegal name."""
     boilerplate: Boilerplate
@@ -126,6 +126,7 @@ class Entry:
         return ""
 
     def tokens(self, form: Form, style: Style) -> int:
+        form = "signature" if self.record.opcode else form
         if (form, style) not in self._tokens:
             text = self.signature(style) if form == "signature" else compact(self.definition(form, style))
             self._tokens[form, style] = tokenizer(style.tokenizer).count(text)

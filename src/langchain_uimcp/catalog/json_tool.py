@@ -20,6 +20,7 @@ class JsonTool(BaseTool):
 
     call: Callable[[Json], Any]
     acall: Callable[[Json], Awaitable[Any]] | None = None
+    opcode: str = ""
 
     def get_input_schema(self, config: RunnableConfig | None = None) -> type[BaseModel]:
         # ToolNode asks every tool, and the default builds a new class each time.
@@ -32,8 +33,10 @@ class JsonTool(BaseTool):
         return await (self.acall(arguments) if self.acall else run_in_executor(None, self.call, arguments))
 
 
-def tool_for(record: ToolRecord, call: Callable[[Json], Any], **options: Any) -> JsonTool:
-    return JsonTool(
+def tool_for(
+    record: ToolRecord, call: Callable[[Any], Any], kind: type[JsonTool] = JsonTool, **options: Any
+) -> JsonTool:
+    return kind(
         name=record.name,
         description=record.description,
         # LangChain raises on a schema without `properties`, which MCP allows.

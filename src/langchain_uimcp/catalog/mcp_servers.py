@@ -5,7 +5,7 @@ import atexit
 import contextlib
 import threading
 import warnings
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Future
 from dataclasses import replace
 from functools import partial
@@ -48,6 +48,9 @@ class LiveServers:
         }
         self._lock = threading.Lock()
         self._starting: Future[None] | None = None
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._sessions)
 
     @property
     def failures(self) -> dict[str, str]:

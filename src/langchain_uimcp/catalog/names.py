@@ -5,12 +5,16 @@ import re
 from collections import Counter
 from collections.abc import Collection, Iterable, Mapping
 
-from langchain_uimcp.catalog.record import ToolRecord
+from langchain_uimcp.catalog.record import LOCAL, ToolRecord
 from langchain_uimcp.schema.arguments import ascii_words
 
 FIND = "tools_find"
 CALL = "tools_call"
 RESERVED = frozenset({FIND, CALL})
+RUN = "run_opcodes"  # an ordinary entry, which is there while any app is
+OWN_SERVER, MACRO_SERVER = "uimcp", "macros"
+RUN_ID = f"{OWN_SERVER}/{RUN}"
+RESERVED_SERVERS = frozenset({OWN_SERVER, MACRO_SERVER, LOCAL})
 _LEGAL = re.compile(r"[A-Za-z_][A-Za-z0-9_-]{0,63}")
 
 
@@ -48,11 +52,12 @@ def assign_names(
 
 
 def _own_name(record: ToolRecord) -> str:
-    return record.name if is_legal(record.name) else ""
+    """An app's element never competes with a tool for its name."""
+    return record.name if is_legal(record.name) and not record.opcode else ""
 
 
 def _cleaned_name(record: ToolRecord) -> str:
-    return "" if is_legal(record.name) else legal_name(record.name)
+    return "" if is_legal(record.name) or record.opcode else legal_name(record.name)
 
 
 def _qualified_name(record: ToolRecord) -> str:

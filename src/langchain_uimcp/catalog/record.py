@@ -31,6 +31,11 @@ class ToolRecord:
         return f"{self.server}/{self.name}"
 
     @cached_property
+    def opcode(self) -> str:
+        """`app#element`, for an app's element: the model is shown one line, and runs it through `run_opcodes`."""
+        return str(vars(self.tool).get("opcode", "")) if self.tool else ""
+
+    @cached_property
     def text(self) -> str:
         return tidy(self.description)
 

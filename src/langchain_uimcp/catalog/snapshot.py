@@ -38,10 +38,10 @@ class Snapshot:
             raise ConfigError(f"{len(records):,} tools is over the limit of {MAX_TOOLS:,}. Split the catalog.")
         texts: dict[str, list[str]] = defaultdict(list)
         for record in records:
-            texts[record.server].append(record.text)
+            texts[record.server] += [] if record.opcode else [record.text]
         shared = {server: Boilerplate.of(descriptions) for server, descriptions in texts.items()}
         self.entries = [
-            Entry(record, names[record.id], (local_names or names)[record.id], shared[record.server])
+            Entry(record, record.opcode or names[record.id], (local_names or names)[record.id], shared[record.server])
             for record in records
         ]
         if tunings is not None:
@@ -110,8 +110,8 @@ class Snapshot:
 
     def beside(self, taken: Collection[str], embedder: Embedder | None) -> "Snapshot":
         """This snapshot, or a copy that avoids the names in `taken` and searches with `embedder`."""
-        if embedder is self.embedder and self.by_name.keys().isdisjoint(taken):
+        if embedder is self.embedder and self.by_local_name.keys().isdisjoint(taken):
             return self
         records = [entry.record for entry in self.entries]
-        kept = {entry.id: entry.name for entry in self.entries if entry.name not in taken}
+        kept = {entry.id: entry.local_name for entry in self.entries if entry.local_name not in taken}
         return Snapshot(records, assign_names(records, kept, taken), embedder)

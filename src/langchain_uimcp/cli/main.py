@@ -3,11 +3,11 @@
 import logging
 import sys
 import warnings
-from typing import Any
 
 import typer
 
-from langchain_uimcp.cli import catalog_commands, compare_commands, memory_commands
+from langchain_uimcp.cli import app_commands, catalog_commands, compare_commands, memory_commands, serve_command
+from langchain_uimcp.cli.output import warn
 from langchain_uimcp.errors import UIMCPError
 from langchain_uimcp.schema.prose import printable
 
@@ -24,13 +24,17 @@ for command in (
     compare_commands.compare,
     compare_commands.traces,
     memory_commands.optimize,
+    app_commands.scan,
+    app_commands.run,
+    serve_command.serve,
 ):
     app.command()(command)
+app.add_typer(app_commands.apps, name="apps")
 app.add_typer(memory_commands.memory, name="memory")
 
 
 def main() -> None:
-    warnings.showwarning = _show_warning
+    warnings.showwarning = warn
     logging.getLogger("mcp").addHandler(logging.NullHandler())  # it logs tracebacks for faults that we report by name
     if hasattr(sys.stdout, "reconfigure"):
         sys.stdout.reconfigure(errors="replace")  # a legacy code page cannot hold every tool's name
@@ -38,7 +42,3 @@ def main() -> None:
         app(prog_name="uimcp")
     except UIMCPError as error:
         sys.exit(f"error: {printable(str(error))}")
-
-
-def _show_warning(message: Warning | str, *_: Any, **__: Any) -> None:
-    print(f"warning: {printable(str(message))}", file=sys.stderr)

@@ -12,7 +12,7 @@ from typing import Annotated
 import typer
 
 from langchain_uimcp.catalog.sources import open_source
-from langchain_uimcp.cli.output import AsJson, Source, Timeout, show, show_json, table
+from langchain_uimcp.cli.output import AsJson, Scope, Source, Store, Timeout, show, show_json, table
 from langchain_uimcp.compare.api import chat_model
 from langchain_uimcp.errors import ConfigError, UIMCPWarning, missing_extra
 from langchain_uimcp.memory.memory import Memory
@@ -23,11 +23,6 @@ from langchain_uimcp.optimizer.result import OptimizedMCP
 from langchain_uimcp.optimizer.worthiness import ToolWorthinessFilter
 from langchain_uimcp.schema.prose import shorten
 
-Store = Annotated[
-    str | None,
-    typer.Option(envvar="UIMCP_STORE", help="A SQLite file or a Postgres URL. The default is a file of your own."),
-]
-Scope = Annotated[str, typer.Option(help="The user or tenant.")]
 Kind = Annotated[str | None, typer.Option(help="Only this kind of record, such as usage or mcp_optimization.")]
 
 _LISTED = 15

@@ -1,6 +1,7 @@
 """What all commands share: their options, and how they print."""
 
 import json
+import sys
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -17,6 +18,12 @@ Source = Annotated[Path, typer.Argument(help="An MCP config or a catalog file.",
 AsJson = Annotated[bool, typer.Option("--json", help="Print JSON.")]
 Lexical = Annotated[bool, typer.Option("--lexical", help="Search by words alone, without the local model.")]
 Timeout = Annotated[float, typer.Option(help="Seconds for each MCP server to start.")]
+Store = Annotated[
+    str | None,
+    typer.Option(envvar="UIMCP_STORE", help="A SQLite file or a Postgres URL. The default is a file of your own."),
+]
+Scope = Annotated[str, typer.Option(help="The user or tenant.")]
+Grants = Annotated[list[str] | None, typer.Option(help="Allow APP, APP#ELEMENT or APP:VERB for this run. Repeatable.")]
 
 
 def embeddings_for(lexical: bool) -> EmbeddingsOption:
@@ -29,7 +36,12 @@ def show(*parts: RenderableType) -> None:
     if not console.is_terminal:
         console.width = max(console.width, 110)
     for part in parts:
-        console.print(Text(printable(part)) if isinstance(part, str) else part)
+        plain = isinstance(part, str)
+        console.print(Text(printable(str(part))) if plain else part, soft_wrap=plain and not console.is_terminal)
+
+
+def warn(message: object, *_: Any, **__: Any) -> None:
+    print(f"warning: {printable(str(message))}", file=sys.stderr)
 
 
 def show_json(value: Any) -> None:

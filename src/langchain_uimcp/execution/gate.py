@@ -1,6 +1,7 @@
 """Decides whether a call may run. Every way of running a catalog tool asks here first."""
 
 import difflib
+from collections.abc import Collection
 from dataclasses import dataclass
 
 from langchain_core.tools import BaseTool
@@ -33,27 +34,40 @@ def admit(name: str, arguments: Json, tiers: Tiers, *, searchable: bool = True) 
         return _unknown(name, tiers, searchable)
     if not tiers.allows(entry.id):
         return archived(name)
-    if problems := _problems(entry, arguments):
+    return argument_refusal(entry, arguments) or entry
+
+
+def argument_refusal(entry: Entry, arguments: Json, unknown: Collection[str] = ()) -> Refusal | None:
+    """Any value will do for an argument in `unknown`."""
+    if problems := _problems(entry, arguments, unknown):
         text = f"{entry.name} did not run. Fix its arguments: {'; '.join(problems)}."
         return Refusal(f"{text}\n{entry.brief}", entry)
-    return entry
+    return None
 
 
 def archived(name: str) -> Refusal:
     return Refusal(f"{name} is archived, and cannot run until the operator promotes it. Do not retry.")
 
 
-def _problems(entry: Entry, arguments: Json) -> list[str]:
+def _problems(entry: Entry, arguments: Json, unknown: Collection[str]) -> list[str]:
     record = entry.record
+    if unknown:
+        relaxed = record.schema | {"properties": record.schema["properties"] | {name: {} for name in unknown}}
+        relaxed.pop("anyOf", None)
+        return argument_problems(arguments, relaxed, relaxed) if not record.tool or _is_json(record.tool) else []
     problems = argument_problems(arguments, record.input_schema, record.schema)
     if problems and record.tool and _coerces(record.tool, arguments, record.schema):
         return []
     return problems
 
 
+def _is_json(tool: BaseTool) -> bool:
+    return isinstance(tool.args_schema, dict)
+
+
 def _coerces(tool: BaseTool, arguments: Json, schema: Json) -> bool:
     """A Python tool may take more than its schema says, such as "5" for a number, and has the last word."""
-    if isinstance(tool.args_schema, dict):
+    if _is_json(tool):
         return False
     model = tool.get_input_schema()
     if tool.args_schema is None or not issubclass(model, BaseModel):

@@ -17,7 +17,7 @@ from langchain_uimcp.schema.walk import Json
 from langchain_uimcp.store.opening import open_store
 from langchain_uimcp.store.records import KINDS, Record, Records
 
-_INTERNAL = ("cached_result", "cache_epoch", "tool_text")
+_INTERNAL = ("cached_result", "cache_epoch", "tool_text", "app_grant", "call_history")
 
 
 class Memory:

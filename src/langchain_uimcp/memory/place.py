@@ -1,14 +1,12 @@
 """Works out, for one call, which store to use and whose records."""
 
-import contextlib
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
-from typing import Any
 
 from langchain_core.runnables import RunnableConfig
-from langgraph.runtime import get_runtime
 from langgraph.store.base import BaseStore
 
+from langchain_uimcp._graph import runtime
 from langchain_uimcp.errors import ConfigError
 
 Scope = str | Callable[[RunnableConfig], str] | None
@@ -28,7 +26,7 @@ class Place:
             )
 
     def find_store(self) -> BaseStore | None:
-        store: BaseStore | None = self.store if self.store is not None else getattr(_runtime(), "store", None)
+        store: BaseStore | None = self.store if self.store is not None else getattr(runtime(), "store", None)
         return store
 
     def need_store(self, feature: str) -> BaseStore:
@@ -47,7 +45,7 @@ class Place:
             if scope is None or scope == "":
                 raise ConfigError("scope gave no user or tenant for this call. It must give a non-empty string.")
             return str(scope)
-        user = getattr(getattr(_runtime(), "server_info", None), "user", None)
+        user = getattr(getattr(runtime(), "server_info", None), "user", None)
         if identity := getattr(user, "identity", None):
             return str(identity)
         names = [name for key in ("tenant_id", "user_id") if (name := named(key, config))]
@@ -56,13 +54,7 @@ class Place:
 
 def named(key: str, config: RunnableConfig) -> str:
     """A value that the caller gave in the run's context or in `configurable`."""
-    context = getattr(_runtime(), "context", None)
+    context = getattr(runtime(), "context", None)
     value = context.get(key) if isinstance(context, Mapping) else getattr(context, key, None)
     value = config.get("configurable", {}).get(key) if value is None else value
     return "" if value is None else str(value)
-
-
-def _runtime() -> Any:
-    with contextlib.suppress(RuntimeError, KeyError):  # outside a graph
-        return get_runtime()
-    return None

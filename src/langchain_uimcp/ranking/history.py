@@ -5,13 +5,16 @@ from dataclasses import dataclass, field
 
 from langchain_core.messages import AIMessage, BaseMessage, HumanMessage, ToolMessage
 
-from langchain_uimcp.catalog.names import FIND
+from langchain_uimcp.catalog.entry import Entry
+from langchain_uimcp.catalog.names import FIND, RUN_ID
 from langchain_uimcp.catalog.snapshot import Snapshot
 from langchain_uimcp.ranking.habits import Habits
 from langchain_uimcp.ranking.policy import Policy
 from langchain_uimcp.ranking.state import RankerState, Stamp
+from langchain_uimcp.schema.walk import Json
 
 FROM_CACHE = "uimcp_cached"  # in the `response_metadata` of a result for which no tool ran
+STEPS = "uimcp_steps"  # in the artifact of a result: the inner steps that ran for it
 _CHARS_PER_TOKEN = 4
 _MAX_LOOK_BACK = 200  # messages; one turn of a long-running agent can have thousands
 
@@ -41,11 +44,24 @@ def observe(state: RankerState, messages: Sequence[BaseMessage], snapshot: Snaps
             if name == FIND:
                 found |= dict.fromkeys(found_ids(message, snapshot), stamp)
             elif (entry := snapshot.by_local_name.get(name)) and FROM_CACHE not in message.response_metadata:
-                if message.status != "error" and used.get(entry.id, stamp)[0] < stamp[0]:
-                    repeats[entry.id] = repeats.get(entry.id, 0) + 1
-                (found if message.status == "error" else used)[entry.id] = stamp
+                if message.status == "error":
+                    found[entry.id] = stamp
+                for tool in [entry.id] * (message.status != "error") + _opcodes_run(message, entry, snapshot):
+                    if used.get(tool, stamp)[0] < stamp[0]:
+                        repeats[tool] = repeats.get(tool, 0) + 1
+                    used[tool] = stamp
     cursor = (messages[-1].id or "") if messages else ""
     return state.merge(RankerState(turn, position, cursor, used, found, repeats, cache_seen=cache_seen))
+
+
+def steps_of(message: ToolMessage) -> list[Json]:
+    steps = message.artifact.get(STEPS) if isinstance(message.artifact, dict) else None
+    return [step for step in steps if isinstance(step, dict) and "tool" in step] if isinstance(steps, list) else []
+
+
+def _opcodes_run(message: ToolMessage, entry: Entry, snapshot: Snapshot) -> list[str]:
+    """A macro's steps do not count: the point of it is that their schemas are not sent."""
+    return [step["tool"] for step in steps_of(message) if step["tool"] in snapshot.row] if entry.id == RUN_ID else []
 
 
 def found_ids(message: ToolMessage, snapshot: Snapshot) -> list[str]:

@@ -144,14 +144,14 @@ class _Chooser:
         if row in self.selection.picks or entry.id in self._room.shown:
             return
         form = self._form(entry, reason)
-        tokens = entry.tokens(form, self._style)
+        tokens, bound = entry.tokens(form, self._style), self._room.tools is not None and not entry.record.opcode
         if within_budget and self._tokens + tokens > self._settings.budget:
             self.selection.refusals[row] = "over budget"
-        elif self._room.tools is not None and self._tools >= self._settings.provider.max_tools:
+        elif bound and self._tools >= self._settings.provider.max_tools:
             self.selection.refusals[row] = "over the provider's tool limit"
         else:
             self.selection.picks[row] = Pick(entry, form, reason)
-            self._tokens, self._tools = self._tokens + tokens, self._tools + 1
+            self._tokens, self._tools = self._tokens + tokens, self._tools + bound
 
     def take_likely(self) -> None:
         """The most priority per token first, so that a budget holds as much of it as it can."""

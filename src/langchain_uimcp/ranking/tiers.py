@@ -9,6 +9,7 @@ from typing import Literal
 import numpy as np
 from numpy.typing import NDArray
 
+from langchain_uimcp.catalog.names import RUN_ID
 from langchain_uimcp.catalog.patterns import Patterns
 from langchain_uimcp.catalog.snapshot import Snapshot
 from langchain_uimcp.errors import UIMCPWarning
@@ -32,7 +33,10 @@ class Tiers:
 
     @classmethod
     def of(cls, snapshot: Snapshot, always: Patterns, archived: Patterns) -> "Tiers":
-        return cls(snapshot, _mask(snapshot, always), _mask(snapshot, archived))
+        pinned = _mask(snapshot, always)
+        if RUN_ID in snapshot.row:  # every opcode needs it
+            pinned[snapshot.row[RUN_ID]] = True
+        return cls(snapshot, pinned, _mask(snapshot, archived))
 
     def promoting(self, patterns: Iterable[str]) -> "Tiers":
         promoted = Patterns(patterns)

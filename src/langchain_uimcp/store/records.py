@@ -29,6 +29,8 @@ KINDS = (
     "cached_result",
     "cache_epoch",
     "tool_text",
+    "app_grant",
+    "call_history",
 )
 EVERYONE = "*"  # the scope of what belongs to the catalog and not to a user
 _ROOT = "uimcp"
@@ -85,6 +87,15 @@ class Records:
         items = self.store.search(self._namespace(kind), query=query, limit=limit)
         return {item.key: item.score for item in items if item.score is not None and item.namespace[-1] == kind}
 
+    def versioned(self, record: Record, version: int) -> dict[str, Any]:
+        """The data of a kind that has a format of its own."""
+        found = record.data.get("version") if isinstance(record.data, dict) else None
+        if found == version:
+            return dict(record.data)
+        if found is None:
+            raise self.unreadable(record.kind, record.key)
+        raise self.unreadable(record.kind, record.key, _newer(found, version))
+
     def has_more_than(self, kind: str, count: int) -> bool:
         return bool(self.store.search(self._namespace(kind), limit=1, offset=count))
 
@@ -109,7 +120,7 @@ class Records:
         try:
             if value["version"] == RECORD_VERSION:
                 return Record(kind, item.key, str(value["text"]), json.loads(value["data"]), float(value["saved_at"]))
-            fault = f"has format {value['version']!r}, and this release reads {RECORD_VERSION}. Upgrade to use it"
+            fault = _newer(value["version"], RECORD_VERSION)
         except (KeyError, TypeError, ValueError, RecursionError):
             fault = "is damaged. Repair or delete it in the store"
         raise self.unreadable(kind, item.key, fault)
@@ -118,3 +129,7 @@ class Records:
         self, kind: str, key: str, fault: str = "is damaged. Repair or delete it in the store"
     ) -> RecordError:
         return RecordError(f"The record {key!r} in {self._namespace(kind)} {fault}; it is left as it is.")
+
+
+def _newer(found: object, known: int) -> str:
+    return f"has format {found!r}, and this release reads {known}. Upgrade to use it"

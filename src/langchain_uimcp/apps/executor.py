@@ -1,0 +1,162 @@
+"""Turns an opcode, or a catalog tool's name, into a step that is ready for the gate."""
+
+import difflib
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import partial
+from typing import Any, Protocol
+
+from langchain_core.messages import ToolMessage
+
+from langchain_uimcp.apps.arguments import bind, bind_element
+from langchain_uimcp.apps.installed import Installed
+from langchain_uimcp.apps.matching import choose, exact_matches
+from langchain_uimcp.apps.model import Element, Outcome
+from langchain_uimcp.apps.opcodes import Opcode, head
+from langchain_uimcp.apps.outline import outline
+from langchain_uimcp.apps.syntax import Writer, as_name, quoted
+from langchain_uimcp.catalog.entry import Entry
+from langchain_uimcp.errors import ActionError, ConfigError
+from langchain_uimcp.execution.approval import not_granted
+from langchain_uimcp.execution.run import call_tool
+from langchain_uimcp.execution.secrets import is_secret_name
+from langchain_uimcp.execution.step_tool import StepTool
+from langchain_uimcp.execution.steps import Call, Run
+from langchain_uimcp.schema.prose import Boilerplate, shorten
+from langchain_uimcp.schema.walk import Json
+
+_CONTROLS_LISTED = 40
+
+
+class Apps(Protocol):
+    def _installed(self, name: str) -> Installed: ...
+
+    def _entry_of(self, installed: Installed, element: Element) -> Entry: ...
+
+    def _follow(self, installed: Installed) -> None: ...
+
+
+@dataclass(frozen=True)
+class Executor:
+    apps: Apps
+    run: Run
+    scope: str
+    session: str
+
+    def installed(self, app: str) -> Installed:
+        try:
+            return self.apps._installed(app)
+        except ConfigError as error:
+            raise ActionError(str(error)) from None
+
+    def elements(self, installed: Installed) -> list[Element]:
+        """With the controls that this session has seen."""
+        known = {element.id: element for element in installed.elements}
+        return list((installed.view(self.session).controls | known).values())
+
+    def visible(self, installed: Installed, element: Element) -> bool:
+        entry = self.entry(installed, element)
+        return entry is not None and not self.run.oversight.archives(entry)
+
+    def entry(self, installed: Installed, element: Element) -> Entry | None:
+        """`None` for an element that the caller's catalog has been made to leave out."""
+        if entry := self.run.oversight.tiers.snapshot.get(f"{installed.app.name}/{element.id}"):
+            return entry
+        return None if element in installed.elements else self.apps._entry_of(installed, element)
+
+    def is_certain(self, opcode: Opcode, verb: str | None = None) -> bool:
+        """False if only the live screen can tell what is meant."""
+        installed = self.installed(opcode.app)
+        return installed.look is None or len(exact_matches(self.elements(installed), opcode.element, verb, "")) == 1
+
+    def element(self, opcode: Opcode, verb: str | None = None, screen: str | None = None) -> Element:
+        """With `screen`, it goes by what is known. Without, it looks at the app if that is not enough."""
+        installed = self.installed(opcode.app)
+        if screen is None and installed.look and not self.is_certain(opcode, verb):
+            self.require_some_grant(installed)
+            installed.saw(self.session, installed.backend.run(installed.look, {}, self.session))
+        screen = installed.view(self.session).screen if screen is None else screen
+        visible = partial(self.visible, installed)
+        return choose(installed.app.name, self.elements(installed), opcode.element, verb, screen, visible)
+
+    def require_some_grant(self, installed: Installed) -> None:
+        if not self.run.gate.could_allow(installed.app.name):
+            raise not_granted(installed.app.name)
+
+    def action(
+        self, opcode: Opcode, verb: str | None = None, screen: str | None = None, *, direct: bool = False
+    ) -> Call:
+        """`direct` if the model called this very element, so that its middleware has seen the call."""
+        installed, element = self.installed(opcode.app), self.element(opcode, verb, screen)
+        name, entry = head(installed.app.name, element.id), self.entry(installed, element)
+        if entry is None:
+            raise ActionError(f"{name} is not among this agent's tools.")
+        return Call(
+            entry,
+            element.verb,
+            bind_element(name, element, opcode.args, opcode.kwargs),
+            partial(_written, installed.app.name, element),
+            partial(self._perform, installed, element),
+            needs_grant=True,
+            secret=secret_names(element),
+            unseen=element.kind == "tool" and not direct,
+        )
+
+    def tool_call(self, name: str, positional: Sequence[Any], named: Json, screen: str | None = None) -> Call:
+        tiers = self.run.oversight.tiers
+        entry = tiers.snapshot.resolve(name)
+        if entry is None:
+            allowed = [e for e in tiers.snapshot.entries if not self.run.oversight.archives(e)]
+            by_name = {text: e.id for e in allowed for text in (e.id, e.record.name)}
+            near = dict.fromkeys(by_name[text] for text in difflib.get_close_matches(name[:200], by_name, 3, 0.5))
+            hint = f" Nearest: {', '.join(near)}." if near else ""
+            raise ActionError(f"There is no tool named {quoted(shorten(name, 80))}.{hint}")
+        if isinstance(entry.record.tool, StepTool):
+            opcode = Opcode(entry.record.server, entry.record.name, tuple(positional), named)
+            return self.action(opcode, screen=screen)
+        perform: Callable[[Json], ToolMessage] = partial(call_tool, entry.tool, self.run.config)
+        arguments = bind(entry.id, entry.record.schema, positional, named)
+        return Call(entry, "call", arguments, partial(_written_call, entry), perform, unseen=True)
+
+    def _perform(self, installed: Installed, element: Element, arguments: Json) -> ToolMessage:
+        try:
+            outcome = installed.backend.run(element, arguments, self.session)
+        except ConfigError as error:
+            raise ActionError(str(error)) from None
+        finally:
+            self.apps._follow(installed)
+        installed.saw(self.session, outcome)
+        details = {
+            "structured_content": outcome.data,
+            "screen": outcome.screen,
+            "shown": self._shown(installed, outcome),
+            "secret": outcome.secret,
+            "live": element not in installed.elements,
+        }
+        content: Any = [{"type": "text", "text": outcome.text}, *outcome.media] if outcome.media else outcome.text
+        return ToolMessage(content, artifact={k: v for k, v in details.items() if v}, tool_call_id="")
+
+    def _shown(self, installed: Installed, outcome: Outcome) -> list[str]:
+        known = {element.id: element for element in self.elements(installed)} if outcome.shown else {}
+        elements = [known[key] for key in outcome.shown if key in known and self.visible(installed, known[key])]
+        return [outline(installed.app.name, element) for element in elements[:_CONTROLS_LISTED]]
+
+
+def secret_names(element: Element) -> list[str]:
+    by_label = element.verb == "fill" and is_secret_name(element.label)
+    return [param.name for param in element.params if param.secret or (by_label and param.name == "text")]
+
+
+def transient_entry(record: Any) -> Entry:
+    return Entry(record, record.opcode, record.opcode, Boilerplate())
+
+
+def _written(app: str, element: Element, arguments: Json) -> str:
+    first = element.params[0].name if element.params and element.params[0].required and not element.schema else ""
+    positional = (arguments[first],) if first in arguments else ()
+    return str(Opcode(app, element.id, positional, {key: each for key, each in arguments.items() if key != first}))
+
+
+def _written_call(entry: Entry, arguments: Json) -> str:
+    name = f"{as_name(entry.record.server)}/{as_name(entry.record.name)}"
+    return f"call {name}({', '.join(Writer().arguments((), arguments))})"

@@ -1,0 +1,310 @@
+"""The apps that a user has registered, and the one way to run their actions."""
+
+import contextlib
+import difflib
+import json
+import os
+import threading
+import warnings
+from collections.abc import Iterable, Mapping
+from dataclasses import replace
+from functools import lru_cache, partial
+from typing import Any, Self
+
+from langchain_core.messages import ToolMessage
+from langchain_core.runnables import RunnableConfig, ensure_config
+from langgraph.store.base import BaseStore
+from langgraph.store.memory import InMemoryStore
+
+from langchain_uimcp._background import off_loop
+from langchain_uimcp._files import StrPath
+from langchain_uimcp.apps.adapters import existing, scan_app
+from langchain_uimcp.apps.executor import Executor, transient_entry
+from langchain_uimcp.apps.installed import Installed
+from langchain_uimcp.apps.mcp_server import servers
+from langchain_uimcp.apps.mcp_server.upstream import started
+from langchain_uimcp.apps.model import App, Element, Outcome
+from langchain_uimcp.apps.opcodes import Opcode, parse_opcodes
+from langchain_uimcp.apps.sequence import RUNNER_SCHEMA, RUNNER_TEXT, answer_element, answer_opcodes, run_sequence
+from langchain_uimcp.apps.stored import StoredApps
+from langchain_uimcp.catalog.catalog import Catalog
+from langchain_uimcp.catalog.entry import Entry
+from langchain_uimcp.catalog.files import ServerListing
+from langchain_uimcp.catalog.json_tool import tool_for
+from langchain_uimcp.catalog.names import OWN_SERVER, RUN
+from langchain_uimcp.catalog.patterns import Patterns
+from langchain_uimcp.catalog.record import ToolRecord
+from langchain_uimcp.errors import ConfigError, UIMCPWarning
+from langchain_uimcp.execution.approval import Approve, Gate, Rules
+from langchain_uimcp.execution.grants import Grant
+from langchain_uimcp.execution.step_tool import Invocation, Oversight, StepTool
+from langchain_uimcp.execution.steps import Run
+from langchain_uimcp.memory.place import DEFAULT_SCOPE, Place
+from langchain_uimcp.ranking.tiers import Tiers
+from langchain_uimcp.schema.walk import Json
+from langchain_uimcp.store.opening import open_store
+from langchain_uimcp.store.records import Records
+
+
+class Registry:
+    """Apps whose actions are in `catalog`, beside its other tools. Close it, or use `with`, to stop what it started.
+
+    Args:
+        tools: A `Catalog` to add the actions to, or tools to make one of.
+        store: Where apps, grants, macros and runs are kept: a LangGraph store, a SQLite file or a Postgres URL.
+            Those already there are restored. Without it, they last as long as this object.
+        scope: Whose apps these are.
+        grants: What may run, for as long as this object lives: `"app"`, `"app#element"` or `"app:verb"`.
+        approve: Who is asked about an action that is not granted: a function that takes the action and returns
+            a bool or a decision, or `"interrupt"` for a LangGraph interrupt. Without it, the action is refused.
+        interrupt_on: Steps that need a person's approval even so: a `HumanInTheLoopMiddleware`, or its rules.
+        archived: Names, ids or globs of tools that never run here. An agent's own `archived` holds as well.
+    """
+
+    def __init__(
+        self,
+        tools: Catalog | Iterable[Any] = (),
+        *,
+        store: BaseStore | StrPath | None = None,
+        scope: str = DEFAULT_SCOPE,
+        grants: str | Iterable[str] = (),
+        approve: Approve = None,
+        interrupt_on: Rules = None,
+        archived: str | Iterable[str] = (),
+    ) -> None:
+        self.catalog = tools if isinstance(tools, Catalog) else Catalog(tools)
+        self._given = [Grant.parse(text) for text in Patterns(grants).texts]
+        self._gate = Gate(self._grants, approve, interrupt_on)
+        self._archived = Patterns(archived)
+        self._tiers = lru_cache(8)(lambda snapshot: Tiers.of(snapshot, Patterns(()), self._archived))
+        self._lock = threading.RLock()
+        self._apps: dict[str, Installed] = {}
+        self._closing = contextlib.ExitStack()
+        if isinstance(store, str | os.PathLike):
+            store = self._closing.enter_context(open_store(store))
+        self._records = Records(InMemoryStore() if store is None else Place(store).need_store("Registry"), str(scope))
+        self._stored = StoredApps(self._records)
+        for app in self._stored.all():
+            try:
+                self._install(self._prepared(app))
+            except ConfigError as error:
+                warnings.warn(f"The app {app.name!r} is not restored: {error}", UIMCPWarning, stacklevel=1)
+
+    @property
+    def apps(self) -> dict[str, App]:
+        with self._lock:
+            return {each.app.name: each.app for each in self._apps.values()}
+
+    @property
+    def grants(self) -> list[str]:
+        return list(dict.fromkeys(map(str, self._grants())))
+
+    def register_app(
+        self,
+        root: StrPath,
+        name: str | None = None,
+        *,
+        framework: str | None = None,
+        discover: bool = False,
+        **settings: Any,
+    ) -> App:
+        """Scans an app and stores it. It is granted nothing.
+
+        Scanning the same app again keeps its settings and grants. Another app under that name gets neither.
+
+        Args:
+            root: The app's source, or an MCP config.
+            name: What its opcodes start with. The default is the folder's name.
+            framework: An adapter's name. The default is what `detect_framework` says.
+            discover: Also open the running app, and add the controls that its source does not show.
+            settings: How to reach it, such as `url=` or `command=`.
+        """
+        app = self._configured(scan_app(root, name, framework), settings)
+        installed = self._prepared(discovered(app) if discover else app)
+        if (old := self._stored.get(app.name)) and old.root != app.root:
+            self._stored.delete(app.name)
+        self._stored.save(installed.app)
+        self._install(installed)
+        if app.unreadable:
+            first, reason = next(iter(app.unreadable.items()))
+            message = f"{len(app.unreadable)} of {app.name}'s files were left out, such as {first}: {reason}."
+            warnings.warn(f"{message} App.unreadable lists them.", UIMCPWarning, stacklevel=2)
+        return installed.app
+
+    def remove_app(self, name: str) -> None:
+        """Removes it from the store too, with its grants."""
+        installed = self._installed(name)
+        self._stored.delete(installed.app.name)
+        self._uninstall(installed)
+
+    def grant(self, *patterns: str) -> None:
+        """Allows `"app"`, `"app#element"` or `"app:verb"`, and stores that."""
+        grants = [Grant.parse(text) for text in patterns]
+        for grant in grants:
+            if not any(map(grant.is_for, self.apps)):
+                self._installed(grant.app)
+        for grant in grants:
+            self._stored.grant(grant)
+
+    def revoke(self, *patterns: str) -> list[str]:
+        """Takes back these grants or, for an app's name, all of its own. Returns those that went."""
+        wanted = [Grant.parse(text) for text in patterns]
+        gone = [g for g in self._grants() if g in wanted or Grant(g.app) in wanted]
+        if not gone:
+            raise ConfigError(
+                f"There is no grant {', '.join(patterns)}. There are: {', '.join(self.grants) or 'none'}."
+            )
+        self._stored.revoke(gone)
+        self._given = [grant for grant in self._given if grant not in gone]
+        return list(dict.fromkeys(map(str, gone)))
+
+    def invoke(
+        self, app: str, action: str, params: Mapping[str, Any] | None = None, *, config: RunnableConfig | None = None
+    ) -> Outcome:
+        """Runs one action, named by its id, its label or a unique part of either. Raises `ActionError`.
+
+        Args:
+            config: Its `thread_id` and `user_id` choose the page.
+        """
+        opcode = Opcode(app, action, (), dict(params or {}))
+        executor = self._executor(str(opcode), config)
+        done = executor.run.step(partial(executor.action, opcode))
+        return Outcome(done.text, done.detail("structured_content"), done.detail("screen") or "")
+
+    async def ainvoke(
+        self, app: str, action: str, params: Mapping[str, Any] | None = None, *, config: RunnableConfig | None = None
+    ) -> Outcome:
+        return await off_loop(self.invoke, app, action, params, config=config)
+
+    def run(self, opcodes: str, *, config: RunnableConfig | None = None) -> str:
+        """Runs opcodes in order, and gives the account that a model would get. Raises `ActionError`."""
+        return run_sequence(self._executor(opcodes, config), parse_opcodes(opcodes))
+
+    async def arun(self, opcodes: str, *, config: RunnableConfig | None = None) -> str:
+        return await off_loop(self.run, opcodes, config=config)
+
+    def close(self) -> None:
+        for installed in list(self._apps.values()):
+            self._uninstall(installed)
+        self._closing.close()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    async def __aenter__(self) -> Self:
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        await off_loop(self.close)
+
+    def _executor(
+        self, request: str, config: RunnableConfig | None, call_id: str | None = None, rules: Oversight | None = None
+    ) -> Executor:
+        config = ensure_config(config)
+        given = rules or Oversight(self._tiers(self.catalog._current()), lambda _: False)
+        oversight = replace(given, hides=lambda entry: self._archived.match(entry) or given.hides(entry))
+        scope = self._scope_of(oversight.place, config)
+        session = json.dumps([scope, str(config["configurable"].get("thread_id", ""))])
+        return Executor(self, Run(self._gate, oversight, config, call_id, request), scope, session)
+
+    def _grants(self) -> list[Grant]:
+        """Read each time, so that a change in another process holds at once."""
+        return [*self._given, *self._stored.grants()]
+
+    def _scope_of(self, place: Place, config: RunnableConfig) -> str:
+        """A caller who is not named acts as the registry's owner."""
+        return self._records.scope if (scope := place.scope_of(config)) == DEFAULT_SCOPE else scope
+
+    def _for_tool(self, invocation: Invocation) -> Executor:
+        request = json.dumps(invocation.arguments, sort_keys=True, default=str)
+        return self._executor(request, None, invocation.call_id, invocation.oversight)
+
+    def _answer(self, app: str, element: str, invocation: Invocation) -> ToolMessage:
+        return answer_element(self._for_tool(invocation), Opcode(app, element, (), invocation.arguments))
+
+    def _installed(self, name: str) -> Installed:
+        if installed := self._apps.get(name.casefold()):
+            return installed
+        near = difflib.get_close_matches(name[:80], self.apps, 8, 0)
+        hint = f"There are: {', '.join(near)}." if near else "Add one with `uimcp apps add PATH` or register_app."
+        raise ConfigError(f"There is no app named {name[:80]!r}. {hint}")
+
+    def _entry_of(self, installed: Installed, element: Element) -> Entry:
+        return transient_entry(installed.record(element, self._answer))
+
+    def _follow(self, installed: Installed) -> None:
+        """An MCP server may list other tools than when it was registered."""
+        listed = getattr(installed.backend, "elements", None) if installed.app.framework == "mcp_server" else None
+        if listed is not None and listed != installed.app.elements:
+            installed.app = replace(installed.app, elements=listed)
+            self._install(installed)
+
+    def _follow_servers(self) -> None:
+        for installed in list(self._apps.values()):
+            self._follow(installed)
+
+    def _attach_servers(self, config: StrPath) -> None:
+        root, known = existing(config), {name.casefold(): app for name, app in self.apps.items()}
+        wanted = [App(name, "mcp_server", str(root), (), {"server": own}) for name, own in servers(root).items()]
+        for app in wanted:
+            if known.get(app.name.casefold(), app).root != app.root:  # it would get that app's grants
+                raise ConfigError(f"{config} has a server named like the app {app.name!r}. Rename one of them.")
+        for installed in started(list(map(self._prepared, wanted))):
+            self._follow(installed)
+
+    def _configured(self, app: App, settings: Json) -> App:
+        old = self._stored.get(app.name)
+        kept = old.settings if old and (old.root, old.framework) == (app.root, app.framework) else {}
+        return with_settings(app, kept | settings)
+
+    def _prepared(self, app: App) -> Installed:
+        ours = {OWN_SERVER, *self._apps} if self._apps else set()
+        taken = {server.casefold() for server in self.catalog._server_names()} - ours
+        if OWN_SERVER in taken:
+            raise ConfigError("This catalog already has the apps of another Registry. Use that one.")
+        if app.name.casefold() in taken:
+            raise ConfigError(f"The catalog already has a server named {app.name!r}. Give the app another name.")
+        return Installed(app)
+
+    def _install(self, installed: Installed) -> None:
+        records = [installed.record(element, self._answer) for element in installed.elements]
+        with self._lock:
+            old, self._apps[installed.app.name.casefold()] = self._apps.get(installed.app.name.casefold()), installed
+            if old and old.app.name != installed.app.name:
+                self.catalog._set_server(old.app.name, ServerListing([]))
+            self.catalog._set_server(installed.app.name, ServerListing(records))
+            self._offer_runner()
+        if old and old is not installed:
+            old.backend.close()
+
+    def _uninstall(self, installed: Installed) -> None:
+        with self._lock:
+            self._apps.pop(installed.app.name.casefold(), None)
+            self.catalog._set_server(installed.app.name, ServerListing([]))
+            self._offer_runner()
+        installed.backend.close()
+
+    def _offer_runner(self) -> None:
+        needed = any(element.kind != "tool" for each in self._apps.values() for element in each.elements)
+        record = ToolRecord(OWN_SERVER, RUN, RUNNER_TEXT, RUNNER_SCHEMA)
+        tool = tool_for(record, lambda call: answer_opcodes(self._for_tool(call), call.arguments), StepTool)
+        self.catalog._set_server(OWN_SERVER, ServerListing([replace(record, tool=tool)] * needed))
+
+
+def with_settings(app: App, settings: Json) -> App:
+    """Paths become text, and `None` takes a setting away."""
+    try:
+        plain = json.loads(json.dumps(app.settings | settings, default=os.fspath))
+    except (TypeError, ValueError):
+        raise ConfigError("An app's settings are stored, so each must be JSON or a path.") from None
+    return replace(app, settings={name: value for name, value in plain.items() if value is not None})
+
+
+def discovered(app: App) -> App:
+    with contextlib.closing(Installed(app).backend) as backend:
+        if not hasattr(backend, "discover"):
+            raise ConfigError(f"A {app.framework} app has no controls to discover. Leave that option out.")
+        return replace(app, elements=(*app.elements, *backend.discover()))

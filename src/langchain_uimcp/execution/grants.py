@@ -1,0 +1,50 @@
+"""An action as the gate sees it, and the patterns that grant one: `app`, `app#element` or `app:verb`."""
+
+import fnmatch
+import re
+from dataclasses import dataclass
+
+from langchain_uimcp.errors import ConfigError
+from langchain_uimcp.schema.walk import Json
+
+_PATTERN = re.compile(r"([^#:/\s]+)(?:[#/](\S.*)|:(\S+))?")
+
+
+@dataclass(frozen=True)
+class Action:
+    """What is about to run. `str()` gives it as an opcode. Secret values are masked."""
+
+    app: str
+    element: str
+    verb: str
+    arguments: Json
+    text: str
+
+    def __str__(self) -> str:
+        return self.text
+
+
+@dataclass(frozen=True)
+class Grant:
+    app: str
+    element: str = "*"
+    verb: str = "*"
+
+    @classmethod
+    def parse(cls, text: str) -> "Grant":
+        if not isinstance(text, str) or not (match := _PATTERN.fullmatch(text.strip())):
+            raise ConfigError(f'{text!r} is not a grant. Write "app", "app#element" or "app:verb"; each may be a glob.')
+        return cls(*(part.casefold() if part else "*" for part in match.groups()))
+
+    def __str__(self) -> str:
+        return self.app + f"#{self.element}" * (self.element != "*") + f":{self.verb}" * (self.verb != "*")
+
+    def is_for(self, app: str) -> bool:
+        return _matches(app, self.app)
+
+    def covers(self, action: Action) -> bool:
+        return self.is_for(action.app) and _matches(action.element, self.element) and _matches(action.verb, self.verb)
+
+
+def _matches(name: str, pattern: str) -> bool:
+    return name.casefold() == pattern or fnmatch.fnmatchcase(name.casefold(), pattern)

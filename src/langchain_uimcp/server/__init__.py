@@ -1,0 +1,1 @@
+"""An MCP server that offers a registry through three fixed tools."""

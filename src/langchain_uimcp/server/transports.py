@@ -1,0 +1,104 @@
+"""Serves the fixed tools over stdio or streamable HTTP."""
+
+import hmac
+import ipaddress
+import socket
+import uuid
+import weakref
+from collections.abc import Callable
+from importlib.metadata import version
+from typing import Any
+
+import anyio
+import uvicorn
+from mcp import types
+from mcp.server.lowlevel import Server
+from mcp.server.stdio import stdio_server
+from mcp.server.streamable_http_manager import StreamableHTTPSessionManager
+from mcp.server.transport_security import TransportSecuritySettings
+from starlette.responses import PlainTextResponse
+
+from langchain_uimcp._background import off_loop
+from langchain_uimcp.errors import ConfigError, UIMCPError
+from langchain_uimcp.schema.walk import Json, compact
+from langchain_uimcp.server.tools import FixedTools
+
+PATH = "/mcp"
+
+
+def serve_stdio(tools: FixedTools) -> None:
+    async def run() -> None:
+        server = _server(tools)
+        async with stdio_server() as (read, write):
+            await server.run(read, write, server.create_initialization_options())
+
+    anyio.run(run)
+
+
+def serve_http(tools: FixedTools, host: str, port: int, token: str | None, ready: Callable[[str], None]) -> None:
+    if not token and not _is_loopback(host):
+        raise ConfigError(f"Anyone who can reach {host} could run the granted apps. Set UIMCP_TOKEN, or omit --host.")
+    try:
+        listener = socket.create_server((host, port), family=socket.AF_INET6 if ":" in host else socket.AF_INET)
+    except (OSError, OverflowError) as error:
+        raise ConfigError(f"Cannot listen on {host}, port {port}: {error}. Try another --port.") from None
+    address = f"[{host}]" if ":" in host else host
+    # Without a token, these checks are what keeps a web page in the user's browser from calling us.
+    hosts = [f"{name}:*" for name in {address, "localhost", "127.0.0.1", "[::1]"}]
+    security = TransportSecuritySettings(
+        enable_dns_rebinding_protection=not token, allowed_hosts=hosts, allowed_origins=[f"http://{h}" for h in hosts]
+    )
+    manager = StreamableHTTPSessionManager(_server(tools), security_settings=security)
+
+    async def app(scope: Any, receive: Any, send: Any) -> None:
+        given = dict(scope["headers"]).get(b"authorization", b"")
+        if token and not hmac.compare_digest(given, f"Bearer {token}".encode()):
+            await PlainTextResponse("Send the header Authorization: Bearer TOKEN.", 401)(scope, receive, send)
+        elif scope["path"].rstrip("/") != PATH:
+            await PlainTextResponse(f"The server is at {PATH}.", 404)(scope, receive, send)
+        else:
+            await manager.handle_request(scope, receive, send)
+
+    async def run() -> None:
+        config = uvicorn.Config(app, lifespan="off", ws="none", log_level="error", timeout_graceful_shutdown=1)
+        async with manager.run():
+            ready(f"http://{address}:{listener.getsockname()[1]}{PATH}")
+            await uvicorn.Server(config).serve([listener])
+
+    with listener:
+        anyio.run(run)
+
+
+def _server(tools: FixedTools) -> Server[Any, Any]:
+    server: Any = Server("uimcp", version("langchain-uimcp"))
+    threads: weakref.WeakKeyDictionary[Any, str] = weakref.WeakKeyDictionary()  # each client has its own pages
+
+    async def list_tools() -> list[types.Tool]:
+        return [types.Tool(**definition) for definition in await off_loop(tools.definitions)]
+
+    async def call_tool(name: str, arguments: Json) -> types.CallToolResult:
+        thread = threads.setdefault(server.request_context.session, uuid.uuid4().hex)
+        try:
+            result = await off_loop(tools.answer, name, arguments, {"configurable": {"thread_id": thread}})
+        except UIMCPError as error:
+            return types.CallToolResult(content=[_block(str(error))], isError=True)
+        blocks = result.content if isinstance(result.content, list) else [result.content]
+        return types.CallToolResult(content=list(map(_block, blocks)), isError=result.status == "error")
+
+    server.list_tools()(list_tools)
+    server.call_tool(validate_input=False)(call_tool)
+    made: Server[Any, Any] = server
+    return made
+
+
+def _block(block: str | Json) -> types.TextContent | types.ImageContent:
+    if isinstance(block, dict) and block.get("type") == "image" and "base64" in block:
+        return types.ImageContent(type="image", data=block["base64"], mimeType=block.get("mime_type", "image/png"))
+    return types.TextContent(type="text", text=block if isinstance(block, str) else block.get("text", compact(block)))
+
+
+def _is_loopback(host: str) -> bool:
+    try:
+        return ipaddress.ip_address(host).is_loopback
+    except ValueError:
+        return host.lower() == "localhost"
