@@ -21,7 +21,7 @@ from langchain_uimcp.apps.web_react.browser import account, pool
 from langchain_uimcp.apps.web_react.browser.backend import WebBackend
 from langchain_uimcp.apps.web_react.browser.routes import Router, fill_path
 from langchain_uimcp.errors import ActionError, ConfigError
-from tests.support import ROOT, real_app
+from tests.support import FIXTURES, ROOT, real_app
 from tests.support.web import Files, need_chromium, serve
 
 PAGES = {
@@ -303,7 +303,7 @@ def test_no_process_outlives_ours_when_it_is_killed(site):
         ({"url": "localhost:3000"}, "http://"),
         ({"url": "http://localhost", "timeout": 0}, "above 0"),
         ({"url": "http://localhost", "browser": os.devnull}, "no program"),
-        ({"url": "http://localhost", "storage_state": os.devnull}, "not a file"),
+        ({"url": "http://localhost", "storage_state": str(FIXTURES / "none.json")}, "none.json"),
         ({"address": "http://localhost"}, "no setting"),
     ],
 )
@@ -344,13 +344,13 @@ def test_admin_is_run_by_its_live_controls():
 
 
 @contextmanager
-def person(backend, port):
+def person(backend, port, route):
     """Gives a page to put real input into, the steps that it makes, and the event for its closing."""
     steps = []
-    User(backend, (), "person")("_open", route="#person")
+    User(backend, (), "person")("_open", route=route)
     with backend.watch("person", lambda *step: steps.append(step)) as closed, sync_playwright() as driver:
         browser = driver.chromium.connect_over_cdp(f"http://127.0.0.1:{port}")
-        [page] = [page for context in browser.contexts for page in context.pages if page.url.endswith("#person")]
+        [page] = [page for context in browser.contexts for page in context.pages if page.url.endswith(route)]
         yield page, steps, closed
 
 
@@ -358,7 +358,7 @@ def test_a_recording_of_todomvc_replays():
     elements = scanned("todomvc")
     port = free_port()
     with serve(real_app("web/todomvc")) as url, backend_for(url, elements, browser_args=debugging(port)) as backend:
-        with person(backend, port) as (page, steps, closed):
+        with person(backend, port, "#/") as (page, steps, closed):
             page.click("#new-todo")
             for title in ("milk", "eggs", "jam"):
                 page.keyboard.type(f"{title}\n")
@@ -401,7 +401,7 @@ def test_a_recording_of_todomvc_replays():
 
 
 def test_a_recording_holds_no_password_and_only_typed_navigation(site, backend, port):
-    with person(backend, port) as (page, steps, closed):
+    with person(backend, port, "#person") as (page, steps, closed):
         page.focus("select")
         page.keyboard.press("ArrowDown")
         page.click("text=Gift")

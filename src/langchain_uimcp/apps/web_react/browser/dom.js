@@ -3,19 +3,51 @@
 
 const MAX_NAME = 200;
 const INPUT_ROLES = {
-  button: "button", submit: "button", reset: "button", image: "button", checkbox: "checkbox", radio: "radio",
-  number: "spinbutton", range: "slider", search: "searchbox", hidden: "", file: "",
+  button: "button",
+  submit: "button",
+  reset: "button",
+  image: "button",
+  checkbox: "checkbox",
+  radio: "radio",
+  number: "spinbutton",
+  range: "slider",
+  search: "searchbox",
+  hidden: "",
+  file: "",
 };
 const TAG_ROLES = { button: "button", summary: "button", textarea: "textbox", form: "form", tr: "row" };
-const KINDS = new Map(Object.entries({
-  button: "button", tab: "button", treeitem: "button", link: "link", menuitem: "menu_item", option: "menu_item",
-  checkbox: "checkbox", switch: "checkbox", menuitemcheckbox: "checkbox", radio: "radio", menuitemradio: "radio",
-  textbox: "input", searchbox: "input", spinbutton: "input", slider: "input", combobox: "select", listbox: "select",
-}));
+const KINDS = new Map(
+  Object.entries({
+    button: "button",
+    tab: "button",
+    treeitem: "button",
+    link: "link",
+    menuitem: "menu_item",
+    option: "menu_item",
+    checkbox: "checkbox",
+    switch: "checkbox",
+    menuitemcheckbox: "checkbox",
+    radio: "radio",
+    menuitemradio: "radio",
+    textbox: "input",
+    searchbox: "input",
+    spinbutton: "input",
+    slider: "input",
+    combobox: "select",
+    listbox: "select",
+  }),
+);
 const NO_TEXT = "script, style, noscript, template, select, textarea, iframe, desc";
 
-const clean = (text) => (text ?? "").replace(/[\u200b\u202a-\u202e\u2066-\u2069]/g, "").replace(/\s+/g, " ").trim();
-const asName = (text) => clean(text).replace(/(?<=\S) ?\*$/, "").slice(0, MAX_NAME); // a star marks a required field
+const clean = (text) =>
+  (text ?? "")
+    .replace(/[\u200b\u202a-\u202e\u2066-\u2069]/g, "")
+    .replace(/\s+/g, " ")
+    .trim();
+const asName = (text) =>
+  clean(text)
+    .replace(/(?<=\S) ?\*$/, "")
+    .slice(0, MAX_NAME); // a star marks a required field
 const attribute = (node, name) => node.getAttribute(name) ?? "";
 const parentOf = (node) => node.assignedSlot ?? node.parentElement ?? node.getRootNode().host ?? null;
 const isInline = (style) => style.display === "inline" || style.display === "contents";
@@ -138,4 +170,5 @@ function showsOnHover(node, selectors) {
 }
 
 const isOutside = (href) => !href.startsWith("javascript:") && !config.origins.includes(URL.parse(href)?.origin);
-const hrefOf = (node) => (node.matches("a[href]") ? (URL.parse(attribute(node, "href"), node.baseURI)?.href ?? "") : "");
+const hrefOf = (node) =>
+  node.matches("a[href]") ? (URL.parse(attribute(node, "href"), node.baseURI)?.href ?? "") : "";

@@ -6,7 +6,8 @@ const optionName = (node) => (node.localName === "option" ? clean(node.label) : 
 
 function isLive(view, node) {
   if (view.kind(node)) return node.localName !== "option" && !(hrefOf(node) && isOutside(hrefOf(node)));
-  if (!isPointedAt(node) || !view.isReachable(node) || node.closest("label") || lineage(node).some(view.kind)) return false;
+  if (!isPointedAt(node) || !view.isReachable(node) || node.closest("label") || lineage(node).some(view.kind))
+    return false;
   return view.role(node) === "row" || (!!view.text(node) && ![...node.querySelectorAll("*")].some(view.kind));
 }
 
@@ -54,6 +55,7 @@ function liveSpecs(view, covered) {
 }
 
 function areOneTarget(nodes) {
-  const leadsSomewhere = (node) => /^https?:.*[^#]$/.test(hrefOf(node)) && attribute(node, "href") && !/#!$/.test(hrefOf(node));
+  const leadsSomewhere = (node) =>
+    /^https?:.*[^#]$/.test(hrefOf(node)) && attribute(node, "href") && !/#!$/.test(hrefOf(node));
   return nodes.length === 1 || nodes.every((node) => leadsSomewhere(node) && hrefOf(node) === hrefOf(nodes[0]));
 }

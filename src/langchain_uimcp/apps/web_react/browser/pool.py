@@ -13,6 +13,7 @@ from langchain_uimcp.apps.web_react.browser.tab import Tab
 from langchain_uimcp.errors import ActionError, UIMCPError
 
 MAX_TABS = 16
+_MAX_OPENING = 2  # many pages that open at once slow each other past the timeout
 _MAX_LOSSES = 10_000
 _SPARE_SECONDS = 8.0
 _CRASHED = "the browser crashed or was closed"
@@ -28,6 +29,8 @@ class Pool:
         self._busy: set[str] = set()
         self._room = asyncio.Semaphore(MAX_TABS)
         self._launching = asyncio.Lock()
+        self._opening = asyncio.Semaphore(_MAX_OPENING)
+        self._patience = 2 * settings.timeout + _SPARE_SECONDS
         self._closed = False
 
     @asynccontextmanager
@@ -39,9 +42,9 @@ class Pool:
             tab = None
             try:
                 chromium = await self._running()
-                async with asyncio.timeout(2 * self.settings.timeout + _SPARE_SECONDS + seconds):
-                    tab = await self._tab(session, chromium, fresh_will_do)
-                    tab.acted = False
+                tab = await self._tab(session, chromium, fresh_will_do)
+                tab.acted = False
+                async with asyncio.timeout(self._patience + seconds):
                     yield tab
             except UIMCPError:
                 raise
@@ -91,7 +94,8 @@ class Pool:
             if (oldest := next(idle, None)) is None:
                 raise ActionError(f"All {MAX_TABS} pages of this app are in use. Try again later.")
             await self.drop(oldest, f"it was the longest idle of {MAX_TABS}")
-        tab = self._tabs[session] = await Tab.open(self._app, self.settings, chromium)
+        async with self._opening, asyncio.timeout(self._patience):
+            tab = self._tabs[session] = await Tab.open(self._app, self.settings, chromium)
         if why:
             tab.note(f"this is a new page: the last was lost because {why}")
         return tab

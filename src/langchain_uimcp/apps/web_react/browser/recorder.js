@@ -3,14 +3,22 @@
 //
 // A step that is not final may be replaced by the next one with the same key, as each letter replaces a fill.
 
-const DOUBLE_MS = 500, SLIP_PX = 6;
+const DOUBLE_MS = 500,
+  SLIP_PX = 6;
 const FIELD_KEYS = ["Escape", "Tab", "Enter", "ArrowUp", "ArrowDown"];
+// The browser's own shortcuts. Where one leads is recorded as a step of its own.
+const BROWSER_KEYS = /^(Alt\+(Arrow(Left|Right)|Home|d)|(Control|Meta)\+[lrtwnq[\]]|F(5|6|11|12))$/;
 const prefix = Math.random();
-let serial = 0, open = null, press = null, lastClick = null, typedInto = null;
+let serial = 0,
+  open = null,
+  press = null,
+  lastClick = null,
+  typedInto = null;
 
 const send = (message) => globalThis[config.binding]?.(JSON.stringify(message));
 const builtin = (id, given) => ({ id, arguments: given });
-const mouse = (action, { clientX, clientY }) => builtin("_mouse", { action, x: Math.round(clientX), y: Math.round(clientY) });
+const mouse = (action, { clientX, clientY }) =>
+  builtin("_mouse", { action, x: Math.round(clientX), y: Math.round(clientY) });
 const withArguments = (step, given) => ({ ...step, arguments: { ...step.arguments, ...given } });
 const isNear = (one, other) => Math.hypot(one.clientX - other.clientX, one.clientY - other.clientY) < SLIP_PX;
 
@@ -31,7 +39,8 @@ function listen(type, handle) {
 
 function rowFor(spec, nodes, node) {
   if (areOneTarget(nodes) && !spec.repeated) return {};
-  const rows = rowsOf(nodes), place = nodes.indexOf(node);
+  const rows = rowsOf(nodes),
+    place = nodes.indexOf(node);
   const picksIt = (cell) => cell.length <= 80 && String(pickRows(rows, cell)) === String(place);
   const isOwnLabel = (cell) => nodes.length === 1 && cell === nameOf(node) && !!kindOf(node);
   const cells = rows[place].filter((cell) => picksIt(cell) && !isOwnLabel(cell));
@@ -122,14 +131,16 @@ listen("input", (event, node) => {
 });
 
 listen("keydown", (event, node) => {
-  if (event.isComposing || ["Shift", "Control", "Alt", "AltGraph", "Meta", "CapsLock", "Dead"].includes(event.key)) return;
+  if (event.isComposing || ["Shift", "Control", "Alt", "AltGraph", "Meta", "CapsLock", "Dead"].includes(event.key))
+    return;
   const held = ["Control", "Alt", "Meta", "Shift"].filter((name) => event.getModifierState(name));
   const key = [...held, event.key === " " ? "Space" : event.key].join("+");
   const field = fieldAt(node);
-  if (node.localName === "select" && key !== "Tab") return;
+  if (BROWSER_KEYS.test(key) || (node.localName === "select" && key !== "Tab")) return;
   if (field) {
     const editsText = field.localName !== "input" || field.type !== "text";
-    if (!FIELD_KEYS.includes(event.key) || (editsText && event.key.startsWith("Arrow") && roleOf(field) !== "combobox")) return;
+    if (!FIELD_KEYS.includes(event.key) || (editsText && event.key.startsWith("Arrow") && roleOf(field) !== "combobox"))
+      return;
     if (key === "Enter" && open?.field === field && open.fill && field.localName === "input") {
       return finish(filled(open, { enter: true }), open.key);
     }

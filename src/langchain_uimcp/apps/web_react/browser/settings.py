@@ -5,8 +5,10 @@ import os
 import shutil
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 from urllib.parse import urlsplit
 
+from langchain_uimcp._files import read_json
 from langchain_uimcp.apps.model import App
 from langchain_uimcp.errors import ConfigError
 
@@ -45,7 +47,7 @@ class Settings:
     browser: str | None
     """None for Playwright's own."""
     browser_args: tuple[str, ...]
-    storage_state: Path | None
+    storage_state: Any
     timeout: float
 
     @classmethod
@@ -62,21 +64,25 @@ class Settings:
                 raise ConfigError(f"The settings 'url' and 'origins' take http:// or https:// URLs, not {address!r}.")
         if not 0 < (timeout := given.get("timeout", _TIMEOUT)) < math.inf:
             raise ConfigError(f"The setting 'timeout' must be a number of seconds above 0, not {timeout!r}.")
-        state = Path(given["storage_state"]).expanduser() if given.get("storage_state") else None
-        if state and not state.is_file():
-            raise ConfigError(f"The setting 'storage_state' names {state}, which is not a file.")
         return cls(
             url=given["url"],
             origins=frozenset(map(origin_of, addresses)),
             headless=given.get("headless", True),
             browser=_program(given.get("browser") or os.environ.get("UIMCP_BROWSER")),
             browser_args=tuple(map(str, given.get("browser_args", ()))),
-            storage_state=state,
+            storage_state=_stored(given["storage_state"]) if given.get("storage_state") else None,
             timeout=timeout,
         )
 
     def allows(self, url: str) -> bool:
         return origin_of(url) in self.origins
+
+
+def _stored(path: str) -> Any:
+    state = read_json(Path(path).expanduser())
+    if not isinstance(state, dict) or not state.keys() & {"cookies", "origins"}:
+        raise ConfigError(f"{path} is not a storage state: it has no 'cookies' or 'origins', as Playwright saves them.")
+    return state
 
 
 def _program(named: str | None) -> str | None:

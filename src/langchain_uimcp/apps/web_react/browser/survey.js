@@ -1,12 +1,20 @@
 // Reads the whole page: its text, the values of its fields, and its controls.
 
-const MAX_LINES = 3000, MAX_LINE = 1000, MAX_LIVE = 40, MAX_LINKS = 300;
+const MAX_LINES = 3000,
+  MAX_LINE = 1000,
+  MAX_LIVE = 40,
+  MAX_LINKS = 300;
 
 function fieldLine(view, node) {
   const kind = view.kind(node);
   const isToggle = kind === "checkbox" || kind === "radio";
   const row = isToggle && node.closest(ROW);
-  const inRow = row ? cellsOf(row).filter((cell) => cell !== view.name(node)).slice(0, 2).join(" | ") : "";
+  const inRow = row
+    ? cellsOf(row)
+        .filter((cell) => cell !== view.name(node))
+        .slice(0, 2)
+        .join(" | ")
+    : "";
   const text = (inRow && (!view.name(node) || row.matches("tr")) ? inRow : view.name(node)) || unnamed(node, kind)[0];
   if (isToggle) return { text, state: isChecked(node) ? "checked" : "unchecked" };
   if (isSecret(node)) return { text, state: node.value ? "(hidden)" : "(empty)" };
@@ -19,7 +27,9 @@ function linesOf(view, listed) {
   const lines = [];
   let run = "";
   const end = (marks) => {
-    const text = clean(run).replace(/(\| )+\|/g, "|").replace(/^\| ?| ?\|$/g, "");
+    const text = clean(run)
+      .replace(/(\| )+\|/g, "|")
+      .replace(/^\| ?| ?\|$/g, "");
     const isEcho = lines.at(-1)?.state === "checked" && lines.at(-1).text === text;
     if (text) lines.push({ text: text.slice(0, MAX_LINE), ...marks, ...(isEcho && { label: true }) });
     run = "";
@@ -32,7 +42,8 @@ function linesOf(view, listed) {
     const kind = view.kind(node);
     const isField = kind && !PRESSED.includes(kind) && (view.role(node) !== "listbox" || node.localName === "select");
     if (isField) {
-      const isDrawn = (isShown && isVisible(node)) || (node.matches("[type=checkbox], [type=radio]") && visibleLabel(node));
+      const isDrawn =
+        (isShown && isVisible(node)) || (node.matches("[type=checkbox], [type=radio]") && visibleLabel(node));
       if (!isDrawn || node.matches("[aria-hidden=true]")) return;
       if (!row) end(marks);
       (row ?? lines).push(fieldLine(view, node));
@@ -87,6 +98,9 @@ function survey() {
 
 function showsText(text) {
   const view = new View();
-  const shown = [document.body?.innerText, ...linesOf(view, new Set()).map((line) => line.value ?? (line.state ? "" : line.text))];
+  const shown = [
+    document.body?.innerText,
+    ...linesOf(view, new Set()).map((line) => line.value ?? (line.state ? "" : line.text)),
+  ];
   return shown.some((each) => clean(each).toLowerCase().includes(clean(text).toLowerCase()));
 }

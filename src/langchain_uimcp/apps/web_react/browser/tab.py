@@ -18,7 +18,7 @@ from langchain_uimcp.errors import ActionError
 from langchain_uimcp.schema.walk import Json
 
 _CALL = "([name, given]) => window[Symbol.for('uimcp')][name](given)"
-_CHANGING_SECONDS, _LOADING_SECONDS, POLL_SECONDS = 1.5, 5.0, 0.03
+_LOADING_SECONDS, POLL_SECONDS = 5.0, 0.03
 _ENDLESS = ("eventsource", "websocket", "media", "ping")
 _MAX_NOTES, _MAX_WINDOWS, _MIN_SECRET = 5, 4, 4
 
@@ -58,10 +58,7 @@ class Tab:
 
     @classmethod
     async def open(cls, app: App, settings: Settings, chromium: Chromium) -> "Tab":
-        try:
-            context = await chromium.browser.new_context(storage_state=settings.storage_state, accept_downloads=False)
-        except ValueError:
-            raise ActionError(f"{settings.storage_state} is not a storage state as Playwright saves it.") from None
+        context = await chromium.browser.new_context(storage_state=settings.storage_state, accept_downloads=False)
         tab = cls(app, settings, chromium, context)
         try:
             await context.add_init_script(driver_script(app, settings))
@@ -141,8 +138,8 @@ class Tab:
         deadline = time.monotonic() + min(self.settings.timeout, _LOADING_SECONDS)
         while True:
             page = self.page
-            await self.call("quiet", _CHANGING_SECONDS * 1000)
-            if not self._requests and page is self.page:
+            is_quiet = await self.call("quiet", 1000 * (deadline - time.monotonic()))
+            if is_quiet and not self._requests and page is self.page:
                 break
             while self._requests and time.monotonic() < deadline and not self.is_lost:
                 await asyncio.sleep(POLL_SECONDS)
@@ -160,6 +157,8 @@ class Tab:
                 self._note_blocked(text)
             else:
                 self.note(f"invalid field {quoted(self.hide(text))}")
+        if not self.settings.allows(found["url"]):
+            self.note("this page did not load")
         if found["is_cut"]:
             self.note("the page is too long to read to its end")
         self.router.learn([found["url"], *(link["url"] for link in found["links"])])

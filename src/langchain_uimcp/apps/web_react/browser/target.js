@@ -1,6 +1,7 @@
 // Chooses the one node to act on. What Python calls is at the end.
 
-let target = null, control = null;
+let target = null,
+  control = null;
 
 function locate([spec, row]) {
   const view = new View();
@@ -46,7 +47,9 @@ function optionsOf(node) {
   if (node.localName === "select") return [...node.options];
   const ids = `${attribute(node, "aria-controls")} ${attribute(node, "aria-owns")}`.split(/\s+/);
   const lists = [roleOf(node) === "listbox" && node, ...ids.map((id) => document.getElementById(id))].filter(Boolean);
-  return (lists.length ? lists : [document]).flatMap((list) => [...list.querySelectorAll("[role=option]")]).filter(isVisible);
+  return (lists.length ? lists : [document])
+    .flatMap((list) => [...list.querySelectorAll("[role=option]")])
+    .filter(isVisible);
 }
 
 // Makes an option of the located select the target.
@@ -77,7 +80,14 @@ function pushRoute(url) {
 
 Object.defineProperty(window, Symbol.for("uimcp"), {
   value: {
-    arm, quiet, survey, showsText, locate, locateOption, soleText, pushRoute,
+    arm,
+    quiet,
+    survey,
+    showsText,
+    locate,
+    locateOption,
+    soleText,
+    pushRoute,
     target: () => target,
     rowIsHovered: () => (control.closest(ROW) ?? parentOf(control)).matches(":hover"),
     targetIsVisible: () => isVisible(target),

@@ -49,11 +49,14 @@ class View {
   isFoldedAway = memo((node) => {
     if (!node || node === document.body) return false;
     const style = getComputedStyle(node);
-    const isShut = (style.height === "0px" && style.overflowY !== "visible") || (style.width === "0px" && style.overflowX !== "visible");
+    const isShut =
+      (style.height === "0px" && style.overflowY !== "visible") ||
+      (style.width === "0px" && style.overflowX !== "visible");
     return isShut || (!["fixed", "absolute"].includes(style.position) && this.isFoldedAway(parentOf(node)));
   });
   isReachable = memo((node) => {
-    if (node.closest("[aria-hidden=true], [inert]") || (this.modal && !lineage(node).includes(this.modal))) return false;
+    if (node.closest("[aria-hidden=true], [inert]") || (this.modal && !lineage(node).includes(this.modal)))
+      return false;
     if (this.isFoldedAway(parentOf(node))) return false;
     const isStyled = ["checkbox", "radio"].includes(this.kind(node)) && visibleLabel(node);
     return isVisible(node) || !!isStyled || showsOnHover(node, this.hovered());
@@ -136,8 +139,16 @@ class View {
     const { kind, locator } = spec;
     // Radio buttons share a field's name, so it cannot stand in for the label of one.
     const isShared = (key) => key === "field_name" && isNamed(locator) && !["input", "select"].includes(kind);
-    const search = (key) => () => this.within(this.withKey(key).filter((node) => hasKey(node, key, locator)), kind);
-    return firstFilled(keysIn(locator).filter((key) => !isShared(key)).map(search));
+    const search = (key) => () =>
+      this.within(
+        this.withKey(key).filter((node) => hasKey(node, key, locator)),
+        kind,
+      );
+    return firstFilled(
+      keysIn(locator)
+        .filter((key) => !isShared(key))
+        .map(search),
+    );
   }
 
   byLooks(spec) {
