@@ -50,7 +50,7 @@ def scan(tmp_path):
         ('<button title="Print"><svg aria-hidden /></button>', "print", "button", {"name": "Print"}),
         ('<a href="/"><img alt="Home" /></a>', "home", "link", {"name": "Home"}),
         ("<button><span>Buy</span><span>now</span></button>", "buy_now", "button", {"name_parts": ["Buy", "now"]}),
-        ('<button>{busy ? "Stop" : "Start"}</button>', "stop", "button", {"names": ["Stop", "Start"]}),
+        ('<button>{busy ? "Stop" : "Start"}</button>', "start", "button", {"names": ["Stop", "Start"]}),
         ("<button>Pay {user.due} now</button>", "pay_now", "button", {"name_parts": ["Pay", "now"]}),
         ("<button aria-label={`Drop ${user.name}`} />", "drop", "button", {"name_parts": ["Drop"]}),
         ("<button>{TEXT.go + '!'}</button>", "go", "button", {"name": "Go!"}),
@@ -69,6 +69,7 @@ def scan(tmp_path):
         ('<label><input type="radio" /> Red</label>', "red", "radio", {"role": "radio"}),
         ('<li role="menuitem">Cut</li>', "cut", "menu_item", {"role": "menuitem"}),
         ("<div onClick={f}>More</div>", "more", "button", {"role": None, "name": "More", "event": None}),
+        ('<i onClick={f} title="Star" />', "star", "button", {"role": None, "name": "Star"}),
         ("<p onDoubleClick={f}>Rename</p>", "rename", "button", {"event": "dblclick"}),
         ('<i onClick={f} className={`pin ${busy ? "a" : "b"} x-${user}`} />', "pin", "button", {"classes": ["pin"]}),
         ('<form aria-label="Search" />', "search_form", "form", {"role": "form", "name": "Search"}),
@@ -300,6 +301,11 @@ def test_ids_outlast_unrelated_changes(tmp_path):
     assert all(replace(after[name], source=each.source) == each for name, each in before.items())
 
 
+def test_utility_classes_do_not_split_a_control(scan):
+    found = scan(page('<button className="a b c d">Save</button><button className="e f g h">Save</button>'))
+    assert list(found) == ["save"]
+
+
 def test_lookalikes_do_not_take_the_name_of_one_of_them(scan):
     (element,) = scan(page("<button onClick={edit} /><button onClick={destroy} />")).values()
     assert (element.id, element.label) == ("button", "destroy / edit")
@@ -329,6 +335,7 @@ HOSTILE = {
     "deep": "const a = " + "<p>" * 3000 + "</p>" * 3000,
     "deep functions": "const a = " + "() => " * 3000 + "<p />",
     "strings": doubling('"ab"', "@ + @") + page("<button>{a60}</button>"),
+    "long string": f"const s = '{'x ' * 300_000}';" + page("<a className={s} title={s} href={s} />" * 300),
     "lists": doubling("[<p />]", "[@, @]") + page("<button>{a60}</button>"),
     "spreads": doubling("[1]", "[...@, ...@]") + page("{a60.map(() => <p />)}"),
     "components": doubling("() => <p />", "() => <><@ /><@ /></>").replace("a", "A") + page("<A60 />"),

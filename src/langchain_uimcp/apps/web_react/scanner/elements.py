@@ -14,7 +14,7 @@ from langchain_uimcp.apps.web_react.scanner.handlers import navigation
 from langchain_uimcp.apps.web_react.scanner.interpreter import Interpreter
 from langchain_uimcp.apps.web_react.scanner.labels import component_of, label_and_id
 from langchain_uimcp.apps.web_react.scanner.names import Names
-from langchain_uimcp.apps.web_react.scanner.screens import Screens, destination
+from langchain_uimcp.apps.web_react.scanner.screens import Screens
 from langchain_uimcp.apps.web_react.scanner.tags import Tag, flattened
 from langchain_uimcp.apps.web_react.scanner.values import options
 from langchain_uimcp.schema.walk import Json
@@ -53,7 +53,7 @@ def _control(tag: Tag, names: Names, screens: Screens, run: Interpreter) -> Elem
     label, wanted_id = label_and_id(tag, kind, name, locator, names)
     handler = tag.props.get("onSubmit" if kind == "form" else "onClick")
     address = locators.address(tag) if tag.name == "a" else None
-    targets = {destination(each, place.base, screens.routes) for each in options(address or navigation(run, handler))}
+    targets = {screens.destinations.of(each, place.base) for each in options(address or navigation(run, handler))}
     choices = locators.choices(tag, names) if kind == "select" else ()
     return Element(
         wanted_id,

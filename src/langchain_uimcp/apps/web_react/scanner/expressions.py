@@ -19,6 +19,7 @@ from langchain_uimcp.apps.web_react.scanner.syntax import (
 )
 from langchain_uimcp.apps.web_react.scanner.values import (
     MAX_ITEMS,
+    MAX_TEXT,
     UNKNOWN,
     Class,
     Function,
@@ -48,6 +49,10 @@ def _number(run: Interpreter, node: Node, scope: Scope) -> Value:
         return float(scope.module.word(node))
     except ValueError:
         return UNKNOWN
+
+
+def _string(run: Interpreter, node: Node, scope: Scope) -> Value:
+    return UNKNOWN if node.end_byte - node.start_byte > MAX_TEXT else unescape(scope.module.text(node)[1:-1])
 
 
 def _template(run: Interpreter, node: Node, scope: Scope) -> Value:
@@ -152,6 +157,7 @@ def _class(run: Interpreter, node: Node, scope: Scope) -> Value:
 def _jsx(run: Interpreter, node: Node, scope: Scope) -> Value:
     module, tag = scope.module, node.child_by_field_name("open_tag") or node
     entries = [_attribute(run, each, scope) for each in tag.children_by_field_name("attribute")]
+    run.spend(len(entries) // 3)
     children: list[Value] = []
     at = tag.end_byte
     for child in node.named_children[1:] if node.type == "jsx_element" else ():
@@ -175,7 +181,8 @@ def _attribute(run: Interpreter, node: Node, scope: Scope) -> Value:
     name, *given = parts(node)
     value: Value = True
     if given and given[0].type == "string":
-        value = without_entities(scope.module.text(given[0])[1:-1])
+        text = scope.module.text(given[0])[1:-1]
+        value = UNKNOWN if len(text) > MAX_TEXT else without_entities(text)
     elif given:
         value = run.evaluate(given[0], scope)
     return Record({scope.module.word(name): value})
@@ -201,7 +208,7 @@ READERS: dict[str, Callable[[Interpreter, Node, Scope], Value]] = {
     **dict.fromkeys(("class", "class_declaration"), _class),
     **dict.fromkeys(("object", "class_body", "enum_body"), _object),
     **dict.fromkeys(JSX, _jsx),
-    "string": lambda run, node, scope: unescape(scope.module.text(node)[1:-1]),
+    "string": _string,
     "enum_declaration": lambda run, node, scope: run.evaluate(node.child_by_field_name("body"), scope),
     "assignment_expression": lambda run, node, scope: run.evaluate(node.child_by_field_name("right"), scope),
     "number": _number,

@@ -28,7 +28,8 @@ def label_and_id(tag: Tag, kind: str, name: Value, locator: Json, names: Names) 
         label = words if slug(words).endswith("form") else f"{words} form".strip()
         return label, slug(label)
     words = next(filter(slug, (own, *_other_words(tag, name, locator, names), _symbol_names(own))), kind)
-    return own or words, slug(_wording(options(name)[0])) or slug(words)
+    at_rest = options(name)[-1]  # as in `busy ? "Saving" : "Save"`
+    return own or words, slug(_wording(at_rest)) or slug(words)
 
 
 def _wording(value: Value) -> str:

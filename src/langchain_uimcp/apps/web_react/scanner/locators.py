@@ -34,7 +34,7 @@ _INPUT_ROLES = {
     "number": "spinbutton",
     "range": "slider",
 }
-_MAX_CHOICES, _MAX_CLASSES = 300, 12
+_MAX_CHOICES, _MAX_CLASSES, _MAX_TELLING_CLASSES = 300, 12, 3
 
 
 def kind_and_role(tag: Tag) -> tuple[str, str]:
@@ -79,7 +79,7 @@ def locator(tag: Tag, role: str, name: Value, *, rewrites_links: bool) -> Json:
     href = literal(props.get("to", props.get("href"))) if tag.name == "a" else ""
     is_routed = tag.kit and ("to" in props or tag.kit == "next")
     is_plain = not tag.kit
-    known = {
+    known: Json = {
         "role": role,
         **name_keys(name),
         "placeholder": literal(props.get("placeholder")) if tag.name != "select" else "",
@@ -92,6 +92,8 @@ def locator(tag: Tag, role: str, name: Value, *, rewrites_links: bool) -> Json:
         "href": "" if is_routed and (rewrites_links or not href.startswith("/")) else href,
         "event": "dblclick" if _handles(tag, "onDoubleClick") and not _handles(tag, "onClick") and not role else "",
     }
+    if known.keys() & {"name", "names"} and len(known["classes"]) > _MAX_TELLING_CLASSES:
+        del known["classes"]  # utility classes would split a control in two, and tie its id to its looks
     return {key: value for key, value in known.items() if value}
 
 

@@ -49,10 +49,10 @@ class Names:
                 self._labels_for[tag.props.get("htmlFor", tag.props.get("for"))].append(tag)
 
     def name(self, tag: Tag, *, has_role: bool) -> Value:
-        """Without a role, it is the visible text."""
+        """Without a role, the visible text comes first."""
         props = tag.props
         if not has_role and tag.name not in FIELDS:
-            return self.content(tag)
+            return _first_given([self.content(tag), props.get("aria-label"), props.get("title")])
         candidates = [self._labelled_by(tag), props.get("aria-label")]
         if tag.name == "input" and (kind := literal(props.get("type"))) in ("submit", "reset", "button", "image"):
             candidates += props.get("alt"), props.get("value"), {"submit": "Submit", "reset": "Reset"}.get(kind)

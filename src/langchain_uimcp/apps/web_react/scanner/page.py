@@ -13,7 +13,7 @@ from langchain_uimcp.apps.web_react.scanner.routers import NextRoutes
 from langchain_uimcp.apps.web_react.scanner.tags import ASIDE, GROUP, ROUTE, Tag
 from langchain_uimcp.apps.web_react.scanner.values import Items, Jsx, Record, Rows, Value
 
-_BASE_STEPS, _SPARE_STEPS = 100_000, 500
+_BASE_STEPS, _SPARE_STEPS = 50_000, 500
 _MAX_FAILURES, _MAX_HOSTS = 2, 20
 
 

@@ -52,6 +52,7 @@ class Screens:
             self.routes |= {path: tag for path in paths if path != NOT_FOUND and not tag.props.get("is_layout")}
             if tag.parent and (outer := self.places[tag.parent.start].route):
                 self._shown_on[outer] |= below
+        self.destinations = Destinations(self.routes)
 
     def of(self, tag: Tag) -> set[str]:
         route = self.places[tag.start].route
@@ -92,22 +93,30 @@ def _is_descendant(route: Tag) -> bool:
     return outer is not None and literal(outer.props["path"]).endswith("*")
 
 
-def destination(address: Value, base: str | None, routes: Iterable[str]) -> str:
-    """The route that a link opens, or its own path if no route is known to. Empty for another site."""
-    path = "".join(part if isinstance(part, str) else _ANY for part in pieces(address))
-    path = re.split(r"[?#]", path.removeprefix("#") if path.startswith("#/") else path)[0]
-    if not path or re.match(rf"{_ANY}|//|[a-zA-Z][\w+.-]*:", path) or (base is None and path[0] != "/"):
-        return ""
-    path = posixpath.normpath(posixpath.join(base or "/", path))
-    segments = path.split("/")
-    matching = [route for route in routes if _matches(route.split("/"), segments)]
-    best = min(matching, key=lambda route: ("*" in route, route.count(":"), route), default="")
-    return best or (path if path.isprintable() else "")
+class Destinations:
+    def __init__(self, routes: Iterable[str]) -> None:
+        self._by_shape = {tuple(map(_shape, route.split("/"))): route for route in sorted(routes)}
+        self._prefixes = {shape[:end] for shape in self._by_shape for end in range(1, len(shape) + 1)}
+
+    def of(self, address: Value, base: str | None) -> str:
+        """The route that a link opens, or its own path if no route is known to. Empty for another site."""
+        path = "".join(part if isinstance(part, str) else _ANY for part in pieces(address))
+        path = re.split(r"[?#]", path.removeprefix("#") if path.startswith("#/") else path)[0]
+        if not path or re.match(rf"{_ANY}|//|[a-zA-Z][\w+.-]*:", path) or (base is None and path[0] != "/"):
+            return ""
+        path = posixpath.normpath(posixpath.join(base or "/", path))
+        return self._route_at(path) or (path if path.isprintable() else "")
+
+    def _route_at(self, path: str) -> str:
+        """A fixed segment wins over a variable, and that over a catch-all."""
+        shapes: list[tuple[str, ...]] = [()]
+        catch_alls: list[tuple[str, ...]] = []
+        for segment in path.split("/"):
+            longer = ((*shape, each) for shape in shapes for each in dict.fromkeys((segment, segment and ":")))
+            shapes = [shape for shape in longer if shape in self._prefixes]
+            catch_alls = [(*shape, "*") for shape in shapes] + catch_alls
+        return next((self._by_shape[shape] for shape in (*shapes, *catch_alls) if shape in self._by_shape), "")
 
 
-def _matches(pattern: list[str], segments: list[str]) -> bool:
-    if pattern[-1].startswith("*"):
-        pattern, segments = pattern[:-1], segments[: len(pattern) - 1]
-    return len(pattern) == len(segments) and all(
-        wanted == given or (wanted.startswith(":") and given) for wanted, given in zip(pattern, segments, strict=True)
-    )
+def _shape(segment: str) -> str:
+    return segment[0] if segment.startswith((":", "*")) else segment
