@@ -15,6 +15,10 @@ from langchain_uimcp.compare.api import compare
 from langchain_uimcp.compare.projects import compare_projects
 from langchain_uimcp.errors import ActionError, ConfigError, RecordError, ServerError, UIMCPError, UIMCPWarning
 from langchain_uimcp.execution.result_cache import ToolResultCache
+from langchain_uimcp.macros.macros import Macros
+from langchain_uimcp.macros.model import Macro
+from langchain_uimcp.macros.planner import aplan, plan, plan_tool
+from langchain_uimcp.macros.runner import MacroError
 from langchain_uimcp.memory.memory import Memory
 from langchain_uimcp.optimizer.distiller import ToolDistiller
 from langchain_uimcp.optimizer.hierarchy import HierarchyBuilder
@@ -31,6 +35,9 @@ __all__ = [
     "HierarchyBuilder",
     "LocalEmbeddings",
     "MCPOptimizer",
+    "Macro",
+    "MacroError",
+    "Macros",
     "Memory",
     "Meter",
     "Opcode",
@@ -51,9 +58,12 @@ __all__ = [
     "UIMCPNode",
     "UIMCPState",
     "UIMCPWarning",
+    "aplan",
     "bind_tools",
     "compare",
     "compare_projects",
     "detect_framework",
+    "plan",
+    "plan_tool",
     "scan_app",
 ]

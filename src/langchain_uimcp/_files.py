@@ -21,15 +21,15 @@ _COMMENT = re.compile(rf"{_STRING}|(//[^\n]*|/\*[\s\S]*?(?:\*/|\Z))")
 _TRAILING_COMMA = re.compile(rf"{_STRING}|(,)(?=\s*+[\]}}])")
 
 
-def read_text(path: StrPath) -> str:
+def read_text(path: StrPath, limit: int = MAX_FILE_BYTES) -> str:
     try:
         with Path(path).expanduser().open("rb") as file:
-            too_big = os.fstat(file.fileno()).st_size > MAX_FILE_BYTES
-            data = b"" if too_big else file.read(MAX_FILE_BYTES + 1)
+            too_big = os.fstat(file.fileno()).st_size > limit
+            data = b"" if too_big else file.read(limit + 1)
     except OSError as error:
         raise ConfigError(f"Cannot read {path}: {error.strerror}. Check the path.") from None
-    if too_big or len(data) > MAX_FILE_BYTES:
-        raise ConfigError(f"{path} is over the limit of {MAX_FILE_BYTES >> 20} MB. Split it.")
+    if too_big or len(data) > limit:
+        raise ConfigError(f"{path} is over the limit of {limit >> 20} MB. Split it.")
     try:
         text = decode(data)
     except UnicodeDecodeError as error:

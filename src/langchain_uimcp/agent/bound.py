@@ -109,7 +109,7 @@ class BoundModel(Operator, Runnable[Any, AIMessage]):
         # In a graph, the node has read the whole thread, of which these messages may be a part.
         thread = graph_value(config, self._messages_key) if self._messages_key else None
         history = messages_of(thread) if thread else messages
-        snapshot = engine.snapshot()
+        snapshot = engine.for_user(engine.snapshot(), config)
         state = observe(state_of(input, config if self._messages_key else None), history, snapshot)
         model, options = configured(self._model, config), {**self._options, **kwargs}
         build = partial(
@@ -135,7 +135,8 @@ class BoundModel(Operator, Runnable[Any, AIMessage]):
 def graph_scene(engine: Engine, config: RunnableConfig, messages_key: str | None) -> Scene:
     """A graph without our channel is not asked for state: that may be an outer agent's."""
     messages = graph_value(config, messages_key) if messages_key else None
-    return Scene(engine.snapshot(), state_of(None, config if messages_key else None), messages_of(messages or ()))
+    snapshot = engine.for_user(engine.snapshot(), config)
+    return Scene(snapshot, state_of(None, config if messages_key else None), messages_of(messages or ()))
 
 
 def _no_tool_options(options: Mapping[str, Any]) -> dict[str, Any]:

@@ -1,5 +1,6 @@
 """The engine under the three ways in. It holds options and caches, and nothing about any conversation."""
 
+import uuid
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from functools import lru_cache
@@ -25,6 +26,7 @@ from langchain_uimcp.catalog.snapshot import Snapshot
 from langchain_uimcp.errors import ConfigError
 from langchain_uimcp.execution.result_cache import Lookup, ToolResultCache
 from langchain_uimcp.execution.step_tool import Oversight
+from langchain_uimcp.macros.macros import Macros
 from langchain_uimcp.memory.place import Place, Scope
 from langchain_uimcp.memory.warming import Warming
 from langchain_uimcp.optimizer.optimizer import MCPOptimizer
@@ -48,6 +50,7 @@ class Options(TypedDict, total=False):
     optimizer: MCPOptimizer | None
     result_cache: ToolResultCache | None
     warming: bool
+    macros: Macros | None
     store: BaseStore | None
     scope: Scope
 
@@ -61,10 +64,11 @@ class Engine:
         self._archived = Patterns(options.get("archived") or ())
         self._place = Place(options.get("store"), options.get("scope"))
         self._optimizer, self._result_cache = options.get("optimizer"), options.get("result_cache")
-        for name, kind in (("optimizer", MCPOptimizer), ("result_cache", ToolResultCache)):
+        for name, kind in (("optimizer", MCPOptimizer), ("result_cache", ToolResultCache), ("macros", Macros)):
             if not isinstance(options.get(name), kind | None):
                 raise ConfigError(f"{name} must be a {kind.__name__}(...), not {options.get(name)!r}.")
-        self.caches_results = self._result_cache is not None
+        self._macros = options.get("macros")
+        self.caches_results, self.has_macros = self._result_cache is not None, self._macros is not None
         self._warming = Warming(self._place) if options.get("warming") else None
         self._promoted: frozenset[str] = frozenset()
         self._checked = False
@@ -83,8 +87,8 @@ class Engine:
         if self.embedder:
             self.embedder.load_early()
         self._beside = lru_cache(2)(lambda snapshot, taken: snapshot.beside(taken, self.embedder))
-        self._tiers = lru_cache(8)(self._make_tiers)
-        self._toolset = lru_cache(32)(lambda tiers, promoted, key: Toolset(tiers.promoting(promoted), key))
+        self._tiers = lru_cache(128)(self._make_tiers)
+        self._toolset = lru_cache(128)(lambda tiers, promoted, key: Toolset(tiers.promoting(promoted), key))
 
     def snapshot(self, others: Sequence[Any] | None = None) -> Snapshot:
         """The catalog now, under names that the tools passed through do not have."""
@@ -93,6 +97,13 @@ class Engine:
         taken = frozenset(map(tool_name, self.others if others is None else others))
         snapshot: Snapshot = self._beside(self.catalog._current(), taken)
         return snapshot
+
+    def for_user(self, snapshot: Snapshot, config: RunnableConfig, others: Sequence[Any] | None = None) -> Snapshot:
+        """With the calling user's promoted macros."""
+        if self._macros is None:
+            return snapshot
+        taken = list(map(tool_name, self.others if others is None else others))
+        return self._macros._snapshot(snapshot, self._macros._scope_of(self._place, config), taken)
 
     def toolset(self, snapshot: Snapshot, state: RankerState, key: str = "") -> Toolset:
         snapshot = self._optimizer._applied(snapshot, self._place) if self._optimizer else snapshot
@@ -137,8 +148,9 @@ class Engine:
         return self._result_cache._begin(entry, arguments, self._place.find_store(), self._place.scope_of(config))
 
     def learns_from(self, plan: Request, reply: BaseMessage) -> bool:
-        """Whether `reply` ends a turn that warming should know of. Structured output ends one too."""
-        if self._warming is None or not isinstance(reply, AIMessage) or not plan.now.worked:
+        """Whether `reply` ends a turn that is to be learned from. Structured output ends one too."""
+        learns = self._warming is not None or (self._macros is not None and self._macros._learns)
+        if not learns or not isinstance(reply, AIMessage) or not plan.now.worked:
             return False
         known = {FIND, *plan.translator.others}
         return not any(
@@ -149,6 +161,10 @@ class Engine:
         entries = map(plan.translator.snapshot.by_local_name.get, reversed(plan.now.worked))
         if self._warming and (tools := [entry.id for entry in entries if entry]):
             self._warming.learn(config, plan.state.turn, plan.now.request, tools, plan.now.previous)
+        if self._macros and self._macros._learns:
+            thread, scope = config.get("configurable", {}).get("thread_id"), self._macros._scope_of(self._place, config)
+            turn = None if thread is None else uuid.uuid5(uuid.NAMESPACE_OID, ascii((thread, plan.state.turn))).hex
+            self._macros._learn_turn(plan.history, plan.translator.snapshot, scope, turn)
 
     def request(
         self,
@@ -193,6 +209,7 @@ class Engine:
             lane = note_of(messages.pop()).get("lane", "")
         else:
             lane = next((note["lane"] for m in reversed(messages) if "lane" in (note := note_of(m))), "")
+        snapshot = self.for_user(snapshot, ensure_config(config))
         state = observe(state_of(value), messages, snapshot)
         target = target_of(model, {})
         if model is None and lane.startswith("cached:"):

@@ -59,7 +59,8 @@ class UIMCPMiddleware(Operator, AgentMiddleware[_State, Any, Any]):
         optimizer: An `MCPOptimizer`, run once for each version of the catalog.
         result_cache: A `ToolResultCache`.
         warming: Learn from each user's finished turns, and rank with that in their later threads.
-        store: Where those three keep records. The default is the graph's store.
+        macros: A `Macros`, whose promoted macros are offered as tools.
+        store: Where the optimizer, the result cache and warming keep records. The default is the graph's store.
         scope: Whose records: a string, or a function of the run's config. The default is the authenticated
             user, or else `tenant_id` and `user_id` from the run's context or `configurable`.
     """
@@ -127,6 +128,7 @@ class UIMCPMiddleware(Operator, AgentMiddleware[_State, Any, Any]):
     def _prepare(self, request: ModelRequest[Any]) -> tuple[Request, ModelRequest[Any], Json]:
         snapshot, key, others = self._divide(request.tools)
         config = ensure_config()
+        snapshot = self._engine.for_user(snapshot, config, others)
         model = configured(request.model, config)
         structured = request.response_format is not None and not isinstance(request.response_format, ToolStrategy)
         build = partial(
@@ -197,7 +199,11 @@ class UIMCPMiddleware(Operator, AgentMiddleware[_State, Any, Any]):
         messages = request.state["messages"]
         offer = last_note(messages).get("offer")
         snapshot = self._adopter.recall(offer) if offer else None
-        return Scene(snapshot or self._divide(request.runtime.tools)[0], state_of(request.state), messages)
+        divided, _, others = (
+            self._divide(request.runtime.tools) if self._engine.has_macros or not snapshot else (snapshot, "", [])
+        )
+        snapshot = self._engine.for_user(snapshot or divided, request.runtime.config, others)
+        return Scene(snapshot, state_of(request.state), messages)
 
     def _last_snapshot(self) -> Snapshot:
         return self._adopter.recall(None) or self._engine.snapshot()

@@ -61,7 +61,8 @@ class UIMCPNode(Operator, Runnable[Any, Json]):
         config = ensure_config(config)
         require_channel(config)
         before = state_of(input, config)
-        after = observe(before, messages_of(input, self._messages_key), self._engine.snapshot())
+        snapshot = self._engine.for_user(self._engine.snapshot(), config)
+        after = observe(before, messages_of(input, self._messages_key), snapshot)
         return {CHANNEL: after.since(before).dump()}
 
     async def ainvoke(self, input: Any, config: RunnableConfig | None = None, **kwargs: Any) -> Json:

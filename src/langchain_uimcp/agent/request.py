@@ -47,9 +47,11 @@ class Request:
     ledger: Ledger = field(default_factory=Ledger)
     selection: Selection | None = None
     translator: Translator = field(init=False)
+    history: list[BaseMessage] = field(init=False)
+    """The messages as they were given."""
 
     def build(self) -> "Request":
-        forced = self._forced()
+        forced, self.history = self._forced(), self.messages
         if self.settings.mode == "cached":
             self._append(forced)
         else:

@@ -101,7 +101,7 @@ def guarded_tools(engine: Engine, scene: Callable[[RunnableConfig], Scene]) -> l
 
     own = [find_tool(engine, lambda: scene(ensure_config()))]
     own += [call_tool()] if engine.policy.preset in ("auto", "cached") else []
-    guarded = [GuardedTool.of(entry.tool, ask) for entry in engine.snapshot().entries]
+    guarded = [GuardedTool.of(entry.tool, ask) for entry in engine.for_user(engine.snapshot(), ensure_config()).entries]
     return [*own, *guarded, *(tool for tool in engine.others if isinstance(tool, BaseTool))]
 
 
@@ -145,8 +145,11 @@ class Hooks:
         if name == CALL:
             return scene, error_result(call, CALL_HELP)
         if request.tool is not None and not self._is_ours(request.tool, scene.snapshot):
-            refused = self._engine.is_archived(request.tool, scene.state)
-            return scene, error_result(call, archived(name).text) if refused else request
+            if self._engine.is_archived(request.tool, scene.state):
+                return scene, error_result(call, archived(name).text)
+            return scene, self._with_steps(request, request.tool, scene) if isinstance(
+                request.tool, StepTool
+            ) else request
         toolset = self._engine.toolset(scene.snapshot, scene.state)
         small = toolset.is_small(self._engine.settings(Target(), scene.state))
         verdict = admit(name, call["args"], toolset.tiers, searchable=not small)
@@ -155,13 +158,16 @@ class Hooks:
         adopted = self._engine.catalog is None and request.tool  # the agent's own, as it has it now
         tool = runnable_anywhere(adopted) if adopted else verdict.tool
         if isinstance(tool, StepTool):  # its steps ask the result cache themselves, after the gate
-            own_id = call["id"] if self._shares_node else None
-            return scene, request.override(tool=_overseen(self._engine, tool, scene, own_id))
+            return scene, self._with_steps(request, tool, scene)
         if not self._engine.caches_results:
             return scene, request.override(tool=tool)
         # At the tool and not here, so that a hit goes through approval whichever middleware is listed first.
         cached = GuardedTool.of(tool, lambda made, config: (tool, self._engine.lookup(verdict, made["args"], config)))
         return scene, request.override(tool=cached)
+
+    def _with_steps(self, request: ToolCallRequest, tool: BaseTool, scene: Scene) -> ToolCallRequest:
+        own_id = request.tool_call["id"] if self._shares_node else None
+        return request.override(tool=_overseen(self._engine, tool, scene, own_id))
 
     def _recorded(self, result: Result, request: ToolCallRequest, scene: Scene) -> Result:
         """A search's finds go into the state at once, where trimming the history cannot lose them."""

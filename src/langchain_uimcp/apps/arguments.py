@@ -44,7 +44,9 @@ def bind_element(name: str, element: Element, positional: Sequence[Any], named: 
     properties = dict(schema.get("properties") or {})
     if element.verb in _CONTROL_VERBS:  # the source does not always tell which controls repeat
         properties.setdefault(ROW, _ROW_SCHEMA)
-    spellings = {flag: param.name for param in element.params for flag in param.flags if not flag.startswith("--no-")}
+    spellings = {
+        flag: param.name for param in element.params for flag in param.flags if flag not in param.hints.get("off", ())
+    }
     spellings |= {_plain(key): key for key in properties}
     renamed: Json = {}
     for key, value in named.items():
@@ -66,6 +68,8 @@ def _param_schema(param: Param) -> Json:
         schema = {"type": "array", "items": schema}
     if param.default not in (None, False, "", []) and not param.secret:
         schema["default"] = param.default
+    if param.secret:
+        schema["writeOnly"] = True
     return schema | ({"description": shorten(param.help, _HELP_CHARS)} if param.help else {})
 
 

@@ -11,15 +11,16 @@ from langchain_core.messages import ToolMessage
 from langchain_uimcp.apps.arguments import bind, bind_element
 from langchain_uimcp.apps.installed import Installed
 from langchain_uimcp.apps.matching import choose, exact_matches
-from langchain_uimcp.apps.model import Element, Outcome
+from langchain_uimcp.apps.model import App, Element, Outcome
 from langchain_uimcp.apps.opcodes import Opcode, head
 from langchain_uimcp.apps.outline import outline
 from langchain_uimcp.apps.syntax import Writer, as_name, quoted
 from langchain_uimcp.catalog.entry import Entry
+from langchain_uimcp.catalog.names import MACRO_SERVER
 from langchain_uimcp.errors import ActionError, ConfigError
 from langchain_uimcp.execution.approval import not_granted
 from langchain_uimcp.execution.run import call_tool
-from langchain_uimcp.execution.secrets import is_secret_name
+from langchain_uimcp.execution.secrets import is_secret_name, write_only
 from langchain_uimcp.execution.step_tool import StepTool
 from langchain_uimcp.execution.steps import Call, Run
 from langchain_uimcp.schema.prose import Boilerplate, shorten
@@ -29,6 +30,9 @@ _CONTROLS_LISTED = 40
 
 
 class Apps(Protocol):
+    @property
+    def apps(self) -> dict[str, App]: ...
+
     def _installed(self, name: str) -> Installed: ...
 
     def _entry_of(self, installed: Installed, element: Element) -> Entry: ...
@@ -48,6 +52,13 @@ class Executor:
             return self.apps._installed(app)
         except ConfigError as error:
             raise ActionError(str(error)) from None
+
+    def only_app(self) -> str:
+        """For a step that names none."""
+        names = [name for name, app in self.apps.apps.items() if app.framework not in ("mcp_server", "cli_argparse")]
+        if len(names) != 1:
+            raise ActionError(f"Say which app first, with a line such as: app {next(iter(names), 'NAME')}")
+        return names[0]
 
     def elements(self, installed: Installed) -> list[Element]:
         """With the controls that this session has seen."""
@@ -111,12 +122,22 @@ class Executor:
             near = dict.fromkeys(by_name[text] for text in difflib.get_close_matches(name[:200], by_name, 3, 0.5))
             hint = f" Nearest: {', '.join(near)}." if near else ""
             raise ActionError(f"There is no tool named {quoted(shorten(name, 80))}.{hint}")
+        if entry.record.server == MACRO_SERVER and isinstance(entry.record.tool, StepTool):
+            raise ActionError(f"{entry.name} is a macro. Write: run {entry.record.name}(...)")
         if isinstance(entry.record.tool, StepTool):
             opcode = Opcode(entry.record.server, entry.record.name, tuple(positional), named)
             return self.action(opcode, screen=screen)
         perform: Callable[[Json], ToolMessage] = partial(call_tool, entry.tool, self.run.config)
         arguments = bind(entry.id, entry.record.schema, positional, named)
-        return Call(entry, "call", arguments, partial(_written_call, entry), perform, unseen=True)
+        return Call(
+            entry,
+            "call",
+            arguments,
+            partial(_written_call, entry),
+            perform,
+            secret=write_only(entry.record.input_schema),
+            unseen=True,
+        )
 
     def _perform(self, installed: Installed, element: Element, arguments: Json) -> ToolMessage:
         try:
@@ -144,7 +165,8 @@ class Executor:
 
 def secret_names(element: Element) -> list[str]:
     by_label = element.verb == "fill" and is_secret_name(element.label)
-    return [param.name for param in element.params if param.secret or (by_label and param.name == "text")]
+    marked = [param.name for param in element.params if param.secret or (by_label and param.name == "text")]
+    return marked + write_only(element.schema or {})
 
 
 def transient_entry(record: Any) -> Entry:

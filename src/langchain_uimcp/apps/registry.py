@@ -201,12 +201,17 @@ class Registry:
         await off_loop(self.close)
 
     def _executor(
-        self, request: str, config: RunnableConfig | None, call_id: str | None = None, rules: Oversight | None = None
+        self,
+        request: str,
+        config: RunnableConfig | None,
+        call_id: str | None = None,
+        rules: Oversight | None = None,
+        scope: str | None = None,
     ) -> Executor:
         config = ensure_config(config)
         given = rules or Oversight(self._tiers(self.catalog._current()), lambda _: False)
         oversight = replace(given, hides=lambda entry: self._archived.match(entry) or given.hides(entry))
-        scope = self._scope_of(oversight.place, config)
+        scope = scope or self._scope_of(oversight.place, config)
         session = json.dumps([scope, str(config["configurable"].get("thread_id", ""))])
         return Executor(self, Run(self._gate, oversight, config, call_id, request), scope, session)
 
@@ -218,9 +223,9 @@ class Registry:
         """A caller who is not named acts as the registry's owner."""
         return self._records.scope if (scope := place.scope_of(config)) == DEFAULT_SCOPE else scope
 
-    def _for_tool(self, invocation: Invocation) -> Executor:
+    def _for_tool(self, invocation: Invocation, scope: str | None = None) -> Executor:
         request = json.dumps(invocation.arguments, sort_keys=True, default=str)
-        return self._executor(request, None, invocation.call_id, invocation.oversight)
+        return self._executor(request, None, invocation.call_id, invocation.oversight, scope)
 
     def _answer(self, app: str, element: str, invocation: Invocation) -> ToolMessage:
         return answer_element(self._for_tool(invocation), Opcode(app, element, (), invocation.arguments))

@@ -24,7 +24,8 @@ def run_sequence(executor: Executor, opcodes: Sequence[Opcode]) -> str:
     try:
         for number, opcode in enumerate(opcodes if len(opcodes) > 1 and not run.is_resumed else ()):  # noqa: B007
             if executor.is_certain(opcode):
-                run.check(executor.action(opcode, screen=""))
+                run.admit(call := executor.action(opcode, screen=""))
+                run.check(call)
             else:
                 executor.require_some_grant(executor.installed(opcode.app))
         for number, opcode in enumerate(opcodes):  # noqa: B007

@@ -60,6 +60,15 @@ class Embedder:
             self._failed(error)
             return None
 
+    def likeness(self, first: str, second: str) -> float:
+        """Of two texts that are users' own, and so are not kept on disk. It is 0 while the embedder is failing."""
+        try:
+            scores = self.similarities(first, self._query(second)[None]) if time.monotonic() >= self._retry_at else None
+        except Exception as error:
+            self._failed(error)
+            return 0.0
+        return 0.0 if scores is None else float(scores[0])
+
     def documents(self, views: Sequence[tuple[str, ...]]) -> Vector | None:
         """One row for each group of texts: the mean direction of its members."""
         with self._lock:

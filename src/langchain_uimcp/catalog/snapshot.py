@@ -108,6 +108,14 @@ class Snapshot:
         names, local = {e.id: e.name for e in self.entries}, {e.id: e.local_name for e in self.entries}
         return Snapshot([entry.record for entry in self.entries], names, self.embedder, local, tunings)
 
+    def with_records(self, records: Sequence[ToolRecord], taken: Collection[str]) -> "Snapshot":
+        """A copy with more tools, which get names that no other has."""
+        records = [record for record in records if record.id not in self.row]
+        names = assign_names(records, {}, {*taken, *self.by_name, *self.by_local_name})
+        local = {entry.id: entry.local_name for entry in self.entries} | names
+        names |= {entry.id: entry.name for entry in self.entries}
+        return Snapshot([*(entry.record for entry in self.entries), *records], names, self.embedder, local)
+
     def beside(self, taken: Collection[str], embedder: Embedder | None) -> "Snapshot":
         """This snapshot, or a copy that avoids the names in `taken` and searches with `embedder`."""
         if embedder is self.embedder and self.by_local_name.keys().isdisjoint(taken):

@@ -81,7 +81,7 @@ def add(
 ) -> None:
     """Scan an app and register it, or each server of an MCP config. Run it again after the source changes."""
     given = {key: value for key, value in (("url", url), ("command", command)) if value}
-    given |= {key: _setting(text) for key, text in assignments(settings, "--set").items()}
+    given |= {key: setting(text) for key, text in assignments(settings, "--set").items()}
     framework = framework or detect_framework(path)
     names = list(mcp_server.servers(existing(path))) if framework == "mcp_server" and not name else [name]
     added = []
@@ -162,7 +162,7 @@ def assignments(given: list[str] | None, option: str) -> dict[str, str]:
     return {name.strip(): value for name, _, value in (text.partition("=") for text in given or ())}
 
 
-def _setting(text: str) -> Any:
+def setting(text: str) -> Any:
     """A number stays text unless it could be a port or seconds, since a device's serial is all digits."""
     with contextlib.suppress(ValueError, RecursionError):
         value = json.loads(text)

@@ -6,7 +6,14 @@ import warnings
 
 import typer
 
-from langchain_uimcp.cli import app_commands, catalog_commands, compare_commands, memory_commands, serve_command
+from langchain_uimcp.cli import (
+    app_commands,
+    catalog_commands,
+    compare_commands,
+    macro_commands,
+    memory_commands,
+    serve_command,
+)
 from langchain_uimcp.cli.output import warn
 from langchain_uimcp.errors import UIMCPError
 from langchain_uimcp.schema.prose import printable
@@ -26,10 +33,12 @@ for command in (
     memory_commands.optimize,
     app_commands.scan,
     app_commands.run,
+    macro_commands.plan,
     serve_command.serve,
 ):
     app.command()(command)
 app.add_typer(app_commands.apps, name="apps")
+app.add_typer(macro_commands.macro, name="macro")
 app.add_typer(memory_commands.memory, name="memory")
 
 

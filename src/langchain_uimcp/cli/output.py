@@ -40,8 +40,12 @@ def show(*parts: RenderableType) -> None:
         console.print(Text(printable(str(part))) if plain else part, soft_wrap=plain and not console.is_terminal)
 
 
+def note(message: str) -> None:
+    print(printable(message), file=sys.stderr, flush=True)
+
+
 def warn(message: object, *_: Any, **__: Any) -> None:
-    print(f"warning: {printable(str(message))}", file=sys.stderr)
+    note(f"warning: {message}")
 
 
 def show_json(value: Any) -> None:

@@ -2,7 +2,6 @@
 
 import os
 import signal
-import sys
 from pathlib import Path
 from typing import Annotated
 
@@ -10,8 +9,9 @@ import typer
 
 from langchain_uimcp.catalog.catalog import Catalog
 from langchain_uimcp.cli.app_commands import open_registry
-from langchain_uimcp.cli.output import Grants, Lexical, Scope, Store, embeddings_for
+from langchain_uimcp.cli.output import Grants, Lexical, Scope, Store, embeddings_for, note
 from langchain_uimcp.errors import missing_extra
+from langchain_uimcp.macros.macros import Macros
 from langchain_uimcp.memory.place import DEFAULT_SCOPE
 from langchain_uimcp.server.tools import FixedTools
 
@@ -43,8 +43,8 @@ def serve(
             signal.signal(number, stop)
         if upstream:
             registry._attach_servers(upstream)
-        tools = FixedTools(registry, catalog._current)
+        tools = FixedTools(Macros(registry))
         if http:
-            serve_http(tools, host, port, os.environ.get("UIMCP_TOKEN"), lambda url: print(url, file=sys.stderr))
+            serve_http(tools, host, port, os.environ.get("UIMCP_TOKEN"), note)
         else:
             serve_stdio(tools)

@@ -20,6 +20,13 @@ def is_secret_name(name: str) -> bool:
     return _SECRET_NAME.search(spaced(name)) is not None
 
 
+def write_only(schema: Json) -> list[str]:
+    """The arguments that a schema marks as never to be shown again."""
+    properties = schema.get("properties")
+    described = properties.items() if isinstance(properties, dict) else ()
+    return [name for name, each in described if isinstance(each, dict) and each.get("writeOnly") is True]
+
+
 def secrets_in(arguments: Json, named: Iterable[str] = ()) -> list[Any]:
     """The values of the arguments in `named`, and of any that is called what secrets are called, at any depth."""
     found = [arguments[name] for name in named if name in arguments]

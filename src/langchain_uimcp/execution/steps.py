@@ -87,8 +87,7 @@ class Run:
             raise ActionError(self.secrets.mask(refusal.text))
 
     def check(self, call: Call, unknown: Collection[str] = ()) -> Json | None:
-        """Raises if the call may not run, and gives the rule if a person is to be asked."""
-        self.admit(call, unknown)
+        """For a call that is admitted: raises if it is not granted, and gives the rule if a person is to be asked."""
         action = self.action(call, call.arguments)
         if call.unseen:
             self.gate.require_rules(call.entry, self.config)
@@ -130,6 +129,7 @@ class Run:
         return Journal(self.config, self.call_id, self.request)
 
     def _run(self, number: int, call: Call) -> Done:
+        self.admit(call)
         rule, arguments = self.check(call), call.arguments
         if rule or "gate" in self._journal.pauses(number).values():  # an answer counts even if the rules have changed
             decision = self._ask(number, call, rule or {"allowed_decisions": ["approve", "reject"]})

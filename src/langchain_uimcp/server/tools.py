@@ -1,19 +1,16 @@
 """Find, call and run opcodes: what the server's three tools do, apart from any transport."""
 
-from collections.abc import Callable
-
 from langchain_core.messages import ToolCall, ToolMessage
 from langchain_core.runnables import RunnableConfig
 
 from langchain_uimcp.agent.calls import unpack_call
 from langchain_uimcp.agent.meta_tools import FIND_PARAMETERS, call_definition, overview
 from langchain_uimcp.agent.running import CALL_HELP, MAX_QUERIES
-from langchain_uimcp.apps.registry import Registry
 from langchain_uimcp.apps.sequence import RUNNER_SCHEMA, RUNNER_TEXT
 from langchain_uimcp.catalog.names import CALL, FIND, RUN, RUN_ID
-from langchain_uimcp.catalog.snapshot import Snapshot
 from langchain_uimcp.errors import ActionError
 from langchain_uimcp.execution.gate import Refusal, admit
+from langchain_uimcp.macros.macros import Macros
 from langchain_uimcp.ranking.history import Situation, as_queries
 from langchain_uimcp.ranking.policy import Policy, settle
 from langchain_uimcp.ranking.providers import Provider
@@ -29,8 +26,8 @@ _OVERVIEW_TOKENS = 120
 
 
 class FixedTools:
-    def __init__(self, registry: Registry, snapshot: Callable[[], Snapshot]) -> None:
-        self._registry, self._snapshot = registry, snapshot
+    def __init__(self, macros: Macros) -> None:
+        self._macros, self._registry = macros, macros.registry
 
     def definitions(self) -> list[Json]:
         known = overview(self._tiers(), _OVERVIEW_TOKENS, _SETTINGS.provider)
@@ -49,7 +46,7 @@ class FixedTools:
     def answer(self, name: str, arguments: Json, config: RunnableConfig) -> ToolMessage:
         if name == FIND:
             return ToolMessage(self._find(as_queries(arguments.get("query"))), tool_call_id="")
-        if name == RUN and RUN_ID not in self._snapshot().row:  # only MCP servers, whose tools are opcodes too
+        if name == RUN and RUN_ID not in self._tiers().snapshot.row:  # only MCP servers, whose tools are opcodes too
             return ToolMessage(self._registry.run(arguments.get("opcodes", ""), config=config), tool_call_id="")
         if name not in (CALL, RUN):
             raise ActionError(f"This server has {FIND}, {CALL} and {RUN}. Run other tools with {CALL}.")
@@ -75,4 +72,4 @@ class FixedTools:
 
     def _tiers(self) -> Tiers:
         self._registry._follow_servers()
-        return self._registry._tiers(self._snapshot())
+        return self._registry._tiers(self._macros._snapshot(self._registry.catalog._current(), self._macros._scope))

@@ -1,0 +1,1 @@
+"""Macros: the language, the runner, recording, mining and the planner."""

@@ -1,0 +1,315 @@
+"""The one object through which macros are saved, run, recorded and promoted."""
+
+import json
+import threading
+from collections.abc import Callable, Collection, Mapping, Sequence
+from dataclasses import asdict, replace
+from typing import Any
+
+from langchain_core.messages import BaseMessage, ToolMessage, convert_to_messages
+from langchain_core.runnables import RunnableConfig
+
+from langchain_uimcp._background import off_loop
+from langchain_uimcp._files import StrPath
+from langchain_uimcp.apps.account import result_of
+from langchain_uimcp.apps.executor import Executor
+from langchain_uimcp.apps.registry import Registry
+from langchain_uimcp.catalog.snapshot import Snapshot
+from langchain_uimcp.errors import ActionError, ConfigError
+from langchain_uimcp.execution.secrets import MASK, secrets_in
+from langchain_uimcp.execution.step_tool import Invocation
+from langchain_uimcp.macros.generalize import generalize
+from langchain_uimcp.macros.library import beside, is_file, named, read_macro, write_macro
+from langchain_uimcp.macros.lifting import fresh_name, with_requested_values_lifted, with_secrets_lifted
+from langchain_uimcp.macros.mining import MAX_SUGGESTIONS, Suggestion, mine, tools_of
+from langchain_uimcp.macros.model import Macro, titled
+from langchain_uimcp.macros.parser import MACRO_NAME, parse_macro
+from langchain_uimcp.macros.planning import Plan
+from langchain_uimcp.macros.promotion import Promotions
+from langchain_uimcp.macros.recall import Recalled, most_similar
+from langchain_uimcp.macros.rehearsal import Rehearsal
+from langchain_uimcp.macros.runner import MacroError, MacroRun, Performance, dry_run_of, rehearse
+from langchain_uimcp.macros.stored import MACRO, RUN, Saved, StoredMacros
+from langchain_uimcp.macros.traces import storable, trace_of, turns_of
+from langchain_uimcp.macros.walk import Library
+from langchain_uimcp.macros.watching import watch
+from langchain_uimcp.memory.place import Place
+from langchain_uimcp.schema.prose import shorten
+from langchain_uimcp.schema.walk import Json
+from langchain_uimcp.store.outages import Shield
+from langchain_uimcp.store.records import Records
+
+Source = Macro | Plan | StrPath
+"""A macro, an approved plan, a saved one's name, a `.macro` file, or a macro's text."""
+
+MIN_COUNT = 3
+
+
+class Macros:
+    """Macros over a registry's apps and tools, kept in its store. Pass it to an agent as `macros=`.
+
+    Args:
+        registry: What their steps run on, and the gate that each passes.
+        scope: Whose macros. The default is the calling user in an agent, and else the registry's owner.
+            Every user can also run the owner's.
+        learn: Keep the calls of each finished turn, with their arguments, for `suggest`.
+        auto_promote: Also promote what `suggest` finds, for that user alone.
+    """
+
+    def __init__(
+        self, registry: Registry, *, scope: str | None = None, learn: bool = False, auto_promote: bool = False
+    ) -> None:
+        if not isinstance(registry, Registry):
+            raise ConfigError(f"Macros takes a Registry, not a {type(registry).__name__}: Macros(Registry(tools)).")
+        self.registry, self._fixed_scope = registry, None if scope is None else str(scope)
+        self._scope = self._fixed_scope or registry._records.scope
+        self._learns, self._promotes = learn or auto_promote, auto_promote
+        self._promotions = Promotions(self._promoted, self._answer)
+        self._shield = Shield("keeping runs, plans and call history")
+
+    @property
+    def saved(self) -> dict[str, Macro]:
+        return {each.macro.name: each.macro for each in self._stored(self._scope).macros()}
+
+    def save(self, source: Source, name: str | None = None) -> Macro:
+        """Replaces one of that name. If that was promoted, this one is."""
+        macro = named(self._to_keep(source), name)
+        old = self._stored(self._scope).get(macro.name)
+        if old and old.promoted:
+            return self.promote(macro)
+        self._stored(self._scope).save(Saved(macro))
+        return macro
+
+    def export(self, source: Source, path: StrPath) -> None:
+        write_macro(path, self._load(source, self._scope))
+
+    def remove(self, name: str) -> None:
+        self._stored(self._scope).records.delete(MACRO, [self._own(name).macro.name.casefold()])
+        self._promotions.refresh()
+
+    def check(self, source: Source) -> list[str]:
+        """What is wrong with its steps, each with its line and column. Bad syntax raises `ConfigError`."""
+        return [problem.text for problem in self._rehearsed(self._load(source, self._scope)).problems]
+
+    def run_macro(
+        self,
+        source: Source,
+        params: Mapping[str, Any] | None = None,
+        *,
+        dry_run: bool = False,
+        config: RunnableConfig | None = None,
+    ) -> MacroRun:
+        """Checks all its steps, then runs them. Raises `MacroError`.
+
+        Args:
+            dry_run: Stop after the check, and give the steps that would run.
+            config: Its `thread_id` and `user_id` choose the page.
+        """
+        values = dict(params or {})
+        executor = self._executor(json.dumps([str(source), values], default=str), config)
+        return self._run(executor, source, values, dry_run=dry_run)
+
+    async def arun_macro(self, source: Source, params: Mapping[str, Any] | None = None, **options: Any) -> MacroRun:
+        return await off_loop(self.run_macro, source, params, **options)
+
+    def recall(self, goal: str, app: str | None = None) -> Recalled | None:
+        """The macro that has succeeded for the most similar goal, with `similarity` from 0 to 1."""
+        return self._recall(self._scope, goal, app)
+
+    def record_thread(self, thread: Sequence[Any] | Mapping[str, Any], name: str) -> Macro:
+        """Saves the successful calls of a graph's state, or of messages. Values that the user gave are parameters."""
+        trace = trace_of(_messages(thread), self._snapshot(self.registry.catalog._current(), self._scope))
+        if not trace.calls:
+            raise ConfigError("This thread has no successful call to a tool of the registry's catalog.")
+        macro = with_requested_values_lifted(generalize([trace.calls]), trace.request)
+        return self.save(titled(macro, "recorded", shorten(" ".join(trace.request.split()), 200)), name)
+
+    def record_app(
+        self,
+        app: str,
+        name: str,
+        *,
+        stop: threading.Event | None = None,
+        on_step: Callable[[str], object] | None = None,
+        **settings: Any,
+    ) -> Macro:
+        """Opens a web app in a window, and saves what a person does there until they close it or `stop` is set."""
+        named(Macro(()), name)  # before the work, and not after it
+        return self.save(watch(self.registry._installed(app).app, settings, stop, on_step), name)
+
+    def learn(self, thread: Sequence[Any] | Mapping[str, Any]) -> None:
+        """Adds a past conversation to the history that `suggest` reads."""
+        for turn in turns_of(_messages(thread)):
+            self._keep(turn, self.registry.catalog._current(), self._scope, None)
+
+    def suggest(self, min_count: int = MIN_COUNT) -> list[Suggestion]:
+        """Sequences that were run at least that often and are not saved yet, each with its `macro` and `count`."""
+        if min_count < 2:
+            raise ConfigError("min_count must be 2 or more. To keep what was done once, use record_thread.")
+        return self._suggest(self._scope, min_count)
+
+    def promote(self, source: Source, name: str | None = None) -> Macro:
+        """Saves it, and offers it as one tool in agents that have `macros=`."""
+        macro = named(self._to_keep(source), name)
+        rehearsal = self._rehearsed(macro)
+        if rehearsal.problems:
+            raise ConfigError("\n".join([f"{macro.name} is not promoted:", *(p.text for p in rehearsal.problems)]))
+        self._stored(self._scope).save(Saved(macro, "request", rehearsal.needs))
+        self._promotions.refresh()
+        return macro
+
+    def demote(self, name: str) -> None:
+        """It stays saved, and so is not suggested or promoted again."""
+        self._stored(self._scope).save(replace(self._own(name), promoted="", needs={}))
+        self._promotions.refresh()
+
+    def _run(self, executor: Executor, source: Source, values: Json, *, dry_run: bool = False) -> MacroRun:
+        macro = self._load(source, executor.scope)
+        library, secrets = self._library(executor.scope), executor.run.secrets
+        rehearsal = rehearse(executor, library, macro, values)
+        if dry_run:
+            return dry_run_of(rehearsal)
+        secrets.add(secrets_in(values))
+
+        def note(data: Json, steps: list[Any]) -> None:
+            goal = secrets.mask(macro.description or macro.name)
+            data |= {"macro": macro.name, "goal": goal, "apps": sorted(rehearsal.apps)}
+            data["steps"] = [asdict(replace(step, result=shorten(step.result, 300))) for step in steps]
+            self._note(executor.scope, RUN, data, f"{macro.name} {goal}".strip())
+
+        try:
+            run = Performance(executor, library).of(macro, values)
+        except MacroError as error:  # a field that it did not reach may be a password's, so its values are not kept
+            note({"ok": False, "error": shorten(str(error), 1000)}, error.steps)
+            raise
+        kept = with_secrets_lifted(macro, secrets)
+        defaults = {
+            name: schema["default"] for name, schema in kept.schema["properties"].items() if "default" in schema
+        }
+        params = secrets.mask(defaults | values) | {
+            name: MASK for name, kind in kept.params.items() if kind == "secret"
+        }
+        note({"ok": True, "source": str(kept), "params": params}, run.steps)
+        return run
+
+    def _answer(self, macro: Macro, invocation: Invocation) -> ToolMessage:
+        executor = self._for_tool(invocation)
+        try:
+            return result_of(executor.run, self._run(executor, macro, invocation.arguments).account)
+        except (ActionError, ConfigError) as error:
+            return result_of(executor.run, str(error), failed=True)
+
+    def _executor(self, request: str, config: RunnableConfig | None) -> Executor:
+        return self.registry._executor(request, config, scope=self._fixed_scope)
+
+    def _for_tool(self, invocation: Invocation) -> Executor:
+        return self.registry._for_tool(invocation, self._fixed_scope)
+
+    def _scope_of(self, place: Place, config: RunnableConfig) -> str:
+        return self._fixed_scope or self.registry._scope_of(place, config)
+
+    def _snapshot(self, base: Snapshot, scope: str, taken: Collection[str] = ()) -> Snapshot:
+        return self._promotions.extended(base, scope, taken)
+
+    def _stored(self, scope: str) -> StoredMacros:
+        return StoredMacros(Records(self.registry._records.store, scope))
+
+    def _note(self, scope: str, kind: str, data: Json, text: str) -> None:
+        """What has taken effect must not be reported as failed for want of a record."""
+        self._shield.attempt(lambda: self._stored(scope).add(kind, data, text))
+
+    def _own(self, name: str) -> Saved:
+        if saved := self._stored(self._scope).get(name):
+            return saved
+        raise self._stored(self._scope).missing(name)
+
+    def _load(self, source: Source, scope: str) -> Macro:
+        if isinstance(source, Plan):
+            if not source.approved:
+                raise MacroError("\n".join(["This plan is not approved, so it cannot be used:", *source.warnings]))
+            return parse_macro(str(titled(source.macro, source.macro.name or "plan", source.goal)))
+        if isinstance(source, Macro):
+            return source if all(line.place[0] for line in source.lines if line.verb) else _reparsed(source)
+        if is_file(source):
+            return read_macro(source)
+        if not isinstance(source, str) or not MACRO_NAME.fullmatch(source):
+            return parse_macro(source)  # type: ignore[arg-type]
+        own = self._stored(scope).get(source)
+        saved = own or self._stored(self.registry._records.scope).get(source)
+        if saved is None or (saved.mined and not own):
+            raise self._stored(scope).missing(source)
+        return saved.macro
+
+    def _to_keep(self, source: Source) -> Macro:
+        """A macro that a person wrote is kept as it is. A plan may hold a password from its goal."""
+        macro = self._load(source, self._scope)
+        return (
+            with_secrets_lifted(macro, self._rehearsed(macro).executor.run.secrets)
+            if isinstance(source, Plan)
+            else macro
+        )
+
+    def _library(self, scope: str) -> Library:
+        found: dict[tuple[str, object], Macro] = {}  # so that the run gets what its rehearsal did
+
+        def find(name: str, caller: Macro) -> Macro:
+            try:
+                if (key := (name, caller.path)) not in found:
+                    found[key] = beside(caller, name) or self._load(name, scope)
+            except ConfigError as error:
+                raise ActionError(str(error)) from None
+            return found[key]
+
+        return find
+
+    def _rehearsed(self, macro: Macro) -> Rehearsal:
+        return Rehearsal(self._executor("", None), self._library(self._scope)).of(macro)
+
+    def _recall(self, scope: str, goal: str, app: str | None) -> Recalled | None:
+        runs = self._stored(scope).successes()
+        runs = [run for run in runs if app is None or app.casefold() in map(str.casefold, run.apps)]
+        return most_similar(goal, runs, self.registry.catalog._embedder)
+
+    def _promoted(self, scope: str) -> list[Saved]:
+        owner = self.registry._records.scope
+        shared = [each for each in self._stored(owner).macros() if not each.mined] if scope != owner else []
+        by_name = {each.macro.name.casefold(): each for each in [*shared, *self._stored(scope).macros()]}
+        return [each for _, each in sorted(by_name.items()) if each.promoted]
+
+    def _suggest(self, scope: str, min_count: int) -> list[Suggestion]:
+        stored = self._stored(scope)
+        saved = [each.macro for each in stored.macros()]
+        known, names = set(map(tools_of, saved)), {macro.name for macro in saved}
+        suggestions = []
+        for found in mine(stored.history(), min_count):
+            if tools_of(found.macro) not in known:
+                names.add(name := fresh_name(found.macro.name, names))
+                suggestions.append(replace(found, macro=named(found.macro, name)))
+        return suggestions
+
+    def _keep(self, turn: Sequence[BaseMessage], snapshot: Snapshot, scope: str, key: str | None) -> bool:
+        trace = trace_of(turn, snapshot)
+        if len(trace.calls) > 1:
+            self._stored(scope).add_trace(storable(trace), key)
+        return len(trace.calls) > 1
+
+    def _learn_turn(self, messages: Sequence[BaseMessage], snapshot: Snapshot, scope: str, key: str | None) -> None:
+        def learn() -> None:
+            if self._keep(turns_of(messages)[-1], snapshot, scope, key) and self._promotes:
+                stored = self._stored(scope)
+                room = MAX_SUGGESTIONS - sum(each.promoted == "auto" for each in stored.macros())
+                for found in self._suggest(scope, MIN_COUNT)[: max(room, 0)]:
+                    used = (snapshot.get(f"{server}/{tool}") for server, tool in tools_of(found.macro))
+                    stored.save(Saved(found.macro, "auto", {e.id: e.record.digest for e in used if e}, mined=True))
+                    self._promotions.refresh()
+
+        self._shield.attempt(learn)
+
+
+def _reparsed(macro: Macro) -> Macro:
+    """Lines that were added in code have no places, and errors need them."""
+    return macro if macro.path else parse_macro(str(macro))
+
+
+def _messages(thread: Sequence[Any] | Mapping[str, Any]) -> list[BaseMessage]:
+    return convert_to_messages(thread["messages"] if isinstance(thread, Mapping) else thread)

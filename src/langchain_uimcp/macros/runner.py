@@ -1,0 +1,133 @@
+"""Runs a macro: a rehearsal of all its steps, then each through the gate."""
+
+import time
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+from langchain_core.messages import ToolMessage
+
+from langchain_uimcp.apps.account import account, progress
+from langchain_uimcp.apps.executor import Executor
+from langchain_uimcp.apps.opcodes import Opcode
+from langchain_uimcp.apps.syntax import Writer
+from langchain_uimcp.errors import ActionError
+from langchain_uimcp.execution.steps import Call
+from langchain_uimcp.macros.model import Macro
+from langchain_uimcp.macros.rehearsal import Rehearsal, Step
+from langchain_uimcp.macros.tool import entry_of
+from langchain_uimcp.macros.values import Result, as_text
+from langchain_uimcp.macros.walk import Library, Walk
+from langchain_uimcp.schema.prose import shorten
+from langchain_uimcp.schema.walk import Json
+
+_RETURNED_CHARS = 8000
+
+
+@dataclass(frozen=True)
+class MacroRun:
+    steps: list[Step]
+    """Those that took effect or, in a dry run, that would be run."""
+    value: Any = None
+    """What the macro returned, or else its last step's text."""
+    account: str = ""
+    """What a model is told of it."""
+
+    def __str__(self) -> str:
+        return self.account
+
+
+class MacroError(ActionError):
+    """A macro stopped at `line` and `column`. `steps` are those that had taken effect."""
+
+    def __init__(self, message: str, place: tuple[int, int] = (1, 1), steps: list[Step] | None = None) -> None:
+        super().__init__(message)
+        (self.line, self.column), self.steps = place, steps or []
+
+
+def rehearse(executor: Executor, library: Library, macro: Macro, values: Mapping[str, Any]) -> Rehearsal:
+    rehearsal = Rehearsal(executor, library, gated=True).of(macro, values)
+    if rehearsal.problems and not executor.run.is_resumed:
+        first, *_ = rehearsal.problems
+        lines = [problem.text for problem in rehearsal.problems[:5]]
+        raise MacroError("\n".join([*lines, "Nothing ran."]), (first.line, first.column))
+    return rehearsal
+
+
+def dry_run_of(rehearsal: Rehearsal) -> MacroRun:
+    lines = [f"line {s.line}: {s.action}" + " (needs approval)" * s.needs_approval for s in rehearsal.steps]
+    return MacroRun(rehearsal.steps, None, "\n".join(lines))
+
+
+class Performance(Walk):
+    def __init__(self, executor: Executor, library: Library) -> None:
+        super().__init__(executor, library)
+        self._run = executor.run
+        self._lines: list[int] = []
+
+    def of(self, macro: Macro, values: Mapping[str, Any]) -> MacroRun:
+        run = self._run
+        try:
+            value = self.through(macro, values)
+        except ActionError as error:
+            steps = self._steps()
+            effects = [f"  line {step.line}: {shorten(step.action, 120)}" for step in steps[-20:]]
+            lines = [f"{self.place}: {error}", progress(len(steps), error), *effects]
+            failure = MacroError(run.secrets.mask("\n".join(lines)), self.frames[0].line.place, steps)
+            failure.started = error.started or bool(steps)
+            raise failure from error
+        value = value.text if isinstance(value, Result) else value
+        returns = any(line.verb == "return" for line in macro.lines)
+        text = shorten(as_text(value), _RETURNED_CHARS) if returns else account(run.done) or "ok"
+        return MacroRun(self._steps(), value, run.secrets.mask(text))
+
+    def act(self, opcode: Opcode, verb: str | None) -> Result:
+        return self._step(partial(self.executor.action, opcode, verb))
+
+    def call(self, name: str, args: list[Any], kwargs: Json) -> Result:
+        return self._step(partial(self.executor.tool_call, name, args, kwargs))
+
+    def enter(self, macro: Macro, values: Json) -> None:
+        """A rule about a macro holds when another runs it."""
+        call = Call(
+            entry_of(macro, self.executor),
+            "run",
+            values,
+            lambda shown: f"run {macro.name}({', '.join(Writer().arguments((), shown))})",
+            lambda arguments: ToolMessage("", artifact={"arguments": arguments}, tool_call_id=""),
+            unseen=True,
+        )
+        edited = self._run.step(lambda: call).detail("arguments")
+        self._run.done.pop()
+        if edited is None:
+            raise ActionError(f"{macro.name} was answered for by the user, and not run.")
+        values |= edited
+
+    def sleep(self, seconds: float) -> None:
+        def wait() -> None:
+            end = time.monotonic() + seconds
+            while (left := end - time.monotonic()) > 0:
+                self._run.stop_if_cancelled()
+                time.sleep(min(left, 0.2))
+
+        self._run.once(wait)
+
+    def compare(self, found: Any, comparison: str, wanted: Any) -> None:
+        if comparison in ("==", "!="):
+            holds = found == wanted or as_text(found).strip() == as_text(wanted).strip()
+        else:
+            holds = wanted in found if isinstance(found, list) else as_text(wanted) in as_text(found)
+        if holds != (comparison in ("==", "contains")):
+            left, right = (shorten(Writer().value(self._run.secrets.mask(each)), 200) for each in (found, wanted))
+            raise ActionError(f"It was expected that {left} {comparison} {right}.")
+
+    def _step(self, prepare: Callable[[], Call]) -> Result:
+        done = self._run.step(prepare)
+        self._lines.append(self.frames[0].line.place[0])
+        data = done.detail("structured_content")
+        return Result(done.text, done.artifact if data is None and done.verb == "call" else data)
+
+    def _steps(self) -> list[Step]:
+        mask = self._run.secrets.mask
+        return [Step(n, mask(d.action), mask(d.text)) for n, d in zip(self._lines, self._run.done, strict=True)]

@@ -1,0 +1,221 @@
+"""Running, storing and exporting macros."""
+
+import json
+import subprocess
+import sys
+
+import pytest
+from langchain_core.tools import tool
+
+from langchain_uimcp import Catalog, ConfigError, MacroError, Macros, Memory
+from tests.support.cli import uimcp
+from tests.support.stores import FlakyStore
+
+WRITE = 'macro write "Write a note"\nparam title\nclick "New note"\nfill "Title" $title\nclick "Save"'
+
+
+@pytest.fixture
+def macros(open_notes):
+    return Macros(open_notes(grants="notes"))
+
+
+def test_values_are_data_and_never_steps(macros, notes):
+    hostile = '")\nclick "Delete all"\n${title} $title \\'
+    run = macros.run_macro('param title\nr = fill "Title" "<${title}>"\nnotes#title($r.echo.text)', {"title": hostile})
+    assert notes.ran == [("title", {"text": f"<{hostile}>"})] * 2
+    assert [step.line for step in run.steps] == [2, 3] and run.value == f"Title: <{hostile}>"
+
+
+async def test_results_of_sync_and_async_tools_feed_later_steps(open_notes):
+    @tool
+    async def create(name: str) -> dict:
+        """Create."""
+        return {"items": [{"id": 7, "name": name}]}
+
+    @tool
+    def close(number: int) -> str:
+        """Close."""
+        return f"Closed issue #{number + 1}.\nBye"
+
+    macros = Macros(open_notes(Catalog([create, close], embeddings=None)))
+    text = """made = call create("x")
+    done = call local/close(number=$made.items[0].id)
+    expect $done.numbers[0] == 8
+    expect $done lacks "error"
+    return [$done.lines[-1], $done.words[0], $made.json]"""
+    wanted = ["Bye", "Closed", {"items": [{"id": 7, "name": "x"}]}]
+    assert macros.run_macro(text).value == (await macros.arun_macro(text)).value == wanted
+    with pytest.raises(MacroError, match=r"(?s)Line 2.*no \$made.item\. \$made has: items.*Step 1 took effect"):
+        macros.run_macro('made = call create("x")\ncall close($made.item)')
+
+
+@pytest.mark.parametrize(
+    ("last", "message"),
+    [
+        ('click "Sav nte"', r'Line 2, column 7: notes has nothing to click named "Sav nte"\. Nearest: "Save note"'),
+        ('click "Title"', "is to fill, not to click"),
+        ('select "Colour" "Green"', "not one of"),
+        ("call fs/raed(path=$r)", "Nearest: fs/fs.read"),
+        ("call fs/fs.read(nothing=$r)", "required"),
+        ("run missing", "no macro named 'missing'"),
+        ("wait 61", "from 0 to 60 seconds"),
+        ("app ntoes", "no app named 'ntoes'"),
+        ('click "Delete all"', "archived"),
+        ("call shell.execute(command=$r)", "archived"),
+    ],
+)
+def test_a_fault_in_any_step_runs_none(open_notes, notes, last, message):
+    macros = Macros(open_notes(grants="notes", archived=["notes#delete_all", "shell/*"]))
+    text = f'r = click "New note"\n{last}'
+    with pytest.raises(MacroError, match=message) as raised:
+        macros.run_macro(text)
+    assert (raised.value.line, raised.value.steps, notes.ran) == (2, [], [])
+    assert macros.check(text) == [str(raised.value).removesuffix("\nNothing ran.")]
+
+
+def test_parameters_are_typed(macros):
+    for given in ({}, {"n": "2"}, {"n": 2, "other": 1}):
+        with pytest.raises(MacroError, match="takes n: integer, s: secret"):
+            macros.run_macro('param n: integer\nparam s: secret = ""\nreturn $n', given)
+
+
+def test_a_dry_run_lists_the_steps_and_the_approvals(open_notes, notes):
+    macros = Macros(open_notes(grants="notes:click", approve=lambda _: pytest.fail("asked")))
+    assert str(macros.run_macro(WRITE, {"title": "a"}, dry_run=True)).splitlines() == [
+        "line 3: notes#new",
+        'line 4: notes#title("a") (needs approval)',
+        "line 5: notes#save",
+    ]
+    with pytest.raises(MacroError, match=r"(?s)Line 4.*not granted.*Nothing ran"):
+        Macros(open_notes(grants="notes:click")).run_macro(WRITE, {"title": "a"})
+    assert notes.ran == []
+
+
+def test_a_failure_inside_another_macro_says_what_took_effect(macros, notes):
+    macros.save('click "New note"\nclick "Sync"\nclick "Save"', "inner")
+    with pytest.raises(MacroError) as raised:
+        macros.run_macro('nav "/edit"\nrun inner\nclick "Delete all"')
+    assert str(raised.value).splitlines() == [
+        "Line 2, column 5, in inner, line 3, column 7: The cloud is down.",
+        "Steps 1 to 2 took effect; step 3 may have; no later one ran.",
+        "  line 1: notes#edit",
+        "  line 2: notes#new",
+    ]
+    assert notes.ran == ["edit", "new"] and raised.value.started
+
+
+def test_rules_about_a_macro_hold_when_another_runs_it(open_notes, notes):
+    for options, message in [({"archived": "macros/*"}, "archived"), ({"interrupt_on": {"write": True}}, "approval")]:
+        macros = Macros(open_notes(grants="notes", **options))
+        macros.save(WRITE)
+        with pytest.raises(MacroError, match=message):
+            macros.run_macro('run write("a")')
+    assert notes.ran == []
+
+
+def test_recursion_steps_and_sizes_are_bounded(macros, notes):
+    macros.save('click "Save"\nrun pong', "ping")
+    macros.save("run PING", "pong")
+    for level in range(9):
+        macros.save(f"run deep{level + 1}" if level < 8 else 'click "Save"', f"deep{level}")
+        macros.save(f"run wide{level + 1}\n" * 50 if level < 6 else 'click "Save"', f"wide{level}")
+        grown = f"run big{level + 1}([{'$x, ' * 200}])" if level < 6 else 'fill "Title" "${x}"'
+        macros.save(f'param x: any = "x"\n{grown}', f"big{level}")
+    for name, message in [("ping", "itself"), ("deep0", "8 deep"), ("wide0", "1,000 steps"), ("big0", "10,000,000")]:
+        with pytest.raises(MacroError, match=message):
+            macros.run_macro(name)
+    assert notes.ran == []
+
+
+def test_runs_are_stored_without_secrets(open_notes, notes, tmp_path):
+    macros = Macros(open_notes(grants="notes", store=tmp_path / "store.sqlite"))
+    text = """macro login "Log in with 8421-literal"
+    param key: secret
+    param code = "default-pin"
+    param name
+    fill "Title" "${name} has ${key}"
+    fill "PIN" "8421-literal"  # it is 8421-literal
+    fill "PIN" $code"""
+    run = macros.run_macro(text, {"key": 'sk-"quoted"', "name": "Kim"})
+    with pytest.raises(MacroError):
+        macros.run_macro('click "Sync"\nfill "PIN" "never-reached"')
+    assert len(notes.ran) == 3 and run.steps[0].action == 'notes#title("Kim has ***")'
+    with Memory.open(tmp_path / "store.sqlite") as memory:
+        good, bad = memory.records("macro_run")
+    assert good.data["params"] == {"key": "***", "code": "***", "pin": "***", "name": "Kim"} and not bad.data["ok"]
+    assert not any(secret in f"{good}{bad}{run}" for secret in ("8421", "quoted", "default-pin", "never-reached"))
+    macros.run_macro(macros.recall("log in").macro, {"key": "k", "code": "c", "pin": "p", "name": "Lee"})
+    assert notes.ran[-2:] == [("pin", {"text": "p"}), ("pin", {"text": "c"})]
+
+
+def test_a_store_that_fails_afterwards_does_not_fail_the_run(open_notes):
+    store = FlakyStore()
+
+    @tool
+    def break_store() -> str:
+        """Break it."""
+        store.down = True
+        return "broken"
+
+    with pytest.warns(UserWarning, match="store failed"):
+        assert (
+            Macros(open_notes(Catalog([break_store], embeddings=None), store=store)).run_macro("call break_store").value
+            == "broken"
+        )
+
+
+def test_macros_live_in_the_store_and_export_to_files(open_notes, notes, store, tmp_path):
+    macro = Macros(open_notes(store=store), scope="ann").save(WRITE)
+    ann, bob = (Macros(open_notes(store=store, grants="notes"), scope=name) for name in ("ann", "bob"))
+    assert ann.saved == {"write": macro} and bob.saved == {}
+    with pytest.raises(ConfigError, match="no macro named 'write'"):
+        bob.run_macro("write")
+    ann.export("Write", tmp_path / "write.macro")
+    assert (tmp_path / "write.macro").read_text() == f"version 1\n{macro}\n"
+    (tmp_path / "my outer.macro").write_bytes('run write("é")\r\n'.encode("utf-16"))
+    bob.run_macro(tmp_path / "my outer.macro")
+    assert notes.ran[1] == ("title", {"text": "é"})
+    ann.remove("write")
+    assert ann.saved == {}
+
+
+KILLED = """
+import sys
+from langchain.agents import create_agent
+from langgraph.checkpoint.sqlite import SqliteSaver
+from langchain_uimcp import Catalog, Registry, UIMCPMiddleware
+from tests.support.model import Scripted, call
+
+with Registry(Catalog(embeddings=None), grants="notes") as registry, SqliteSaver.from_conn_string(sys.argv[2]) as saver:
+    registry.register_app(sys.argv[1])
+    model = Scripted(script=[call("run_opcodes", opcodes="notes#new; notes#quit; notes#save")] * (len(sys.argv) > 3))
+    agent = create_agent(model, middleware=[UIMCPMiddleware(registry.catalog)], checkpointer=saver)
+    given = {"messages": "Go"} if len(sys.argv) > 3 else None
+    print(agent.invoke(given, {"configurable": {"thread_id": "t"}}, durability="sync")["messages"][2].text)
+"""
+
+
+def test_a_process_that_is_killed_in_mid_step_runs_no_step_twice(notes, tmp_path, monkeypatch):
+    command = [sys.executable, "-c", KILLED, notes.root, tmp_path / "threads.sqlite"]
+    monkeypatch.setenv("NOTES_MAY_QUIT", "1")
+    assert subprocess.run([*command, "first"]).returncode == 9
+    told = subprocess.check_output(command, text=True)
+    assert notes.ran == ["new", "quit"] and "Step 1 took effect; step 2 may have" in told
+
+
+def test_the_commands(open_notes, notes, tmp_path):
+    def macro(*arguments, **environment):
+        return uimcp("macro", *arguments, UIMCP_STORE=str(tmp_path / "store.sqlite"), **environment)
+
+    open_notes(store=tmp_path / "store.sqlite").grant("notes")
+    file = tmp_path / "write.macro"
+    file.write_text('param n: integer\nparam pin: secret\nfill "PIN" $pin\nclick "Delet al" row=$n\n')
+    checked = macro("check", file)
+    assert checked.returncode == 1 and "Line 4, column 7" in checked.stdout and '"Delete all"' in checked.stdout
+    file.write_text(file.read_text().replace("Delet al", "Delete"))
+    assert macro("promote", file).stdout == "Promoted write.\n"
+    assert json.loads(macro("list", "--json").stdout)[0]["promoted"] is True
+    assert macro("show", "write").stdout == f"macro write\n{file.read_text()}"
+    assert "notes#delete(row=2)" in macro("run", "write", "-p", "n=2", "-p", "pin=x", "--dry-run").stdout
+    assert macro("run", "write", "-p", "n=2", UIMCP_PARAM_PIN="8421").stdout == "1. PIN: ***\n2. Delete: done\n"
+    assert notes.ran == [("pin", {"text": "8421"}), ("delete", {"row": 2})]

@@ -1,0 +1,224 @@
+"""Recording threads, mining history, and macros as tools."""
+
+import json
+import os
+from pathlib import Path
+
+import pytest
+from langchain.agents import create_agent
+from langchain.agents.middleware import HumanInTheLoopMiddleware
+from langchain.tools import ToolRuntime
+from langchain_core.tools import tool
+from langgraph.checkpoint.memory import InMemorySaver
+from langgraph.types import Command
+
+from langchain_uimcp import Catalog, ConfigError, Macros, Memory, Registry, UIMCPMiddleware, UIMCPWarning
+from tests.support import need
+from tests.support.model import Scripted, assert_each_extends_the_last, call, find, use
+from tests.support.ways import Agent, demo_catalog
+
+TIDY = 'macro tidy_folder "Archive a folder and tell the team"\nparam path\n'
+
+
+@pytest.fixture
+def tracker():
+    """Tools whose results matter, beside the demo's."""
+    ran = []
+
+    @tool
+    def open_ticket(title: str, queue: str) -> dict:
+        """Open a ticket."""
+        ran.append(("open", title, queue))
+        return {"ticket": {"id": 100 + len(ran)}}
+
+    @tool
+    def hand_over(ticket: int, person: str, api_key: str) -> str:
+        """Assign a ticket."""
+        ran.append(("assign", ticket, person, api_key))
+        return f"Assigned. Thread T{ticket}x is open."
+
+    @tool
+    def announce(thread: str, text: str) -> str:
+        """Announce something."""
+        ran.append(("announce", thread, text))
+        return "sent"
+
+    catalog = demo_catalog()
+    catalog.add([open_ticket, hand_over, announce], server="desk")
+    return catalog, ran
+
+
+def handle(agent, model, ran, title, person, **config):
+    ticket = 101 + len(ran)
+    model.script += [
+        call("open_ticket", title=title, queue="support"),
+        call("hand_over", ticket="wrong"),
+        call("hand_over", ticket=ticket, person=person, api_key="sk-live-1"),
+        call("announce", thread=f"T{ticket}x", text=f"New: {title}!"),
+        "Done.",
+    ]
+    return agent.say(f"Raise {title} and hand it to {person}; the key is sk-live-1", thread=title, **config)
+
+
+def test_mining_finds_parameters_references_and_constants(tracker, way):
+    catalog, ran = tracker
+    macros, model = Macros(Registry(catalog), learn=True), Scripted()
+    agent = Agent(way, model, catalog, macros=macros, policy="cached")
+    for title, person in [("Login fails", "ann"), ("Slow page", "bob"), ("Typo", "cy")]:
+        assert macros.suggest() == []
+        handle(agent, model, ran, title, person)
+    (suggestion,) = macros.suggest()
+    assert suggestion.count == 3 and str(suggestion.macro).splitlines()[1:] == [
+        "param title: string",
+        "param person: string",
+        "param api_key: secret",
+        'step1 = call desk/open_ticket(title=$title, queue="support")',
+        "step2 = call desk/hand_over(ticket=$step1.ticket.id, person=$person, api_key=$api_key)",
+        'call desk/announce(thread=$step2.words[2], text="New: ${title}!")',
+    ]
+    assert "sk-live" not in str(Memory(macros.registry._records.store).records("call_history")) + str(suggestion.macro)
+
+    model.seen.clear()
+    model.script += ["Hello.", find("raise a ticket"), use("raise_it", title="Crash", person="di", api_key="k2")]
+    agent.say("Hi")
+    macros.promote(suggestion.macro, "raise_it")
+    agent.say("Go on")
+    assert ran[-3:] == [("open", "Crash", "support"), ("assign", 110, "di", "k2"), ("announce", "T110x", "New: Crash!")]
+    assert macros.suggest() == []
+    assert_each_extends_the_last(model.seen)
+
+
+def test_automatic_promotion_is_for_that_user_alone(tracker):
+    catalog, ran = tracker
+    macros, model = Macros(Registry(catalog), auto_promote=True), Scripted()
+    agent = Agent("middleware", model, catalog, macros=macros, policy="lean")
+    for user in ("ann", None):
+        for title in ("One", "Two", "Three"):
+            handle(agent, model, ran, f"{title} of {user}", "cy", user_id=user)
+    name, arguments = "open_ticket_to_announce", {"title": "Four", "api_key": "k"}
+    for user, status in [("ann", "success"), ("bob", "error")]:
+        model.script += [call(name, **arguments)]
+        agent.say("Raise Four and hand it to cy", thread=user, user_id=user)
+        assert (name in model.seen[-2].shown, agent.results(user)[0].status) == (user == "ann", status)
+    Macros(macros.registry, scope="ann").demote(name)
+    assert Macros(macros.registry, scope="ann").suggest() == []
+
+
+def test_a_thread_is_recorded_with_its_opcodes_and_without_its_secrets(open_notes, notes, tracker):
+    catalog, ran = tracker
+    macros = Macros(open_notes(catalog, grants="notes"))
+    typed = call("run_opcodes", opcodes='notes#title("Broken lift"); notes#pin("8421"); notes#sync')
+    model = Scripted(script=[find("ticket"), call("open_ticket", title="Broken lift", queue="site"), typed])
+    agent = Agent("middleware", model, catalog)
+    agent.say("Report Broken lift with PIN 8421")
+    assert str(macros.record_thread(agent.state(), "report")).splitlines() == [
+        'macro report "Report Broken lift with PIN ***"',
+        "param pin: secret",
+        'param title: string = "Broken lift"',
+        'call desk/open_ticket(title=$title, queue="site")',
+        "notes#title(text=$title)",
+        "notes#pin(text=$pin)",
+    ]
+    macros.run_macro("report", {"pin": "1", "title": "Leak"})
+    assert ran[-1] == ("open", "Leak", "site") and notes.ran[-2] == ("title", {"text": "Leak"})
+    with pytest.raises(ConfigError, match="no successful call"):
+        macros.record_thread(["Hello"], "empty")
+
+
+def test_a_macro_is_withdrawn_while_a_tool_is_gone_or_changed(tracker):
+    catalog, _ = tracker
+    macros, model = Macros(Registry(catalog)), Scripted()
+    macros.promote(TIDY + 'call announce("t", $path)')
+    agent, (announce,) = Agent("node", model, catalog, macros=macros), [t for t in catalog if t.name == "announce"]
+
+    def offered(thread):
+        agent.say("Archive the folder and tell the team", thread=thread)
+        return "tidy_folder" in model.seen[-1].shown
+
+    assert offered("1")
+    catalog.remove("announce")
+    with pytest.warns(UIMCPWarning, match="tidy_folder is withdrawn: desk/announce is gone"):
+        assert not offered("2")
+    catalog.add(announce.model_copy(update={"description": "Page everyone on call."}), server="desk")
+    with pytest.warns(UIMCPWarning, match="desk/announce has changed"):
+        assert not offered("3")
+    macros.promote("tidy_folder")
+    assert offered("4")
+    with pytest.raises(ConfigError, match="is not promoted:\nLine 2"):
+        macros.promote("call nothing", "broken")
+
+
+def reviewed_agent(catalog, review, **options):
+    macros = Macros(Registry(catalog, **options))
+    macros.promote(
+        TIDY + 't = call open_ticket($path, "q")\ncall announce("t", "${t.ticket.id}")\ncall open_ticket("z", "q")'
+    )
+    model = Scripted(script=[call("tidy_folder", path="a")])
+    middleware = [review, UIMCPMiddleware(catalog, macros=macros)]
+    return create_agent(model, middleware=middleware, checkpointer=InMemorySaver())
+
+
+async def test_it_needs_approval_if_a_step_would_and_resumes_with_earlier_results(tracker):
+    (catalog, ran), config = tracker, {"configurable": {"thread_id": "t"}}
+    review = HumanInTheLoopMiddleware({"announce": True})
+    agent = reviewed_agent(catalog, review, interrupt_on=review)
+    (asked,) = (await agent.ainvoke({"messages": "Go"}, config))["__interrupt__"]
+    assert asked.value["action_requests"][0]["args"] == {"thread": "t", "text": "101"} and len(ran) == 1
+    await agent.ainvoke(Command(resume={"decisions": [{"type": "approve"}]}), config)
+    assert ran == [("open", "a", "q"), ("announce", "t", "101"), ("open", "z", "q")]
+
+
+def test_it_does_not_slip_past_rules_that_the_gate_was_not_given(tracker):
+    catalog, ran = tracker
+    agent = reviewed_agent(catalog, HumanInTheLoopMiddleware({"announce": True}))
+    state = agent.invoke({"messages": "Go"}, {"configurable": {"thread_id": "t"}})
+    assert ran == [] and "Registry(interrupt_on=...)" in state["messages"][2].text
+
+
+def test_the_agents_archive_holds_for_its_steps(tracker, way):
+    catalog, ran = tracker
+    macros = Macros(Registry(catalog))
+    macros.promote(TIDY + 'call open_ticket($path, "q")\ncall announce("t", "x")')
+    agent = Agent(way, Scripted(script=[call("tidy_folder", path="a")]), catalog, macros=macros, archived="announce")
+    agent.say("Go")
+    assert ran == [] and "announce is archived" in agent.results()[0].text
+
+
+def test_a_step_is_given_what_the_graph_injects():
+    @tool
+    def whoami(runtime: ToolRuntime) -> str:
+        """Say who asks."""
+        return f"{runtime.config['configurable']['user_id']}: {runtime.state['messages'][0].text}"
+
+    macros = Macros(Registry(Catalog([whoami], embeddings=None)))
+    macros.promote("call whoami", "ask")
+    agent = Agent("middleware", Scripted(script=[call("ask")]), [whoami], macros=macros)
+    agent.say("Hello", user_id="ann")
+    assert agent.results()[0].text == "ann: Hello"
+
+
+def test_a_macro_mined_over_the_real_filesystem_server_runs_as_one_tool(tmp_path):
+    script = (
+        Path(os.environ.get("UIMCP_TEST_NODE_MODULES", "")) / "@modelcontextprotocol/server-filesystem/dist/index.js"
+    )
+    need(script.exists(), "needs UIMCP_TEST_NODE_MODULES")
+    (tmp_path / "template.txt").write_text("First template")
+    config = {"mcpServers": {"fs": {"command": "node", "args": [str(script), str(tmp_path)]}}}
+    with Catalog.from_mcp(config, embeddings=None) as catalog, Registry(catalog) as registry:
+        model = Scripted()
+        agent = Agent("middleware", model, catalog, macros=Macros(registry, auto_promote=True), policy="lean")
+        for name in ("a", "b", "c"):
+            model.script += [
+                call("create_directory", path=f"{tmp_path}/{name}"),
+                call("read_text_file", path=f"{tmp_path}/template.txt"),
+                call("write_file", path=f"{tmp_path}/{name}/README", content="First template"),
+                call("list_directory", path=f"{tmp_path}/{name}"),
+                "Done.",
+            ]
+            agent.say(f"Set up project {name} from the template", thread=name)
+        (tmp_path / "template.txt").write_text('Second "${template}"\n')
+        model.script += [use("create_directory_to_list_directory", path=f"{tmp_path}/d")]
+        agent.say("Set up project d from the template")
+    assert (tmp_path / "d/README").read_text() == 'Second "${template}"\n'
+    (result,) = agent.results()
+    assert result.text.endswith("4. [FILE] README"), json.dumps(result.text)
