@@ -240,7 +240,8 @@ def test_bad_files_are_reported_and_loops_end(notes, tmp_path):
         "java/Binary.java": b"\xff\x00\xc3",
     }
     loops = {
-        "res/layout/loop.xml": '<a><include id="@+id/x" layout="@layout/loop"/><b.A text="@string/a" style="@style/S"/></a>',
+        "res/layout/loop.xml": '<a><include id="@+id/x" layout="@layout/loop"/></a>',
+        "res/layout/looped.xml": '<b.A><Button text="@string/a" style="@style/S"/></b.A>',
         "res/values/loop.xml": '<r><string name="a">@string/a</string><style name="S" parent="S"/></r>',
         "java/Loop.java": "class A extends B {} class B extends A {}" + "class C { a.setOnClickListener(" * 3000,
     }
@@ -406,7 +407,7 @@ def test_controls_that_the_scan_missed_can_be_run(phone):
     boxes, field = [View("CheckBox", "pick", name, checked=False) for name in "AB"], View("EditText")
     phone.show(MAIN, *boxes, field, View("Button", "android:id/button1", "User"), View("Button", "about", "About"))
     live = [(each.id, each.kind, each.repeated) for each in phone("_look").controls]
-    assert live == [("pick", "checkbox", True), ("edit_text", "input", False)]
+    assert live == [("pick", "checkbox", True), ("edit_text", "input", False), ("user.live", "button", False)]
     phone("pick", row="B", checked=True)
     phone("edit_text", text="one")
     phone("edit_text", text="two")

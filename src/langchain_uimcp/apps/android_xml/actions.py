@@ -69,11 +69,11 @@ class Actions:
         if not element.locator["texts"] or (element.screens and screen.name not in element.screens):
             raise _not_in_view(element, screen)
         path = [*element.locator["under"], element.locator["texts"][0]]
-        openers = screen.showing(path[0]) if len(path) > 1 else []
-        if openers:
+        if len(path) > 1 and (submenu := _in_bar(screen, path[0])):
+            self._tap(submenu)
             path.pop(0)
-        if openers := openers or screen.showing("More options"):
-            self._tap(openers[0])
+        elif overflow := _in_bar(screen, "More options"):
+            self._tap(overflow)
         else:  # the button has another name in another language
             self._device.press("MENU")
         for title in path:
@@ -98,6 +98,11 @@ class Actions:
             self._device.press("BACK")
             raise ActionError(f"{what} has no {quoted(text)}. It has: {listed(map(quoted, seen), 400)}.")
         self._tap(options[0])
+
+
+def _in_bar(screen: Screen, text: str) -> View | None:
+    """The rows of a list may have menus of their own."""
+    return next((view for view in screen.showing(text) if not view.in_list), None)
 
 
 def _is_same_field(tapped: View, focused: View, before: Screen) -> bool:

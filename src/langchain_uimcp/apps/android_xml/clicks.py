@@ -14,7 +14,7 @@ ROOT = "<root>"
 
 _ID = r"\bR2?\.id\.(\w++)"
 _IDS = re.compile(_ID)
-_ASSIGNED = re.compile(rf"\b(\w++)\s*+(?::[\w.?\s]{{1,80}}?)?(?:=(?!=)|\bby\b)[^;=\n]{{0,160}}?\(\s*+{_ID}\s*+\)")
+_ASSIGNED = re.compile(rf"\b(\w++)\s*+(?::[\w.? ]{{1,80}}?)?(?:=(?!=)|\bby\b)[^;=\n]{{0,160}}?\(\s*+{_ID}\s*+\)")
 _ALIASED = re.compile(r"\b(\w++)\s*+(?::[\w.? ]{1,80}+)?=\s*+\w*[bB]inding[!?]*+\.(\w++)(?=[ \t]*+[;\n])")
 _BOUND = re.compile(rf"@(?:BindView|Bind|InjectView)\(\s*+{_ID}\s*+\)[^;:=@]{{0,120}}?\b(\w++)\s*+[;:]")
 _LISTENER = re.compile(r"(?:\.\s*+(?:apply|run|also|let)\s*+\{[^{}]{0,300}?(?:\bit\.)?|\.\s*+)setOnClickListener\b")

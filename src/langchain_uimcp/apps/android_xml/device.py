@@ -21,7 +21,8 @@ _BATCH = 200  # older devices take 4 KB to a command
 _DUMP_TRIES = 3
 _FOCUSED = re.compile(r"mFocusedApp=.{0,200}?ActivityRecord\{\w+ \w+ [\w.]+/([\w.$]+)")
 _COMPLAINT = re.compile(
-    r"^(?:Error|ERROR|[\w.]*Exception\b(?! occurred)|.{0,80}: (?:inaccessible or )?not found).*", re.M
+    r"^(?:Error:|ERROR|Security exception|[\w.]*Exception\b(?! occurred)|.{0,80}: (?:inaccessible or )?not found).*",
+    re.M,
 )
 _locks: dict[tuple[str, int, str], threading.Lock] = {}
 

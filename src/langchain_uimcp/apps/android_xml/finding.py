@@ -113,7 +113,7 @@ def _fit(element: Element, view: View, screen: Screen) -> tuple[bool, bool, bool
 def _is_content(element: Element, view: View) -> bool:
     """A list's row may say "Delete" and be no such button. An open menu is a list too, of views called `title`."""
     in_menu = element.kind == "menu_item" and view.id in ("title", "android:title")
-    return not in_menu and any(each.is_list for each in view.lineage())
+    return not in_menu and view.in_list
 
 
 def _texts(element: Element) -> set[str]:

@@ -50,6 +50,10 @@ class View:
         return self.widget.endswith((*_ADAPTER_VIEWS, "RecyclerView"))
 
     @property
+    def in_list(self) -> bool:
+        return any(view.is_list for view in self.lineage())
+
+    @property
     def takes_taps(self) -> bool:
         """A `ListView` is marked as clickable in place of its rows."""
         is_row = self.parent is not None and self.parent.widget.endswith(_ADAPTER_VIEWS)
