@@ -49,3 +49,18 @@ class ScriptedModel(BaseChatModel):
             name, args = ("get_forecast", {"city": "Lyon"}) if known else ("tools_find", {"query": "weather"})
             reply = AIMessage("", tool_calls=[{"name": name, "args": args, "id": uuid.uuid4().hex}])
         return ChatResult(generations=[ChatGeneration(message=reply)])
+
+
+class OpcodeModel(ScriptedModel):
+    """Runs the opcodes that it was made with, and answers with their result. It prints those that it is shown."""
+
+    opcodes: str
+
+    def _generate(self, messages: list[BaseMessage], stop: Any = None, **kwargs: Any) -> ChatResult:
+        if messages[-1].name == "run_opcodes":
+            reply = AIMessage(messages[-1].text.partition("\n\n<opcodes>")[0])
+        else:
+            print(messages[-1].text)
+            call = {"name": "run_opcodes", "args": {"opcodes": self.opcodes}, "id": uuid.uuid4().hex}
+            reply = AIMessage("", tool_calls=[call])
+        return ChatResult(generations=[ChatGeneration(message=reply)])

@@ -17,7 +17,7 @@ from playwright.sync_api import sync_playwright
 
 from langchain_uimcp.apps import controls, web_react
 from langchain_uimcp.apps.model import App, Element
-from langchain_uimcp.apps.web_react.browser import account, pool
+from langchain_uimcp.apps.web_react.browser import account
 from langchain_uimcp.apps.web_react.browser.backend import WebBackend
 from langchain_uimcp.apps.web_react.browser.routes import Router, fill_path
 from langchain_uimcp.errors import ActionError, ConfigError
@@ -228,16 +228,15 @@ def test_discovery_follows_only_harmless_links(backend, site):
     assert site.counted == site.outside == []
 
 
-def test_sessions_are_apart_and_told_when_their_page_is_closed(backend, monkeypatch):
-    monkeypatch.setattr(pool, "MAX_TABS", 2)
-    first, second, third = (User(backend, ELEMENTS, name) for name in "123")
-    with ThreadPoolExecutor() as threads:
+def test_sessions_are_apart_and_told_when_their_page_is_closed(site):
+    with backend_for(site.url, ELEMENTS, max_pages=2) as backend, ThreadPoolExecutor() as threads:
+        first, second, third = (User(backend, ELEMENTS, name) for name in "123")
         texts = list(threads.map(lambda user: user("delete"), [first, first, second]))
-    assert sorted(texts) == ['"nothing" -> "one"', '"nothing" -> "one"', "no visible change"]
-    second("_look")
-    third("_look")
-    assert "longest idle" in first.refused("delete")
-    assert first("delete") == '"nothing" -> "one"'
+        assert sorted(texts) == ['"nothing" -> "one"', '"nothing" -> "one"', "no visible change"]
+        second("_look")
+        third("_look")
+        assert "longest idle" in first.refused("delete")
+        assert first("delete") == '"nothing" -> "one"'
 
 
 def running(processes):

@@ -154,7 +154,6 @@ def record(
     changed = {key: setting(text) for key, text in assignments(settings, "--set").items()}
     with _open(store, scope) as macros:
         name = name or fresh_name(f"{app[:40]}_recording", macros.saved)
-        note(f"Recording {name}. Close the window, or press Ctrl-C, to finish.")
         _present(macros, macros.record_app(app, name, on_step=note, **changed), output, as_json)
 
 

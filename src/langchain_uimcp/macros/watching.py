@@ -36,6 +36,8 @@ def watch(app: App, settings: Json, stop: threading.Event | None, on_step: Calla
         backend.watch("recording", note) as closed,
         contextlib.suppress(KeyboardInterrupt),
     ):
+        if on_step:
+            on_step("# Recording. Close the window, or press Ctrl-C, to finish.")
         while not closed.wait(0.1) and not (stop and stop.is_set()):
             pass
     if not calls:

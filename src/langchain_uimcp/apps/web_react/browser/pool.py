@@ -12,7 +12,6 @@ from langchain_uimcp.apps.web_react.browser.settings import Settings
 from langchain_uimcp.apps.web_react.browser.tab import Tab
 from langchain_uimcp.errors import ActionError, UIMCPError
 
-MAX_TABS = 16
 _MAX_OPENING = 2  # many pages that open at once slow each other past the timeout
 _MAX_LOSSES = 10_000
 _SPARE_SECONDS = 8.0
@@ -27,7 +26,7 @@ class Pool:
         self._losses: dict[str, str] = {}  # why a session's tab is gone, until it is told
         self._turns: WeakValueDictionary[str, asyncio.Lock] = WeakValueDictionary()
         self._busy: set[str] = set()
-        self._room = asyncio.Semaphore(MAX_TABS)
+        self._room = asyncio.Semaphore(settings.max_pages)
         self._launching = asyncio.Lock()
         self._opening = asyncio.Semaphore(_MAX_OPENING)
         self._patience = 2 * settings.timeout + _SPARE_SECONDS
@@ -89,11 +88,12 @@ class Pool:
         why = self._losses.pop(session, "")
         if why and not fresh_will_do:
             raise ActionError(f"Nothing was done: the page was lost because {why}. The next action opens a new one.")
-        while len(self._busy.union(self._tabs)) > MAX_TABS:
+        most = self.settings.max_pages
+        while len(self._busy.union(self._tabs)) > most:
             idle = (name for name, tab in self._tabs.items() if name not in self._busy and not tab.watched)
             if (oldest := next(idle, None)) is None:
-                raise ActionError(f"All {MAX_TABS} pages of this app are in use. Try again later.")
-            await self.drop(oldest, f"it was the longest idle of {MAX_TABS}")
+                raise ActionError(f"All {most} pages of this app are in use. Try later, or raise max_pages.")
+            await self.drop(oldest, f"it was the longest idle of {most}")
         async with self._opening, asyncio.timeout(self._patience):
             tab = self._tabs[session] = await Tab.open(self._app, self.settings, chromium)
         if why:

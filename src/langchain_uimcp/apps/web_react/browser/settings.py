@@ -20,8 +20,9 @@ KINDS: dict[str, type | tuple[type, ...]] = {
     "browser_args": (list, tuple),
     "storage_state": str,
     "timeout": (int, float),
+    "max_pages": int,
 }
-_TIMEOUT = 10.0
+_TIMEOUT, _MAX_PAGES = 10.0, 16
 _PROGRAMS = ("chromium", "chromium-browser", "google-chrome", "google-chrome-stable", "chrome")
 _PORTS = {"http": 80, "https": 443}
 
@@ -49,6 +50,7 @@ class Settings:
     browser_args: tuple[str, ...]
     storage_state: Any
     timeout: float
+    max_pages: int
 
     @classmethod
     def of(cls, app: App) -> "Settings":
@@ -72,6 +74,7 @@ class Settings:
             browser_args=tuple(map(str, given.get("browser_args", ()))),
             storage_state=_stored(given["storage_state"]) if given.get("storage_state") else None,
             timeout=timeout,
+            max_pages=max(given.get("max_pages", _MAX_PAGES), 1),
         )
 
     def allows(self, url: str) -> bool:
