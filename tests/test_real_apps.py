@@ -15,6 +15,7 @@ from playwright.sync_api import sync_playwright
 
 from examples.fake_adb import FakeAdb, View
 from langchain_uimcp import ActionError, Catalog, MacroError, Macros, Opcode, Registry, plan, scan_app
+from langchain_uimcp.apps.ids import slug
 from langchain_uimcp.schema.tokens import tokenizer
 from tests.support import real_app, shared
 from tests.support.cli import uimcp
@@ -101,16 +102,25 @@ def test_an_agent_finds_and_operates_the_redux_counter_and_todomvc(registry, red
 
 
 def test_controls_of_react_admin_come_from_the_live_page(registry, admin):
-    registry.register_app(real_app("web/admin"), url=admin)
+    address, flags = debugged()
+    registry.register_app(real_app("web/admin"), url=admin, browser_args=flags)
     ann, bob = ({"configurable": {"user_id": name}} for name in ("ann", "bob"))
     assert "admin#title(text)" in registry.run('admin#_open("/posts/2")', config=ann)
     assert "admin#title" not in registry.catalog
+    listed = registry.run('admin#_open("/posts"); admin#_look', config=ann).rpartition("In view: ")[2]
+    with sync_playwright() as playwright:
+        page = page_at(playwright, address)
+        nodes = page.context.new_cdp_session(page).send("Accessibility.getFullAXTree")["nodes"]
+    controls = [n for n in nodes if not n["ignored"] and n["role"]["value"] in ("button", "menuitem", "checkbox")]
+    names = {slug(node["name"]["value"]) for node in controls} - {""}
+    folded_away = {"delete", "unselect"}  # in the tree, but in a toolbar that has no height until a row is ticked
+    assert len(names) > 10 and names - set(re.findall(r"admin#(\w+)", listed)) == folded_away
     with pytest.raises(ActionError, match="nothing named"):
         registry.invoke("admin", "Save", config=bob)
     macro = 'app admin live=true\nnav "/posts/3"\nfill "Title" "Renamed"\nclick "Save"\nexpect "Element updated"'
     assert "live=true" in Macros(registry).check(macro.replace(" live=true", ""))[0]
     Macros(registry).run_macro(macro, config=bob)
-    registry.register_app(real_app("web/admin"), discover=True)
+    registry.register_app(real_app("web/admin"), discover=True, browser_args=None)
     assert registry.catalog.search("export the list")[0].name == "admin#export"
 
 
@@ -211,9 +221,8 @@ def test_a_browser_that_is_killed_in_mid_macro_repeats_nothing_and_leaves_nothin
     @tool
     def kill_soon() -> str:
         """Kill the browser."""
-        threading.Timer(
-            0.3, lambda doomed=browsers(): [process.kill() for process in doomed if process.is_running()]
-        ).start()
+        doomed = browsers()
+        threading.Timer(0.3, lambda: subprocess.run(["kill", "-9", *(str(each.pid) for each in doomed)])).start()
         return "ok"
 
     before = set(psutil.Process().children(recursive=True))
