@@ -1,4 +1,4 @@
-"""Time per model call and size of our state as one thread grows, beside LangChain's tool search."""
+"""CPU time per model call and size of our state as one thread grows, beside LangChain's tool search."""
 
 import json
 import statistics
@@ -12,6 +12,7 @@ from langchain.agents.middleware.tool_search import ToolSearchMiddleware
 from langchain_core.language_models import BaseChatModel
 from langchain_core.messages import AIMessage, HumanMessage
 from langchain_core.outputs import ChatGeneration, ChatResult
+from langgraph.checkpoint.memory import InMemorySaver
 
 from langchain_uimcp import Catalog, UIMCPMiddleware
 
@@ -52,37 +53,46 @@ class Clock(AgentMiddleware):
         return self.label
 
     def wrap_model_call(self, request, handler):
-        started = time.perf_counter()
+        started = time.thread_time()
         response = handler(request)
-        self.times.append(time.perf_counter() - started)
+        self.times.append(time.thread_time() - started)
         return response
 
 
 def run(label, make):
+    """Two rows. A checkpointer plays only the turns before each mark, as it stores the history at each step."""
     catalog = Catalog.from_file(DEMO / "catalog.json", embeddings=None, call=lambda *_: "ok")
     script, names, tools = read_lines(DEMO / "conversation.jsonl")[0]["turns"], catalog.names, list(catalog)
     model, outer, inner = Model(), Clock("outer"), Clock("inner")
-    agent, state = create_agent(model, tools, middleware=[outer, make(tools), inner]), {"messages": []}
-    row, started = [label], time.perf_counter()
-    for number in range(1, MARKS[-1] + 1):
-        turn = script[(number - 1) % len(script)]
-        model.waiting = [(names[call["tool"]], call["args"]) for call in turn["calls"]]
-        state = agent.invoke(state | {"messages": [*state["messages"], HumanMessage(turn["user"])]})
-        if number in MARKS:
-            own = statistics.median(a - b for a, b in zip(outer.times, inner.times, strict=True))
-            whole = (time.perf_counter() - started) / len(outer.times)
-            size = f", {len(json.dumps(state['uimcp'])):,} B" if "uimcp" in state else ""
-            row.append(f"{1000 * own:.1f} of {1000 * whole:.0f} ms{size}")
-        if number % len(script) == 0:
-            outer.times, inner.times, started = [], [], time.perf_counter()
-    return row
+    middleware = [outer, make(tools), inner]
+
+    def play(state, saver=None):
+        agent = create_agent(model, tools, middleware=middleware, checkpointer=saver)
+        outer.times, inner.times, started = [], [], time.process_time()
+        for number, turn in enumerate(script):
+            model.waiting = [(names[call["tool"]], call["args"]) for call in turn["calls"]]
+            given = {"messages": []} if saver and number else state
+            given = given | {"messages": [*given["messages"], HumanMessage(turn["user"])]}
+            state = agent.invoke(given, {"configurable": {"thread_id": "long"}})
+        own = statistics.median(a - b for a, b in zip(outer.times, inner.times, strict=True))
+        whole = (time.process_time() - started) / len(outer.times)
+        size = f", {len(json.dumps(state['uimcp'])):,} B" if "uimcp" in state else ""
+        return state, f"{1000 * own:.1f} of {1000 * whole:.0f} ms{size}"
+
+    state, plain, saved = {"messages": []}, [label], [f"{label}, with a checkpointer"]
+    for turns in range(len(script), MARKS[-1] + 1, len(script)):
+        before, (state, cell) = state, play(state)
+        if turns in MARKS:
+            plain.append(cell)
+            saved.append(play(before, InMemorySaver())[1])
+    return [plain, saved]
 
 
 if __name__ == "__main__":
     rows = [
-        run("`lean`", lambda _: UIMCPMiddleware(policy="lean")),
-        run("`cached`", lambda _: UIMCPMiddleware(policy="cached")),
-        run("langchain-dispatch", lambda tools: ToolSearchMiddleware(searchable_tools=tools, loading="dispatch")),
+        *run("`lean`", lambda _: UIMCPMiddleware(policy="lean")),
+        *run("`cached`", lambda _: UIMCPMiddleware(policy="cached")),
+        *run("langchain-dispatch", lambda tools: ToolSearchMiddleware(searchable_tools=tools, loading="dispatch")),
     ]
     title = "The middleware's time per model call, of the agent's, and the size of our state"
     print_table(title, ["", *(f"turn {mark}" for mark in MARKS)], rows)

@@ -1,31 +1,79 @@
 """Send a LangChain or LangGraph agent only the tool schemas that its next step needs."""
 
-from langchain_uimcp.agent.bound import bind_tools
-from langchain_uimcp.agent.channel import UIMCPChannel, UIMCPState
-from langchain_uimcp.agent.meter import Meter
-from langchain_uimcp.agent.middleware import UIMCPMiddleware
-from langchain_uimcp.agent.node import UIMCPNode
-from langchain_uimcp.apps.adapters import detect_framework, scan_app
-from langchain_uimcp.apps.model import Element, Outcome, Param, Scan
-from langchain_uimcp.apps.opcodes import Opcode
-from langchain_uimcp.apps.registry import Registry
-from langchain_uimcp.catalog.catalog import Catalog
-from langchain_uimcp.catalog.local_embeddings import LocalEmbeddings
-from langchain_uimcp.compare.api import compare
-from langchain_uimcp.compare.projects import compare_projects
-from langchain_uimcp.errors import ActionError, ConfigError, RecordError, ServerError, UIMCPError, UIMCPWarning
-from langchain_uimcp.execution.result_cache import ToolResultCache
-from langchain_uimcp.macros.macros import Macros
-from langchain_uimcp.macros.model import Macro
-from langchain_uimcp.macros.planner import aplan, plan, plan_tool
-from langchain_uimcp.macros.runner import MacroError
-from langchain_uimcp.memory.memory import Memory
-from langchain_uimcp.optimizer.distiller import ToolDistiller
-from langchain_uimcp.optimizer.hierarchy import HierarchyBuilder
-from langchain_uimcp.optimizer.optimizer import MCPOptimizer
-from langchain_uimcp.optimizer.result import OptimizedMCP
-from langchain_uimcp.optimizer.worthiness import ToolWorthinessFilter
-from langchain_uimcp.ranking.policy import Policy
+import importlib as _importlib
+import typing as _typing
+
+if _typing.TYPE_CHECKING:
+    from langchain_uimcp.agent.bound import bind_tools
+    from langchain_uimcp.agent.channel import UIMCPChannel, UIMCPState
+    from langchain_uimcp.agent.meter import Meter
+    from langchain_uimcp.agent.middleware import UIMCPMiddleware
+    from langchain_uimcp.agent.node import UIMCPNode
+    from langchain_uimcp.apps.adapters import detect_framework, scan_app
+    from langchain_uimcp.apps.model import Element, Outcome, Param, Scan
+    from langchain_uimcp.apps.opcodes import Opcode
+    from langchain_uimcp.apps.registry import Registry
+    from langchain_uimcp.catalog.catalog import Catalog
+    from langchain_uimcp.catalog.local_embeddings import LocalEmbeddings
+    from langchain_uimcp.compare.api import compare
+    from langchain_uimcp.compare.projects import compare_projects
+    from langchain_uimcp.errors import ActionError, ConfigError, RecordError, ServerError, UIMCPError, UIMCPWarning
+    from langchain_uimcp.execution.result_cache import ToolResultCache
+    from langchain_uimcp.macros.macros import Macros
+    from langchain_uimcp.macros.model import Macro
+    from langchain_uimcp.macros.planner import aplan, plan, plan_tool
+    from langchain_uimcp.macros.runner import MacroError
+    from langchain_uimcp.memory.memory import Memory
+    from langchain_uimcp.optimizer.distiller import ToolDistiller
+    from langchain_uimcp.optimizer.hierarchy import HierarchyBuilder
+    from langchain_uimcp.optimizer.optimizer import MCPOptimizer
+    from langchain_uimcp.optimizer.result import OptimizedMCP
+    from langchain_uimcp.optimizer.worthiness import ToolWorthinessFilter
+    from langchain_uimcp.ranking.policy import Policy
+else:
+    # Python binds a subpackage to its name here when it is first imported, which would hide the function.
+    _importlib.import_module(f"{__name__}.compare")
+    globals().pop("compare", None)
+
+    def __getattr__(name: str) -> object:
+        """A name is imported on first use, so that an agent does not load the rooms that it never enters."""
+        for module, names in _HOMES.items():
+            if name in names:
+                return globals().setdefault(name, getattr(_importlib.import_module(f"{__name__}.{module}"), name))
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+
+    def __dir__() -> list[str]:
+        return sorted({*globals(), *__all__})
+
+
+_HOMES = {
+    "agent.bound": ("bind_tools",),
+    "agent.channel": ("UIMCPChannel", "UIMCPState"),
+    "agent.meter": ("Meter",),
+    "agent.middleware": ("UIMCPMiddleware",),
+    "agent.node": ("UIMCPNode",),
+    "apps.adapters": ("detect_framework", "scan_app"),
+    "apps.model": ("Element", "Outcome", "Param", "Scan"),
+    "apps.opcodes": ("Opcode",),
+    "apps.registry": ("Registry",),
+    "catalog.catalog": ("Catalog",),
+    "catalog.local_embeddings": ("LocalEmbeddings",),
+    "compare.api": ("compare",),
+    "compare.projects": ("compare_projects",),
+    "errors": ("ActionError", "ConfigError", "RecordError", "ServerError", "UIMCPError", "UIMCPWarning"),
+    "execution.result_cache": ("ToolResultCache",),
+    "macros.macros": ("Macros",),
+    "macros.model": ("Macro",),
+    "macros.planner": ("aplan", "plan", "plan_tool"),
+    "macros.runner": ("MacroError",),
+    "memory.memory": ("Memory",),
+    "optimizer.distiller": ("ToolDistiller",),
+    "optimizer.hierarchy": ("HierarchyBuilder",),
+    "optimizer.optimizer": ("MCPOptimizer",),
+    "optimizer.result": ("OptimizedMCP",),
+    "optimizer.worthiness": ("ToolWorthinessFilter",),
+    "ranking.policy": ("Policy",),
+}
 
 __all__ = [
     "ActionError",

@@ -5,7 +5,7 @@ from typing import Any
 
 from langchain_core.messages import BaseMessage, HumanMessage, SystemMessage, ToolMessage
 
-from langchain_uimcp.agent.notes import REPLIES, note_of
+from langchain_uimcp.agent.notes import note_of
 from langchain_uimcp.agent.target import Native
 from langchain_uimcp.catalog.entry import Entry
 from langchain_uimcp.catalog.snapshot import Snapshot
@@ -24,12 +24,13 @@ class Ledger:
     """By the index of the message that they follow."""
 
     @classmethod
-    def read(cls, messages: list[BaseMessage], lane: str) -> "Ledger":
+    def read(cls, messages: list[BaseMessage], replies: list[int], lane: str) -> "Ledger":
+        """`replies` are the places of those with something to tell."""
         ledger = cls()
-        message: Any
-        for index, message in enumerate(messages):
+        for index in replies:
+            message: Any = messages[index]
             # Providers drop an empty reply, which would leave what came before it in a place they refuse.
-            if message.type not in REPLIES or not (message.content or message.tool_calls):
+            if not (message.content or message.tool_calls):
                 continue
             note = note_of(message)
             if note.get("lane") == lane:

@@ -54,7 +54,7 @@ class BoundModel(Operator, Runnable[Any, AIMessage]):
             return self._fallbacks.invoke(input, config, **kwargs)
         plan, model = self._prepare(input, config, kwargs)
         reply = plan.finish(model.invoke(plan.messages, config))
-        self._learn(plan, reply, config)
+        self._engine.learn(plan, [reply], config)
         return reply
 
     async def ainvoke(self, input: Any, config: RunnableConfig | None = None, **kwargs: Any) -> AIMessage:
@@ -62,7 +62,7 @@ class BoundModel(Operator, Runnable[Any, AIMessage]):
             return await self._fallbacks.ainvoke(input, config, **kwargs)
         plan, model = await run_in_executor(None, self._prepare, input, config, kwargs)
         reply = plan.finish(await model.ainvoke(plan.messages, config))
-        await self._alearn(plan, reply, config)
+        await self._engine.alearn(plan, [reply], config)
         return reply
 
     def stream(self, input: Any, config: RunnableConfig | None = None, **kwargs: Any) -> Iterator[AIMessage]:
@@ -74,7 +74,7 @@ class BoundModel(Operator, Runnable[Any, AIMessage]):
         for chunk in model.stream(plan.messages, config):
             yield stream.push(chunk)
         yield from stream.end()
-        self._learn(plan, stream.whole, config)
+        self._engine.learn(plan, [stream.whole], config)
 
     async def astream(
         self, input: Any, config: RunnableConfig | None = None, **kwargs: Any
@@ -89,15 +89,7 @@ class BoundModel(Operator, Runnable[Any, AIMessage]):
             yield stream.push(chunk)
         for chunk in stream.end():
             yield chunk
-        await self._alearn(plan, stream.whole, config)
-
-    def _learn(self, plan: Request, reply: AIMessage, config: RunnableConfig | None) -> None:
-        if self._engine.learns_from(plan, reply):
-            self._engine.learn(plan, ensure_config(config))
-
-    async def _alearn(self, plan: Request, reply: AIMessage, config: RunnableConfig | None) -> None:
-        if self._engine.learns_from(plan, reply):
-            await run_in_executor(None, self._engine.learn, plan, ensure_config(config))
+        await self._engine.alearn(plan, [stream.whole], config)
 
     def _prepare(
         self, input: Any, config: RunnableConfig | None, kwargs: Mapping[str, Any], *, streaming: bool = False

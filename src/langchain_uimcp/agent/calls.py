@@ -5,13 +5,14 @@ approval rule looks. Going out, each call is put back as the model made it, so t
 """
 
 import json
+import weakref
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field
-from functools import lru_cache
 from typing import Any
 
 from langchain_core.messages import AIMessage, BaseMessage, ToolCall, ToolMessage
 
+from langchain_uimcp.agent.copies import Copies, Step
 from langchain_uimcp.agent.notes import REPLIES, note_of, with_note
 from langchain_uimcp.catalog.entry import Entry
 from langchain_uimcp.catalog.names import CALL, FIND, is_legal, legal_name
@@ -19,8 +20,8 @@ from langchain_uimcp.catalog.snapshot import Snapshot
 from langchain_uimcp.schema.arguments import rename
 from langchain_uimcp.schema.walk import Json
 
-_is_legal = lru_cache(4096)(is_legal)
 DOTTED = {"tools.find": FIND, "tools.call": CALL}
+_LONG = 64  # rewritten steps; in a history with fewer, their copies are not worth keeping
 _UNPARSED = "The arguments were not valid JSON, so the call did not run. Send it again."
 
 
@@ -78,18 +79,26 @@ class Translator:
             record = {"name": name, "args": args}
         return wanted, arguments, record
 
-    def outbound(self, messages: list[BaseMessage]) -> list[BaseMessage]:
-        """One message for each. This runs over the whole history, so it tests `type`, which is quicker than a class."""
-        sent = list(messages)
-        changes: dict[str, tuple[str, Json]] = {}
-        message: Any
-        for index, message in enumerate(messages):
-            if message.type == "tool":
-                if message.tool_call_id in changes:
-                    sent[index] = message.model_copy(update={"name": changes[message.tool_call_id][0]})
-            elif message.type in REPLIES and message.tool_calls and (changes := self._past_calls(message)):
-                sent[index] = replace_calls(message, changes)
+    def outbound(self, messages: list[BaseMessage], steps: list[list[int]], copies: Copies) -> list[BaseMessage]:
+        """One message for each. `steps` holds the places of each reply to rewrite and of its results."""
+        sent, keeps = list(messages), len(steps) >= _LONG
+        lane, snapshot, as_made = self.lane, weakref.ref(self.snapshot), self._step_as_made
+        for places in steps:
+            step = list(map(messages.__getitem__, places))
+            reply = step[0].__dict__
+            key = lane, snapshot, reply["id"], reply["tool_calls"][0]["id"]
+            for place, message in zip(places, copies.made(key, step, as_made) if keeps else as_made(step)):  # noqa: B905
+                sent[place] = message
         return sent
+
+    def _step_as_made(self, step: list[Any]) -> Step:
+        reply, *results = step
+        changes = self._past_calls(reply)
+        renamed = [
+            result.model_copy(update={"name": new[0]}) if (new := changes.get(result.tool_call_id)) else result
+            for result in results
+        ]
+        return [replace_calls(reply, changes) if changes else reply, *renamed]
 
     def _past_calls(self, message: AIMessage) -> dict[str, tuple[str, Json]]:
         note = note_of(message)
@@ -100,7 +109,7 @@ class Translator:
             # Another lane may not have `tools_call`, so there a dispatched call goes out as a direct one.
             if record and (note.get("lane") == self.lane or record["name"] != CALL):
                 name, args = _as_made(record, args)
-            if name != CALL and not _is_legal(name):
+            if name != CALL and not is_legal(name):
                 entry = self.snapshot.by_local_name.get(name)  # providers check the names in past calls too
                 name = _legal(entry.name if entry and name not in DOTTED else name)
             if call["id"] and (name != call["name"] or args is not call["args"]):
@@ -118,9 +127,7 @@ def _legal(name: str) -> str:
 def with_unparsed_calls_answered(messages: list[BaseMessage]) -> list[BaseMessage]:
     """A `ToolNode` ignores a call whose arguments are not JSON, and providers refuse a call without a result."""
     replies: list[Any] = [(n, m) for n, m in enumerate(messages) if m.type in REPLIES and m.invalid_tool_calls]  # type: ignore[attr-defined]
-    if not replies:
-        return messages
-    sent, answered = list(messages), {message.tool_call_id for message in messages if isinstance(message, ToolMessage)}
+    sent, answered = list(messages), {m.__dict__.get("tool_call_id") for m in messages}
     for index, reply in reversed(replies):
         calls = [call | {"name": _legal(call["name"] or "")} for call in reply.invalid_tool_calls]
         results = [

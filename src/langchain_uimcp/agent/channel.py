@@ -33,6 +33,8 @@ def messages_of(value: Any, key: str = "messages") -> list[BaseMessage]:
     """The messages of a graph state, or of anything that a chat model takes."""
     if isinstance(value, PromptValue):
         return value.to_messages()
+    if isinstance(value, list) and all(issubclass(kind, BaseMessage) for kind in set(map(type, value))):
+        return list(value)  # a long history has few classes to check
     if isinstance(value, Sequence):
         return convert_to_messages([value] if isinstance(value, str) else value)
     messages = value_of(value, key)

@@ -1,17 +1,17 @@
-"""The engine under the three ways in. It holds options and caches, and nothing about any conversation."""
+"""The engine under the three ways in. It holds options and caches, and no conversation's state."""
 
 import uuid
 from collections.abc import Iterable, Sequence
-from dataclasses import replace
 from functools import lru_cache
-from typing import Any, TypedDict, Unpack
+from typing import TYPE_CHECKING, Any, TypedDict, Unpack
 
 from langchain_core.messages import AIMessage, BaseMessage
-from langchain_core.runnables import RunnableConfig, ensure_config
+from langchain_core.runnables import RunnableConfig, ensure_config, run_in_executor
 from langchain_core.tools import BaseTool
 from langgraph.store.base import BaseStore
 
 from langchain_uimcp.agent.channel import CHANNEL, messages_of, state_of
+from langchain_uimcp.agent.copies import Copies
 from langchain_uimcp.agent.notes import note_of
 from langchain_uimcp.agent.request import Request
 from langchain_uimcp.agent.target import Target, target_of
@@ -26,18 +26,20 @@ from langchain_uimcp.catalog.snapshot import Snapshot
 from langchain_uimcp.errors import ConfigError
 from langchain_uimcp.execution.result_cache import Lookup, ToolResultCache
 from langchain_uimcp.execution.step_tool import Oversight
-from langchain_uimcp.macros.macros import Macros
 from langchain_uimcp.memory.place import Place, Scope
 from langchain_uimcp.memory.warming import Warming
-from langchain_uimcp.optimizer.optimizer import MCPOptimizer
 from langchain_uimcp.ranking.explain import Explanation
-from langchain_uimcp.ranking.history import Situation, observe, situation
+from langchain_uimcp.ranking.history import Situation, last_turn, observe, situation
 from langchain_uimcp.ranking.policy import Policy, Settings, as_policy, settle
 from langchain_uimcp.ranking.providers import provider_for
 from langchain_uimcp.ranking.state import RankerState
 from langchain_uimcp.ranking.tiers import PAPER_ALWAYS, Tiers, warn_of_unmatched
 from langchain_uimcp.schema.tokens import tokenizer
 from langchain_uimcp.schema.walk import Json
+
+if TYPE_CHECKING:
+    from langchain_uimcp.macros.macros import Macros
+    from langchain_uimcp.optimizer.optimizer import MCPOptimizer
 
 Tools = Catalog | Iterable[Any]
 
@@ -47,31 +49,46 @@ class Options(TypedDict, total=False):
     always: str | Iterable[str]
     archived: str | Iterable[str]
     embeddings: EmbeddingsOption
-    optimizer: MCPOptimizer | None
+    optimizer: "MCPOptimizer | None"
     result_cache: ToolResultCache | None
     warming: bool
-    macros: Macros | None
+    macros: "Macros | None"
     store: BaseStore | None
     scope: Scope
 
 
+def _check(options: Options) -> None:
+    if unknown := options.keys() - Options.__optional_keys__:
+        raise TypeError(f"Unknown option {min(unknown)!r}. There are: {', '.join(Options.__annotations__)}.")
+    kinds: dict[str, type] = {"result_cache": ToolResultCache}
+    # These rooms are loaded only for an agent that uses them.
+    if options.get("optimizer") is not None:
+        from langchain_uimcp.optimizer.optimizer import MCPOptimizer
+
+        kinds["optimizer"] = MCPOptimizer
+    if options.get("macros") is not None:
+        from langchain_uimcp.macros.macros import Macros
+
+        kinds["macros"] = Macros
+    for name, kind in kinds.items():
+        if not isinstance(options.get(name), kind | None):
+            raise ConfigError(f"{name} must be a {kind.__name__}(...), not {options.get(name)!r}.")
+
+
 class Engine:
     def __init__(self, tools: Tools | None, **options: Unpack[Options]) -> None:
-        if unknown := options.keys() - Options.__optional_keys__:
-            raise TypeError(f"Unknown option {min(unknown)!r}. There are: {', '.join(Options.__annotations__)}.")
+        _check(options)
         self.policy = as_policy(options.get("policy", "auto"))
         self._always = Patterns(options.get("always") or ())
         self._archived = Patterns(options.get("archived") or ())
         self._place = Place(options.get("store"), options.get("scope"))
         self._optimizer, self._result_cache = options.get("optimizer"), options.get("result_cache")
-        for name, kind in (("optimizer", MCPOptimizer), ("result_cache", ToolResultCache), ("macros", Macros)):
-            if not isinstance(options.get(name), kind | None):
-                raise ConfigError(f"{name} must be a {kind.__name__}(...), not {options.get(name)!r}.")
         self._macros = options.get("macros")
         self.caches_results, self.has_macros = self._result_cache is not None, self._macros is not None
         self._warming = Warming(self._place) if options.get("warming") else None
         self._promoted: frozenset[str] = frozenset()
         self._checked = False
+        self._copies = Copies()
         embeddings = options.get("embeddings", "auto")
         self.others: list[Any] = []
         self.catalog: Catalog | None = None
@@ -117,9 +134,9 @@ class Engine:
         promoted = Patterns(self._promoted | state.promoted)
         return any(map(self._archived.match_name, names)) and not any(map(promoted.match_name, names))
 
-    def settings(self, target: Target, state: RankerState) -> Settings:
+    def settings(self, target: Target, state: RankerState, past_mode: str | None = None) -> Settings:
         provider = provider_for(target.provider, target.model, target.profile_caches, self.policy.providers)
-        return settle(self.policy, provider, state.cache_seen)
+        return settle(self.policy, provider, state.cache_seen, past_mode)
 
     def situation(
         self, messages: Sequence[BaseMessage], state: RankerState, config: RunnableConfig, instructions: str = ""
@@ -147,7 +164,15 @@ class Engine:
             return None
         return self._result_cache._begin(entry, arguments, self._place.find_store(), self._place.scope_of(config))
 
-    def learns_from(self, plan: Request, reply: BaseMessage) -> bool:
+    def learn(self, plan: Request, replies: Iterable[BaseMessage], config: RunnableConfig | None) -> None:
+        if any(self._learns_from(plan, reply) for reply in replies):
+            self._learn(plan, ensure_config(config))
+
+    async def alearn(self, plan: Request, replies: Iterable[BaseMessage], config: RunnableConfig | None) -> None:
+        if any(self._learns_from(plan, reply) for reply in replies):
+            await run_in_executor(None, self._learn, plan, ensure_config(config))
+
+    def _learns_from(self, plan: Request, reply: BaseMessage) -> bool:
         """Whether `reply` ends a turn that is to be learned from. Structured output ends one too."""
         learns = self._warming is not None or (self._macros is not None and self._macros._learns)
         if not learns or not isinstance(reply, AIMessage) or not plan.now.worked:
@@ -157,14 +182,14 @@ class Engine:
             c["name"] in known or c["name"] in plan.translator.snapshot.by_local_name for c in reply.tool_calls
         )
 
-    def learn(self, plan: Request, config: RunnableConfig) -> None:
+    def _learn(self, plan: Request, config: RunnableConfig) -> None:
         entries = map(plan.translator.snapshot.by_local_name.get, reversed(plan.now.worked))
         if self._warming and (tools := [entry.id for entry in entries if entry]):
             self._warming.learn(config, plan.state.turn, plan.now.request, tools, plan.now.previous)
         if self._macros and self._macros._learns:
             thread, scope = config.get("configurable", {}).get("thread_id"), self._macros._scope_of(self._place, config)
             turn = None if thread is None else uuid.uuid5(uuid.NAMESPACE_OID, ascii((thread, plan.state.turn))).hex
-            self._macros._learn_turn(plan.history, plan.translator.snapshot, scope, turn)
+            self._macros._learn_turn(last_turn(plan.history), plan.translator.snapshot, scope, turn)
 
     def request(
         self,
@@ -179,6 +204,7 @@ class Engine:
         instructions: str = "",
         key: str = "",
         explaining: bool = False,
+        past_mode: str | None = None,
     ) -> Request:
         """`state` must have observed the messages."""
         if self._warming and not explaining:  # now, and not once there is a reply to lose
@@ -191,12 +217,12 @@ class Engine:
             self.toolset(snapshot, state, key),
             state,
             self.situation(messages, state, config, instructions),
-            self.settings(target, state),
+            self.settings(target, state, past_mode),
             target,
             list(messages),
             [tool for tool in others if not self.is_archived(tool, state)],
             tool_choice,
-        ).build()
+        ).build(self._copies)
 
     def promote(self, tools: Iterable[str]) -> None:
         self._promoted |= set(Patterns(tools).texts)
@@ -211,10 +237,9 @@ class Engine:
             lane = next((note["lane"] for m in reversed(messages) if "lane" in (note := note_of(m))), "")
         snapshot = self.for_user(snapshot, ensure_config(config))
         state = observe(state_of(value), messages, snapshot)
-        target = target_of(model, {})
+        target, past_mode = target_of(model, {}), None
         if model is None and lane.startswith("cached:"):
-            _, provider, way = lane.split(":")
-            state = replace(state, cache_seen=True)
+            past_mode, provider, way = lane.split(":")
             target = Target(provider, native="openai" if way == "native" else None, strict=way == "text")
         return self.request(
             snapshot,
@@ -225,6 +250,7 @@ class Engine:
             others=self.others,
             instructions=instructions,
             explaining=True,
+            past_mode=past_mode,
         ).explanation()
 
     def _make_tiers(self, snapshot: Snapshot) -> Tiers:

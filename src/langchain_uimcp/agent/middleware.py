@@ -101,8 +101,7 @@ class UIMCPMiddleware(Operator, AgentMiddleware[_State, Any, Any]):
         plan, outgoing, metadata = self._prepare(request)
         with added_metadata(metadata):
             response = _finish(plan, request, handler(outgoing))
-        if self._ends_turn(plan, response):
-            self._engine.learn(plan, ensure_config())
+        self._engine.learn(plan, response.model_response.result, None)
         return response
 
     async def awrap_model_call(
@@ -113,8 +112,7 @@ class UIMCPMiddleware(Operator, AgentMiddleware[_State, Any, Any]):
         plan, outgoing, metadata = await run_in_executor(None, self._prepare, request)
         with added_metadata(metadata):
             response = _finish(plan, request, await handler(outgoing))
-        if self._ends_turn(plan, response):
-            await run_in_executor(None, self._engine.learn, plan, ensure_config())
+        await self._engine.alearn(plan, response.model_response.result, None)
         return response
 
     def wrap_tool_call(self, request: ToolCallRequest, handler: Callable[[ToolCallRequest], Result]) -> Result:
@@ -153,9 +151,6 @@ class UIMCPMiddleware(Operator, AgentMiddleware[_State, Any, Any]):
             model_settings=plan.model_options | request.model_settings,
         )
         return plan, outgoing, metadata
-
-    def _ends_turn(self, plan: Request, response: ExtendedModelResponse[Any]) -> bool:
-        return any(self._engine.learns_from(plan, message) for message in response.model_response.result)
 
     def _divide(self, tools: Sequence[Any]) -> _Division:
         """The catalog for this call, its key, and the tools to pass through."""
@@ -199,10 +194,11 @@ class UIMCPMiddleware(Operator, AgentMiddleware[_State, Any, Any]):
         messages = request.state["messages"]
         offer = last_note(messages).get("offer")
         snapshot = self._adopter.recall(offer) if offer else None
-        divided, _, others = (
-            self._divide(request.runtime.tools) if self._engine.has_macros or not snapshot else (snapshot, "", [])
-        )
-        snapshot = self._engine.for_user(snapshot or divided, request.runtime.config, others)
+        others: list[Any] = []
+        if snapshot is None or self._engine.has_macros:  # whose names depend on the other tools
+            divided, _, others = self._divide(request.runtime.tools)
+            snapshot = snapshot or divided
+        snapshot = self._engine.for_user(snapshot, request.runtime.config, others)
         return Scene(snapshot, state_of(request.state), messages)
 
     def _last_snapshot(self) -> Snapshot:

@@ -8,8 +8,10 @@ from langchain_core.messages import AIMessage, BaseMessage
 
 from langchain_uimcp.agent.appending import Ledger, Sent, as_sent, is_opcode, own_tool, takes_additions, with_additions
 from langchain_uimcp.agent.calls import Translator, with_unparsed_calls_answered
+from langchain_uimcp.agent.copies import Copies
 from langchain_uimcp.agent.meta_tools import call_definition
 from langchain_uimcp.agent.notes import NOTE_VERSION, note_of, with_note
+from langchain_uimcp.agent.survey import Survey
 from langchain_uimcp.agent.target import Target
 from langchain_uimcp.agent.toolset import Toolset, tool_name
 from langchain_uimcp.catalog.entry import Entry, Form
@@ -27,7 +29,7 @@ _CHOICE_WORDS = ("auto", "any", "none", "required")
 
 @dataclass
 class Request:
-    """Everything about one model call. `select` fills it in; `finish` is applied to the reply."""
+    """Everything about one model call. `build` fills it in; `finish` is applied to the reply."""
 
     toolset: Toolset
     state: RankerState
@@ -50,17 +52,19 @@ class Request:
     history: list[BaseMessage] = field(init=False)
     """The messages as they were given."""
 
-    def build(self) -> "Request":
-        forced, self.history = self._forced(), self.messages
+    def build(self, copies: Copies) -> "Request":
+        forced, self.history, survey = self._forced(), self.messages, Survey.of(self.messages)
         if self.settings.mode == "cached":
-            self._append(forced)
+            self._append(forced, survey)
         else:
             self._rebind(forced)
         promised = {name: key for key, _, name, _ in self.ledger.sent if key}
         others = {tool_name(tool) for tool in self.others}
         self.translator = Translator(self.toolset.tiers.snapshot, self.lane, others, promised)
-        self.messages = with_additions(self.translator.outbound(self.messages), self.ledger.added, self.target.native)
-        self.messages = with_unparsed_calls_answered(self.messages)
+        self.messages = self.translator.outbound(self.messages, survey.rewritten, copies)
+        self.messages = with_additions(self.messages, self.ledger.added, self.target.native)
+        if survey.unparsed:
+            self.messages = with_unparsed_calls_answered(self.messages)
         if self.target.strict:  # LangChain makes a bare function strict, but takes a wrapped one as finished
             self.tools = [tool["function"] for tool in self.tools]
         self.tools = [*self.others, *self.tools]
@@ -129,9 +133,9 @@ class Request:
         if (opcodes := list(filter(is_opcode, bodies))) and (place := next(places, None)) is not None:
             self.ledger.added[place] = opcodes  # for this request only
 
-    def _append(self, forced: Entry | None) -> None:
+    def _append(self, forced: Entry | None, survey: Survey) -> None:
         snapshot, native = self.toolset.tiers.snapshot, self.target.native
-        self.ledger = ledger = Ledger.read(self.messages, self.lane)
+        self.ledger = ledger = Ledger.read(self.messages, survey.sending, self.lane)
         self.form = "full" if native else "signature"
         if ledger.head is None or self._outgrown(ledger):
             ledger.head = self.note["head"] = self._head(ledger, forced)
@@ -166,8 +170,9 @@ class Request:
             return False
         tiers = self.toolset.tiers
         shown = ledger.shown(tiers.snapshot)
-        tools = (entry for entry in tiers.snapshot.entries if not entry.record.opcode)
-        return any(entry.id not in shown and tiers.allows(entry.id) for entry in tools)
+        new = [entry for entry in tiers.snapshot.entries if entry.id not in shown and tiers.allows(entry.id)]
+        # Opcodes need no `tools_call`, but too many of them need `tools_find`.
+        return any(not entry.record.opcode for entry in new) or (bool(new) and not self._small)
 
     def _head(self, ledger: Ledger, forced: Entry | None) -> list[Sent]:
         tiers, own = self.toolset.tiers, []

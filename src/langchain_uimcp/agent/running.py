@@ -1,7 +1,7 @@
 """The tool side of the engine: answers searches, refuses what may not run, and hands over the rest."""
 
 from collections.abc import Awaitable, Callable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any
 
 from langchain_core.messages import AIMessage, BaseMessage, ToolCall, ToolMessage
@@ -55,8 +55,7 @@ def find_tool(engine: Engine, scene: Callable[[], Scene]) -> BaseTool:
             raise ToolException(f'"query" must be a task or a tool\'s name, or a list of up to {MAX_QUERIES}.')
         here = scene()
         asked = last_note(here.messages).get("search", {})
-        cached = replace(here.state, cache_seen=asked.get("mode") == "cached")
-        settings = engine.settings(Target(asked.get("provider", ""), profile_caches=cached.cache_seen), cached)
+        settings = engine.settings(Target(asked.get("provider", "")), here.state, asked.get("mode"))
         tiers = engine.toolset(here.snapshot, here.state).tiers
         now = engine.situation(here.messages, here.state, ensure_config())
         found = search(queries, tiers, here.state, now, settings, set(asked.get("shown", ())))
@@ -147,9 +146,9 @@ class Hooks:
         if request.tool is not None and not self._is_ours(request.tool, scene.snapshot):
             if self._engine.is_archived(request.tool, scene.state):
                 return scene, error_result(call, archived(name).text)
-            return scene, self._with_steps(request, request.tool, scene) if isinstance(
-                request.tool, StepTool
-            ) else request
+            if isinstance(request.tool, StepTool):
+                return scene, self._with_steps(request, request.tool, scene)
+            return scene, request
         toolset = self._engine.toolset(scene.snapshot, scene.state)
         small = toolset.is_small(self._engine.settings(Target(), scene.state))
         verdict = admit(name, call["args"], toolset.tiers, searchable=not small)

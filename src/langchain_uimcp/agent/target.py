@@ -8,6 +8,8 @@ from langchain_core.language_models import BaseChatModel
 from langchain_core.runnables import RunnableConfig
 from langchain_core.runnables.base import RunnableBindingBase
 
+from langchain_uimcp.errors import ConfigError
+
 Native = Literal["anthropic", "openai"]
 
 
@@ -23,6 +25,15 @@ class Target:
     """The caller has set `cache_control`."""
     profile_caches: bool | None = None
     takes_cache_control: bool = False
+
+
+def chat_model(name: str) -> BaseChatModel:
+    from langchain.chat_models import init_chat_model
+
+    try:
+        return init_chat_model(name)
+    except Exception as error:  # each provider's client has its own error for a missing key
+        raise ConfigError(f"Cannot set up the model {name!r}: {error}") from None
 
 
 def configured(model: Any, config: RunnableConfig | None) -> Any:

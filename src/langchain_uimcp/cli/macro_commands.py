@@ -11,6 +11,7 @@ from typing import Annotated, Any
 import typer
 
 from langchain_uimcp._files import parse_json
+from langchain_uimcp.agent.target import chat_model
 from langchain_uimcp.catalog.catalog import Catalog
 from langchain_uimcp.catalog.embedder import EmbeddingsOption
 from langchain_uimcp.catalog.sources import open_source
@@ -27,7 +28,6 @@ from langchain_uimcp.cli.output import (
     show_json,
     table,
 )
-from langchain_uimcp.compare.api import chat_model
 from langchain_uimcp.errors import ConfigError, ServerError, UIMCPError
 from langchain_uimcp.macros import planner
 from langchain_uimcp.macros.lifting import fresh_name

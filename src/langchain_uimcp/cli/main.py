@@ -1,48 +1,42 @@
 """The entry point: lists the commands, and turns our errors and warnings into plain lines."""
 
+import gc
+import importlib
 import logging
 import sys
 import warnings
+from collections.abc import Iterable
 
 import typer
 
-from langchain_uimcp.cli import (
-    app_commands,
-    catalog_commands,
-    compare_commands,
-    macro_commands,
-    memory_commands,
-    serve_command,
-)
-from langchain_uimcp.cli.output import warn
 from langchain_uimcp.errors import UIMCPError
 from langchain_uimcp.schema.prose import printable
 
-app = typer.Typer(
-    help="Send an agent only the tool schemas that its next step needs.",
-    add_completion=False,
-    no_args_is_help=True,
-    pretty_exceptions_enable=False,  # they would print local values, keys among them
-)
-for command in (
-    compare_commands.demo,
-    catalog_commands.inspect,
-    catalog_commands.find,
-    compare_commands.compare,
-    compare_commands.traces,
-    memory_commands.optimize,
-    app_commands.scan,
-    app_commands.run,
-    macro_commands.plan,
-    serve_command.serve,
-):
-    app.command()(command)
-app.add_typer(app_commands.apps, name="apps")
-app.add_typer(macro_commands.macro, name="macro")
-app.add_typer(memory_commands.memory, name="memory")
+# Each command or group of commands, and the module that has it under that name.
+_COMMANDS = {
+    "demo": "compare_commands",
+    "inspect": "catalog_commands",
+    "find": "catalog_commands",
+    "compare": "compare_commands",
+    "traces": "compare_commands",
+    "optimize": "memory_commands",
+    "scan": "app_commands",
+    "run": "app_commands",
+    "plan": "macro_commands",
+    "serve": "serve_command",
+    "apps": "app_commands",
+    "macro": "macro_commands",
+    "memory": "memory_commands",
+}
 
 
 def main() -> None:
+    gc.disable()  # imports make much that lasts and little garbage, so collecting now or at exit is wasted
+    from langchain_uimcp.cli.output import warn
+
+    app = _app_with([name for name in sys.argv[1:2] if name in _COMMANDS] or _COMMANDS)
+    gc.freeze()
+    gc.enable()
     warnings.showwarning = warn
     logging.getLogger("mcp").addHandler(logging.NullHandler())  # it logs tracebacks for faults that we report by name
     if hasattr(sys.stdout, "reconfigure"):
@@ -51,3 +45,21 @@ def main() -> None:
         app(prog_name="uimcp")
     except UIMCPError as error:
         sys.exit(f"error: {printable(str(error))}")
+
+
+def _app_with(names: Iterable[str]) -> typer.Typer:
+    """Only these commands are imported, since most of a short run is imports."""
+    app = typer.Typer(
+        help="Send an agent only the tool schemas that its next step needs.",
+        callback=lambda: None,  # without one, Typer takes a lone command for the whole program
+        add_completion=False,
+        no_args_is_help=True,
+        pretty_exceptions_enable=False,  # they would print local values, keys among them
+    )
+    for name in names:
+        command = getattr(importlib.import_module(f"langchain_uimcp.cli.{_COMMANDS[name]}"), name)
+        if isinstance(command, typer.Typer):
+            app.add_typer(command, name=name)
+        else:
+            app.command()(command)
+    return app

@@ -11,9 +11,9 @@ from typing import Annotated
 
 import typer
 
+from langchain_uimcp.agent.target import chat_model
 from langchain_uimcp.catalog.sources import open_source
 from langchain_uimcp.cli.output import AsJson, Scope, Source, Store, Timeout, show, show_json, table
-from langchain_uimcp.compare.api import chat_model
 from langchain_uimcp.errors import ConfigError, UIMCPWarning, missing_extra
 from langchain_uimcp.memory.memory import Memory
 from langchain_uimcp.memory.place import DEFAULT_SCOPE

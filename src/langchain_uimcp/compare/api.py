@@ -9,12 +9,10 @@ from langchain_core.language_models import BaseChatModel
 from langsmith import tracing_context
 
 from langchain_uimcp._progress import progress_bar
-from langchain_uimcp.agent.target import target_of
+from langchain_uimcp.agent.target import chat_model, target_of
 from langchain_uimcp.catalog.catalog import Catalog
 from langchain_uimcp.catalog.embedder import EmbeddingsOption, make_embedder
 from langchain_uimcp.catalog.patterns import Patterns
-from langchain_uimcp.catalog.snapshot import Snapshot
-from langchain_uimcp.catalog.sources import open_source
 from langchain_uimcp.compare.billing import Prices
 from langchain_uimcp.compare.experiments import Experiments
 from langchain_uimcp.compare.replay import Replay, Script, Stage
@@ -23,6 +21,7 @@ from langchain_uimcp.compare.results import Outcome
 from langchain_uimcp.compare.sources import load_conversations
 from langchain_uimcp.compare.strategies import Chosen, Strategy, strategies_for
 from langchain_uimcp.errors import ConfigError, UIMCPError
+from langchain_uimcp.optimizer.inputs import snapshot_of
 from langchain_uimcp.ranking.providers import named_provider, provider_for
 from langchain_uimcp.schema.prose import shorten
 from langchain_uimcp.schema.tokens import tokenizer
@@ -64,7 +63,8 @@ def compare(
     live = chat_model(model) if isinstance(model, str) else model
     row = provider_for(target_of(live, {}).provider, "", None, {}) if live else named_provider(provider)
     rates = Prices.of(prices or {}, row)
-    snapshot = _snapshot(tools, embeddings)
+    source = tools if isinstance(tools, Catalog | str | os.PathLike) else Catalog(tools, embeddings=embeddings)
+    snapshot = snapshot_of(source, embeddings=embeddings)
     embedder = snapshot.embedder if embeddings == "auto" else make_embedder(embeddings)
     working = embedder.if_working() if embedder else None
     pinned = [entry.name for entry in filter(Patterns(always).match, snapshot.entries)]
@@ -104,19 +104,3 @@ def run_comparison(
                 reason = shorten(f"{type(error).__name__}: {' '.join(str(error).split())}", 300)
                 report.outcomes.append(Outcome(strategy.name, error=reason))
     return report
-
-
-def _snapshot(tools: Any, embeddings: EmbeddingsOption) -> Snapshot:
-    if isinstance(tools, str | os.PathLike):
-        with open_source(tools, embeddings) as catalog:
-            return catalog._current()
-    return (tools if isinstance(tools, Catalog) else Catalog(tools, embeddings=embeddings))._current()
-
-
-def chat_model(name: str) -> BaseChatModel:
-    from langchain.chat_models import init_chat_model
-
-    try:
-        return init_chat_model(name)
-    except Exception as error:  # each provider's client has its own error for a missing key
-        raise ConfigError(f"Cannot set up the model {name!r}: {error}") from None

@@ -19,32 +19,33 @@ T = TypeVar("T")
 
 
 def run_admitted(lookup: Lookup | None, call: ToolCall | None, run: Callable[[], T]) -> T | ToolMessage:
-    """Without `call`, the caller wants the tool's raw output, which the cache does not have."""
-    if lookup is None:
-        return run()
-    result = lookup.answer(call["name"], call["id"]) if call else None
-    if result is not None:
-        return result
+    if (hit := _hit(lookup, call)) is not None:
+        return hit
     output = None
     try:
         return (output := run())
     finally:
-        lookup.end(output)
+        if lookup:
+            lookup.end(output)
 
 
 async def arun_admitted(
     lookup: Lookup | None, call: ToolCall | None, run: Callable[[], Awaitable[T]]
 ) -> T | ToolMessage:
-    if lookup is None:
-        return await run()
-    result = lookup.answer(call["name"], call["id"]) if call else None
-    if result is not None:
-        return result
+    """Not `off_loop(run_admitted, ...)`, which would hold a thread for each call and keep it from being cancelled."""
+    if (hit := _hit(lookup, call)) is not None:
+        return hit
     output = None
     try:
         return (output := await run())
     finally:
-        await run_in_executor(None, lookup.end, output)
+        if lookup:
+            await run_in_executor(None, lookup.end, output)
+
+
+def _hit(lookup: Lookup | None, call: ToolCall | None) -> ToolMessage | None:
+    """Without `call`, the caller wants the tool's raw output, which the cache does not have."""
+    return lookup.answer(call["name"], call["id"]) if lookup and call else None
 
 
 def call_tool(tool: BaseTool, config: RunnableConfig, arguments: Json) -> ToolMessage:

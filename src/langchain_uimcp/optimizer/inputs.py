@@ -5,6 +5,7 @@ from collections.abc import Iterable, Mapping
 from typing import Any
 
 from langchain_uimcp.catalog.catalog import Catalog
+from langchain_uimcp.catalog.embedder import EmbeddingsOption
 from langchain_uimcp.catalog.files import parse_tool
 from langchain_uimcp.catalog.langchain_tools import as_list, records_of
 from langchain_uimcp.catalog.names import assign_names
@@ -18,9 +19,12 @@ def record_of(tool: Any, server: str = LOCAL, number: int = 1) -> ToolRecord:
     return parse_tool(server, dict(tool), f"Tool {number}") if isinstance(tool, Mapping) else records_of([tool])[0]
 
 
-def snapshot_of(tools: Catalog | Iterable[Any] | str | os.PathLike[str], server: str = LOCAL) -> Snapshot:
+def snapshot_of(
+    tools: Catalog | Iterable[Any] | str | os.PathLike[str], server: str = LOCAL, embeddings: EmbeddingsOption = None
+) -> Snapshot:
+    """`server` is for bare definitions, and `embeddings` for a path."""
     if isinstance(tools, str | os.PathLike):
-        with open_source(tools, None) as catalog:
+        with open_source(tools, embeddings) as catalog:
             return catalog._current()
     if isinstance(tools, Catalog):
         return tools._current()

@@ -2,6 +2,8 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from functools import lru_cache
+from typing import Any
 
 from langchain_core.messages import AIMessage, BaseMessage, HumanMessage, ToolMessage
 
@@ -21,25 +23,26 @@ _MAX_LOOK_BACK = 200  # messages; one turn of a long-running agent can have thou
 
 def observe(state: RankerState, messages: Sequence[BaseMessage], snapshot: Snapshot) -> RankerState:
     """`state`, brought up to date with the messages after its cursor."""
-    start = next((n for n in range(len(messages), 0, -1) if messages[n - 1].id == state.cursor), 0)
     # Without ids there is no telling what is new, so all is counted afresh. With them, a cursor that is
     # gone was trimmed, and what is left came after it.
     known = bool(state.cursor and messages and messages[-1].id)
+    start = next((n for n in range(len(messages), 0, -1) if messages[n - 1].id == state.cursor), 0) if known else 0
     turn, position = (state.turn, state.position) if known else (0, 0)
     used, repeats = (dict(state.used), dict(state.repeats)) if known else ({}, {})
     found: dict[str, Stamp] = {}
     names: dict[str | None, str] = {}
     stamp, cache_seen = (turn, position), False
-    for message in messages[start if known else 0 :]:
+    message: Any
+    for message in messages[start:]:
         position += 1
-        if _is_request(message):
-            turn += 1
-        elif isinstance(message, AIMessage):
+        if (kind := _kind(message.__class__)) is HumanMessage:
+            turn += message.additional_kwargs.get("lc_source") != "summarization"
+        elif kind is AIMessage:
             stamp = (turn, position)
             names = {call["id"]: call["name"] for call in message.tool_calls}
             usage = message.usage_metadata
             cache_seen |= bool(usage and usage.get("input_token_details", {}).get("cache_read"))
-        elif isinstance(message, ToolMessage):
+        elif kind is ToolMessage:
             name = message.name or names.get(message.tool_call_id, "")
             if name == FIND:
                 found |= dict.fromkeys(found_ids(message, snapshot), stamp)
@@ -52,6 +55,10 @@ def observe(state: RankerState, messages: Sequence[BaseMessage], snapshot: Snaps
                     used[tool] = stamp
     cursor = (messages[-1].id or "") if messages else ""
     return state.merge(RankerState(turn, position, cursor, used, found, repeats, cache_seen=cache_seen))
+
+
+def last_turn(messages: Sequence[BaseMessage]) -> Sequence[BaseMessage]:
+    return messages[next((n for n in reversed(range(len(messages))) if isinstance(messages[n], HumanMessage)), 0) :]
 
 
 def steps_of(message: ToolMessage) -> list[Json]:
@@ -157,8 +164,10 @@ def as_queries(query: object) -> list[str]:
     return list(dict.fromkeys(value.strip() for value in values if isinstance(value, str) and value.strip()))
 
 
-def _is_request(message: BaseMessage) -> bool:
-    return isinstance(message, HumanMessage) and message.additional_kwargs.get("lc_source") != "summarization"
+@lru_cache(64)
+def _kind(cls: type) -> type | None:
+    """Quicker than `isinstance` on a model, which counts where there is no state and a whole history is read."""
+    return next((kind for kind in (HumanMessage, AIMessage, ToolMessage) if issubclass(cls, kind)), None)
 
 
 def _ends(text: str, limit: int) -> str:

@@ -90,10 +90,12 @@ _PRESETS: dict[str, dict[str, Any]] = {
 _CALLS_AHEAD = 10  # over which an appended tool is read again
 
 
-def settle(policy: Policy, provider: Provider, cache_seen: bool) -> Settings:
+def settle(policy: Policy, provider: Provider, cache_seen: bool, past_mode: str | None = None) -> Settings:
+    """`past_mode` is what `auto` came to on a call that has been made already."""
     mode = policy.preset
     if mode == "auto":
-        mode = "cached" if provider.caches or cache_seen else "lean"
+        caches = past_mode == "cached" if past_mode else provider.caches or cache_seen
+        mode = "cached" if caches else "lean"
     # Under the default weights, a summoned tool starts from 1. Other weights move the threshold with it.
     threshold = provider.threshold + (policy.tier_weight - 2) / 2
     values: dict[str, Any] = {"threshold": threshold, "budget": provider.budget} | _PRESETS[mode]
