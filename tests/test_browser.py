@@ -35,6 +35,10 @@ PAGES = {
         <button onclick="setTimeout(say, 200, 'timed')">Later</button>
         <button onclick="fetch('/count'); for (;;);">Spin</button>
         <label>Size <select><option>Small<option value=l>Large</select></label>
+        <input role=combobox aria-label=Fruit aria-controls=fruits readonly onclick="popup.hidden = false">
+        <div id=popup hidden><div id=fruits role=listbox style="width: 0; height: 0; overflow: hidden">
+          <div role=option aria-label=Pear>b</div></div>
+          <div onclick="popup.hidden = true; popup.after('Ripe')"><i>Pear</i></div></div>
         <label><input type=checkbox style="display: none"> Gift</label>
         <form onsubmit="say('in as ' + this.pass.value); return false">
           <label>Password <input name=pass type=password required></label><button>Sign in</button></form>
@@ -180,6 +184,7 @@ def test_controls_are_found_by_their_whole_name_and_their_row(user):
 def test_fields_dialogs_and_late_changes(user):
     assert user("size", option="Large") == '"Size": "Small" -> "Large"'
     assert '"Small", "Large"' in user.refused("size", option="Huge")
+    assert "Ripe" in user("fruit", option="Pear")
     assert user("gift", checked=True) == '"Gift": checked'
     assert user("gift", checked=True) == "already checked"
     assert user("ask") == 'accepted alert "Hi\\nthere"; accepted confirm "Sure?"; "nothing" -> "true"'

@@ -105,7 +105,9 @@ async def _reveal(tab: Tab, element: Element) -> None:
 async def _click(tab: Tab, element: Element, node: ElementHandle, *, double: bool = False) -> None:
     # Hovering makes the checks that a click would, while it is still certain that nothing was done.
     if not await _hover(tab, node):
-        raise ActionError(f"{quoted(element.label)} is covered by something, or keeps moving.", started=tab.acted)
+        raise ActionError(
+            f"{quoted(element.label)} is covered, as by an open menu or dialog, or keeps moving.", started=tab.acted
+        )
     await tab.begin()
     await node.click(force=True, click_count=2 if double else 1)
 

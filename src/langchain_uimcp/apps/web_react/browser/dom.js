@@ -87,7 +87,7 @@ function roleOf(node) {
 function kindOf(node) {
   const kind = KINDS.get(roleOf(node));
   const takesText = node.matches("input, textarea") || node.isContentEditable;
-  if (kind === "select" && takesText) return "input";
+  if (kind === "select" && takesText && !node.readOnly) return "input";
   return kind === "input" && !takesText ? undefined : kind;
 }
 

@@ -2,7 +2,7 @@
 
 const MAX_CHOICES = 30;
 const isGenerated = (word) => /\d|[:«]|^(css|sc|jss)-|^_/.test(word);
-const optionName = (node) => (node.localName === "option" ? clean(node.label) : nameOf(node));
+const optionName = (node) => (node.localName === "option" ? clean(node.label) : nameOf(node) || clean(node.textContent));
 
 function isLive(view, node) {
   if (view.kind(node)) return node.localName !== "option" && !(hrefOf(node) && isOutside(hrefOf(node)));

@@ -40,6 +40,14 @@ def origin_of(url: str) -> str:
     return f"{parts.scheme}://{host}" + ("" if port in (None, _PORTS[parts.scheme]) else f":{port}")
 
 
+def origins_of(app: App) -> frozenset[str]:
+    addresses = [*filter(None, [app.settings.get("url")]), *app.settings.get("origins", ())]
+    for address in addresses:
+        if not origin_of(str(address)):
+            raise ConfigError(f"The settings 'url' and 'origins' take http:// or https:// URLs, not {address!r}.")
+    return frozenset(map(origin_of, addresses))
+
+
 @dataclass(frozen=True)
 class Settings:
     url: str
@@ -60,15 +68,11 @@ class Settings:
                 f"The app {app.name!r} needs the address that it runs at: register_app(..., url=...), "
                 "or uimcp apps add ... --set url=..."
             )
-        addresses = [given["url"], *given.get("origins", ())]
-        for address in addresses:
-            if not origin_of(str(address)):
-                raise ConfigError(f"The settings 'url' and 'origins' take http:// or https:// URLs, not {address!r}.")
         if not 0 < (timeout := given.get("timeout", _TIMEOUT)) < math.inf:
             raise ConfigError(f"The setting 'timeout' must be a number of seconds above 0, not {timeout!r}.")
         return cls(
             url=given["url"],
-            origins=frozenset(map(origin_of, addresses)),
+            origins=origins_of(app),
             headless=given.get("headless", True),
             browser=_program(given.get("browser") or os.environ.get("UIMCP_BROWSER")),
             browser_args=tuple(map(str, given.get("browser_args", ()))),

@@ -47,9 +47,17 @@ function optionsOf(node) {
   if (node.localName === "select") return [...node.options];
   const ids = `${attribute(node, "aria-controls")} ${attribute(node, "aria-owns")}`.split(/\s+/);
   const lists = [roleOf(node) === "listbox" && node, ...ids.map((id) => document.getElementById(id))].filter(Boolean);
-  return (lists.length ? lists : [document])
+  const options = (lists.length ? lists : [document])
     .flatMap((list) => [...list.querySelectorAll("[role=option]")])
     .filter(isVisible);
+  return options.length ? options : lists.filter((list) => list !== node).flatMap(drawnBeside);
+}
+
+// A virtual list keeps its roles in a listbox of no size, and draws plain items next to that.
+function drawnBeside(list) {
+  if (isVisible(list) || list.parentElement.contains(control)) return [];
+  const leaves = [...list.parentElement.querySelectorAll("*")].filter((each) => !each.childElementCount);
+  return leaves.filter((each) => isVisible(each) && clean(each.textContent));
 }
 
 // Makes an option of the located select the target.
