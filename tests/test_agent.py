@@ -1,7 +1,10 @@
 """What holds in all three ways in."""
 
+import ast
 import asyncio
 import json
+import subprocess
+import sys
 import threading
 
 import pytest
@@ -9,7 +12,7 @@ from langchain_core.embeddings import DeterministicFakeEmbedding
 from langchain_core.messages import AIMessage, ToolMessage
 from langchain_core.tools import tool
 
-from langchain_uimcp import Catalog, ConfigError, Policy, UIMCPWarning
+from langchain_uimcp import Catalog, ConfigError, Macros, Policy, Registry, UIMCPWarning
 from tests.support.model import Scripted, assert_each_extends_the_last, call, calls, find, use
 from tests.support.ways import GRAPH_WAYS, Agent, demo_catalog
 
@@ -315,3 +318,37 @@ def test_no_schema_is_in_a_lean_request_twice(way):
 def test_bad_options_are_refused_at_once(way, options, message):
     with pytest.raises(ConfigError, match=message):
         Agent(way, Scripted(), [water_plants], **options)
+
+
+def test_a_plain_agent_loads_no_other_room_and_compare_stays_a_function():
+    code = """import sys
+from langchain_uimcp import Catalog, UIMCPMiddleware, UIMCPNode, bind_tools
+UIMCPMiddleware(Catalog(embeddings=None))
+print({name.split(".")[1] for name in sys.modules if name.startswith("langchain_uimcp.") and name.count(".") > 1})
+from langchain_uimcp.compare import api
+from langchain_uimcp import compare
+assert compare is api.compare"""
+    rooms = ast.literal_eval(subprocess.check_output([sys.executable, "-c", code], text=True))
+    assert "agent" in rooms and not rooms & {"apps", "cli", "compare", "macros", "optimizer", "server"}
+
+
+def test_a_scope_that_needs_a_run_does_not_stop_a_graph_with_macros_being_built(way):
+    macros = Macros(Registry(demo_catalog()))
+    agent = Agent(
+        way,
+        Scripted(script=[call("forget", memory_id="m")]),
+        macros.registry.catalog,
+        macros=macros,
+        scope=lambda config: config["configurable"]["team"],
+    )
+    assert agent.say("Hello", team="blue")[-2].text == "memory/forget done"
+
+
+def test_a_small_catalog_gets_a_search_when_it_is_opcodes_that_outgrow_it(open_notes, notes):
+    registry, model = open_notes(Catalog(embeddings=None)), Scripted(provider="openai")
+    agent = Agent("middleware", model, registry.catalog)
+    agent.say("Hello")
+    for number in range(8):
+        registry.register_app(notes.root, name=f"notes{number}")
+    agent.say("Hello")
+    assert ["tools_find" in seen.bound for seen in model.seen] == [False, True]

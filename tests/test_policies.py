@@ -1,7 +1,11 @@
+import copy
+import itertools
 import json
+import pickle
 
+import numpy as np
 import pytest
-from langchain_core.messages import AIMessage
+from langchain_core.messages import AIMessage, HumanMessage, ToolMessage
 from langchain_core.tools import StructuredTool
 from langgraph.checkpoint.memory import InMemorySaver
 from pydantic import ValidationError
@@ -255,3 +259,57 @@ def test_an_image_is_not_taken_for_a_long_history(policy):
     for blocks in ([text], [text, {"type": "image", "base64": "aGk=" * 100_000, "mime_type": "image/png"}]):
         bound.invoke([("user", blocks)])
     assert model.seen[0].shown == model.seen[1].shown and "browser_screenshot" in model.seen[0].shown
+
+
+def long_history():
+    """A hundred steps through `tools_call`, with the calls repeated in blocks as Anthropic's are."""
+
+    args = {"name": "forget", "arguments": {"memory_id": "m", "times": 1}}
+    block = {"type": "tool_use", "id": "0", "name": "tools_call", "input": args}
+    model = Scripted(script=[AIMessage([block], tool_calls=[{"name": "tools_call", "args": args, "id": "0"}])])
+    first = bind_tools(model, demo_catalog(), policy="cached").invoke("Hello")
+    note = first.response_metadata["uimcp"]
+    messages = [HumanMessage("Hello")]
+    for number in map(str, range(100)):
+        reply = first.model_copy(deep=True, update={"id": number})
+        reply.tool_calls[0]["id"] = reply.content[0]["id"] = number
+        reply.response_metadata["uimcp"]["calls"] = {number: note["calls"]["0"]}
+        messages += [reply, ToolMessage([{"type": "text", "text": "ok"}], name="forget", tool_call_id=number)]
+    return messages
+
+
+EDITS = {
+    "a result": lambda messages: setattr(messages[4], "content", "private"),
+    "a block of a result": lambda messages: messages[4].content[0].update(text="private"),
+    "an argument": lambda messages: messages[3].tool_calls[0]["args"].update(memory_id="private"),
+    "1 to True": lambda messages: messages[3].tool_calls[0]["args"].update(times=True),
+    "the tool": lambda messages: messages[3].tool_calls[0].update(name="a.b", id="other"),
+    "a reply's text": lambda messages: messages[3].content.insert(0, {"type": "text", "text": "private"}),
+    "an array as artifact": lambda messages: setattr(messages[4], "artifact", np.zeros(2)),
+    "a lost note": lambda messages: messages[3].response_metadata.clear(),
+    "a trim": lambda messages: messages.__delitem__(slice(1, 21)),
+}
+
+
+@pytest.mark.parametrize("edit", EDITS)
+def test_a_long_history_goes_out_as_it_is_now_whatever_was_sent_before(edit):
+    model, catalog, history = Scripted(), demo_catalog(), pickle.dumps(long_history())
+    for edited, then in itertools.product(range(2), repeat=2):  # the thread that was sent, or its fork
+        threads = pickle.loads(history), pickle.loads(history)
+        bound = bind_tools(model, catalog, policy="cached")
+        bound.invoke(threads[0])
+        EDITS[edit](threads[edited])
+        bound.invoke(threads[then])
+        bind_tools(model, catalog, policy="cached").invoke(threads[then])
+        assert model.seen[-2].blocks == model.seen[-1].blocks
+
+
+def test_a_long_history_is_not_copied_again_unless_its_copies_were_changed():
+    model, messages = Scripted(), long_history()
+    bound = bind_tools(model, demo_catalog(), policy="cached")
+    bound.invoke(messages)
+    first, wanted = model.seen[0].messages, model.seen[0].blocks
+    first[3].content[0]["cache_control"] = {"type": "ephemeral"}
+    first[6].content = "changed on the way"
+    bound.invoke(copy.deepcopy(messages))
+    assert model.seen[1].blocks == wanted and model.seen[1].messages[7] is first[7]

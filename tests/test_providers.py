@@ -15,9 +15,17 @@ from langchain_openai import ChatOpenAI
 from langgraph.checkpoint.memory import InMemorySaver
 from pydantic import BaseModel
 
-from langchain_uimcp import Catalog, UIMCPMiddleware, bind_tools
+from langchain_uimcp import (
+    Catalog,
+    Macros,
+    MCPOptimizer,
+    ToolDistiller,
+    ToolWorthinessFilter,
+    UIMCPMiddleware,
+    bind_tools,
+)
 from tests.support import shared
-from tests.support.model import Scripted
+from tests.support.model import Scripted, find, use
 from tests.support.providers import check_tool
 from tests.support.ways import Agent, demo_catalog
 
@@ -152,8 +160,6 @@ def test_every_awkward_tool_is_accepted_on_the_wire(providers, name, pinned):
 
 def requests_for(model, catalog, policy):
     """What `model` would be sent over a search and a call, with a scripted model standing in for it."""
-    from tests.support.model import find, use
-
     names = list(catalog.names.values())
     script = [find(names[:20]), find([*names[20:], "ping"]), use("ping")]
     stand_in = Scripted(provider=model._get_ls_params()["ls_provider"], script=script)
@@ -292,3 +298,66 @@ def test_a_call_whose_arguments_are_not_json_gets_a_result_too(providers, way, p
         "tool",
         "user",
     ]
+
+
+JOT = 'macro jot "Jot a note down"\nparam noteTitle\nparam pin: string = "1"\nnotes#title($noteTitle)\nnotes#save'
+OPCODES = ("run_opcodes", {"opcodes": 'notes#title("a")'})
+JOTTING = [("tools_find", {"query": ["notes#title", "jot"]}), OPCODES, ("jot", {"noteTitle": "b", "pin": "2"})]
+JOTTED = [("title", {"text": "a"}), ("title", {"text": "b"}), "save"]
+
+
+@pytest.fixture
+def macros(open_notes):
+    macros = Macros(open_notes(grants="notes"))
+    macros.promote(JOT)
+    return macros
+
+
+@pytest.mark.parametrize("name", CLIENTS)
+def test_opcodes_and_a_macro_extend_the_wire_request(providers, macros, notes, name):
+    api, native = CLIENTS[name]
+    providers.script += JOTTING
+    Agent("middleware", client(name, providers), macros.registry.catalog, macros=macros).say("Hello", "stream")
+    assert not providers.refusals and notes.ran == JOTTED
+    assert_prefix_holds(providers.bodies(api))
+    wire = json.dumps(providers.bodies(api)[-1])
+    assert wire.count("notes#title(text: string)") == wire.count("Jot a note down") == 1
+    assert ("tools_call" not in wire) == native
+
+
+@pytest.mark.parametrize("name", ["chat", "responses", "responses-old"])
+def test_opcodes_and_a_macro_in_strict_mode(providers, macros, notes, name, policy):
+    options = {"macros": macros, "policy": policy, "strict": True}
+    agent = Agent("bind_tools", client(name, providers), macros.registry.catalog, **options)
+    providers.script += JOTTING
+    agent.say("Hello")
+    assert not providers.refusals and notes.ran == JOTTED
+    assert all(tool.get("function", tool)["strict"] for tool in providers.requests[-1][1]["tools"])
+
+
+def test_an_optimizer_leaves_opcodes_and_macros_as_they_must_be_written(providers, macros, notes, policy):
+    harsh = MCPOptimizer(
+        worthiness=ToolWorthinessFilter(threshold=1, drop=True), distiller=ToolDistiller(lossy=True, snake_case=True)
+    )
+    options = {"macros": macros, "optimizer": harsh, "policy": policy}
+    providers.script += JOTTING
+    Agent("node", client("chat", providers), macros.registry.catalog, **options).say("Hello")
+    assert not providers.refusals and notes.ran == JOTTED
+    assert "app#_look" in json.dumps(providers.requests[0][1]["tools"])
+
+
+def test_opcodes_and_a_macro_through_geminis_converter(macros, notes, policy):
+    from langchain_google_genai import ChatGoogleGenerativeAI
+
+    model = ChatGoogleGenerativeAI(model="gemini-3-pro-preview", api_key="unused")
+    stand_in = Scripted(provider="google_genai", script=[find(JOTTING[0][1]["query"])])
+    stand_in.script += [use(name, **arguments) for name, arguments in JOTTING[1:]]
+    Agent("middleware", stand_in, macros.registry.catalog, macros=macros, policy=policy).say("Hello")
+    assert notes.ran == JOTTED
+    for seen in stand_in.seen[1:]:
+        request = model._prepare_request(seen.messages, **model.bind_tools(seen.tools).kwargs)
+        declared = {each.name for each in request["config"].tools[0].function_declarations}
+        parts = [part for content in request["contents"] for part in content.parts]
+        named = [each.name for part in parts if (each := part.function_call or part.function_response)]
+        assert declared == set(seen.bound) and "run_opcodes" in declared and named[::2] == named[1::2]
+    assert "notes#title(text: string)" in str(model._prepare_request(stand_in.seen[1].messages)["contents"])

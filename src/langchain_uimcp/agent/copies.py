@@ -1,18 +1,22 @@
-"""Keeps the translated steps of long histories, since comparing a message is quicker than copying it again.
+"""Keeps the translated steps of long histories, since checking a step is quicker than copying it again.
 
 A key only says where to look. Copies are used if what they were made from equals the messages at hand, so edits
 (in place too), trims, forks and other threads need no bookkeeping, and losing an entry costs only time.
+
+A copy shares its unchanged parts with its original, so those cannot go stale unseen. The parts that it was
+computed from are compared as bytes, which also tells 1 from True and one order of keys from another.
 """
 
-import contextlib
 import copy
 import marshal
 import operator
 from collections.abc import Callable, Hashable
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import Any
 
 from langchain_core.messages import BaseMessage
+
+from langchain_uimcp.schema.walk import Json
 
 Step = list[BaseMessage]
 """A reply and the results of its calls."""
@@ -20,25 +24,27 @@ Step = list[BaseMessage]
 _MAX_BYTES = 64_000_000
 _MAX_STEP_BYTES = 64_000  # a larger one takes longer to compare than to copy
 _MESSAGE_BYTES = 4000  # of the objects around a message's data
-_SENT = ("content", "tool_calls", "additional_kwargs")
+_BY_VALUE = 2  # later versions of `marshal` write an object by its reference count
 _whole = operator.attrgetter("__class__", "__dict__", "__pydantic_extra__")
-_fields = operator.attrgetter("__dict__")
 
 
 @dataclass(frozen=True, slots=True)
 class _Kept:
     size: int
-    copies: Step = field(default_factory=list)
-    """None, for a step that is not worth keeping."""
-    source: list[Any] = field(default_factory=list)
-    """What the originals held. It shares nothing with them."""
-    made: list[Any] = field(default_factory=list)
-    """What the copies held, which later middleware could change."""
+    copies: Step | None = None
+    """`None` for a step that is not worth keeping."""
+    inputs: bytes = b""
+    seen: Any = None
+    """What the originals held, and then the copies, which later middleware could change."""
 
-    def fits(self, step: Step) -> bool:
+    def fits(self, step: Step, copies: Step) -> bool:
+        reply, original = step[0].__dict__, self.seen[0][1]
         try:
-            return self.source == list(map(_whole, step)) and self.made == list(map(_fields, self.copies))
-        except (ValueError, TypeError, RuntimeError):  # an artifact that has become an array, say
+            if self.seen != list(map(_whole, step + copies)) or self.inputs != _inputs(reply):
+                return False
+            # The original may be another thread's, and edited since.
+            return reply["tool_calls"] is original["tool_calls"] or self.inputs == _inputs(original)
+        except (ValueError, TypeError, RuntimeError):  # it has been given something other than plain data
             return False
 
 
@@ -54,9 +60,14 @@ class Copies:
         kept = self._young.get(key)
         if kept is None and (kept := self._old.get(key)):
             self._keep(key, kept)
-        if kept is None or (kept.copies and not kept.fits(step)):
-            self._keep(key, kept := _kept(step, make))
-        return kept.copies or make(step)
+        if kept is not None:
+            if kept.copies is None:
+                return make(step)
+            if kept.fits(step, kept.copies):
+                return kept.copies
+        copies = make(step)
+        self._keep(key, _kept(step, copies))
+        return copies
 
     def _keep(self, key: Hashable, kept: _Kept) -> None:
         self._bytes += kept.size
@@ -65,41 +76,25 @@ class Copies:
         self._young[key] = kept
 
 
-def _kept(step: Step, make: Callable[[Step], Step]) -> _Kept:
-    """Only plain data is kept, for which `marshal` is the quickest deep copy and gives the size too."""
-    with contextlib.suppress(ValueError, RecursionError):
-        data = marshal.dumps(list(map(_fields, step)))
-        if len(data) <= _MAX_STEP_BYTES:
-            private = list(map(copy.copy, step))
-            for message, fields in zip(private, marshal.loads(data), strict=True):
-                vars(message).update(fields)
-            source: list[Any] = [(type(message), _record(message), {}) for message in private]
-            copies = make(private)
-            kept = _Kept(_MESSAGE_BYTES * len(step) + 2 * len(data), copies, source, list(map(_record, copies)))
-            if kept.fits(step):  # not with extra fields, or where `marshal` took an array for bytes
-                return kept
-    return _Kept(_MESSAGE_BYTES)
+def _kept(step: Step, copies: Step) -> _Kept:
+    try:
+        size = len(marshal.dumps(list(map(vars, step))))
+    except ValueError:  # not plain data, so of unknown size
+        return _Kept(_MESSAGE_BYTES)
+    if size > _MAX_STEP_BYTES or any(message.__pydantic_extra__ for message in step):
+        return _Kept(_MESSAGE_BYTES)
+    seen: list[Any] = [(type(message), dict(vars(message)), {}) for message in step + copies]
+    seen[len(step)][1].update(_rewritten_parts(vars(copies[0])))
+    return _Kept(_MESSAGE_BYTES * len(step) + 2 * size, copies, _inputs(vars(step[0])), seen)
 
 
-def _record(message: BaseMessage) -> dict[str, Any]:
-    return {name: _exact(value) if name in _SENT else value for name, value in vars(message).items()}
+def _inputs(reply: Json) -> bytes:
+    blocks = None if type(reply["content"]) is str else reply["content"]
+    parts = reply["tool_calls"], reply["additional_kwargs"], blocks, reply.get("tool_call_chunks")
+    return marshal.dumps(parts, _BY_VALUE)
 
 
-def _exact(value: Any) -> Any:
-    if isinstance(value, dict):
-        return {key: _exact(item) for key, item in value.items()}
-    if isinstance(value, list):
-        return [_exact(item) for item in value]
-    return _Number(value) if isinstance(value, int | float) else value
-
-
-class _Number:
-    """Unlike a bare number, it tells 1 from 1.0 and from True, as JSON does."""
-
-    __slots__ = ("value",)
-
-    def __init__(self, value: float) -> None:
-        self.value = value
-
-    def __eq__(self, other: object) -> bool:
-        return type(other) is type(self.value) and other == self.value
+def _rewritten_parts(reply: Json) -> Json:
+    """Of a copy, those that it does not share."""
+    lists = {name: list(map(copy.copy, value)) for name, value in reply.items() if type(value) is list and value}
+    return lists | {"additional_kwargs": dict(reply["additional_kwargs"])}

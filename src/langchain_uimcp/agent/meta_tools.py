@@ -26,7 +26,7 @@ _EMPTY_RESULT_TOKENS = 300
 
 
 def find_definition(tiers: Tiers, provider: Provider) -> Json:
-    lossy = any(entry.tuning.description for entry in tiers.snapshot.entries[:1])
+    lossy = any(entry.tuning.description for entry in tiers.snapshot.entries)
     prompt = provider.search_prompt + " A name also gets a tool's full description." * lossy
     text = f"{prompt} {overview(tiers, _OVERVIEW_TOKENS, provider)}".strip()
     parameters = for_gemini(FIND_PARAMETERS) if provider.dialect == "gemini" else FIND_PARAMETERS

@@ -1,5 +1,6 @@
 """The tool side of the engine: answers searches, refuses what may not run, and hands over the rest."""
 
+import contextlib
 from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -20,6 +21,7 @@ from langchain_uimcp.catalog.json_tool import JsonTool
 from langchain_uimcp.catalog.langchain_tools import runnable_anywhere
 from langchain_uimcp.catalog.names import CALL, FIND
 from langchain_uimcp.catalog.snapshot import Snapshot
+from langchain_uimcp.errors import ConfigError
 from langchain_uimcp.execution.gate import Refusal, admit, archived
 from langchain_uimcp.execution.step_tool import StepTool
 from langchain_uimcp.ranking.history import as_queries, found_ids
@@ -100,7 +102,10 @@ def guarded_tools(engine: Engine, scene: Callable[[RunnableConfig], Scene]) -> l
 
     own = [find_tool(engine, lambda: scene(ensure_config()))]
     own += [call_tool()] if engine.policy.preset in ("auto", "cached") else []
-    guarded = [GuardedTool.of(entry.tool, ask) for entry in engine.for_user(engine.snapshot(), ensure_config()).entries]
+    snapshot = engine.snapshot()
+    with contextlib.suppress(LookupError, AttributeError, ConfigError):  # outside a run, `scope` may have no user
+        snapshot = engine.for_user(snapshot, ensure_config())
+    guarded = [GuardedTool.of(entry.tool, ask) for entry in snapshot.entries]
     return [*own, *guarded, *(tool for tool in engine.others if isinstance(tool, BaseTool))]
 
 

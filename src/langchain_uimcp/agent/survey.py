@@ -6,10 +6,12 @@ from functools import lru_cache
 
 from langchain_core.messages import BaseMessage
 
-from langchain_uimcp.agent.notes import REPLIES, note_of
+from langchain_uimcp.agent.notes import NOTE, NOTE_VERSION, REPLIES, note_of
 from langchain_uimcp.catalog.names import is_legal
+from langchain_uimcp.schema.walk import Json
 
 _is_legal = lru_cache(4096)(is_legal)
+_NO_NOTE: Json = {}
 
 
 @dataclass
@@ -34,7 +36,9 @@ class Survey:
             elif kind in REPLIES:
                 if fields["invalid_tool_calls"]:
                     survey.unparsed = True
-                note = note_of(message)
+                note = fields["response_metadata"].get(NOTE, _NO_NOTE)
+                if type(note) is not dict or note.get("version", NOTE_VERSION) != NOTE_VERSION:
+                    note = note_of(message)
                 if "added" in note or "head" in note:
                     survey.sending.append(index)
                 if calls := fields["tool_calls"]:

@@ -12,6 +12,8 @@ from langchain_core.tools import BaseTool, StructuredTool, ToolException
 from langgraph.store.base import BaseStore
 
 from langchain_uimcp._progress import progress_bar
+from langchain_uimcp.catalog.entry import Entry, Tuning
+from langchain_uimcp.catalog.names import MACRO_SERVER, RUN_ID
 from langchain_uimcp.catalog.record import LOCAL
 from langchain_uimcp.catalog.snapshot import Snapshot
 from langchain_uimcp.errors import ConfigError
@@ -66,7 +68,7 @@ class MCPOptimizer:
         before = snapshot_of(tools, name or LOCAL)
         with progress_bar((2 + self._writers) * len(before.entries), progress) as advance:
             after, scores = self._run(before, memory.store if memory else None, advance)
-        result = measure(name, before, after, scores, self._worthiness.threshold)
+        result = measure(name, before, after, scores)
         if memory:
             _save(result, memory)
         return result
@@ -108,9 +110,10 @@ class MCPOptimizer:
         self, snapshot: Snapshot, records: Records | None, advance: Callable[[str], None]
     ) -> tuple[Snapshot, dict[str, float]]:
         gate, levels = self._worthiness, HierarchyBuilder()
-        scored = gate._score_all([entry.record for entry in snapshot.entries], advance)
-        scores = dict(zip(snapshot.row, scored, strict=True))
-        kept = [entry for entry in snapshot.entries if not gate.drop or scores[entry.id] >= gate.threshold]
+        tools = [entry for entry in snapshot.entries if not _is_ours(entry)]
+        scored = gate._score_all([entry.record for entry in tools], advance)
+        scores = {entry.id: score for entry, score in zip(tools, scored, strict=True)}
+        kept = [entry for entry in tools if not gate.drop or scores[entry.id] >= gate.threshold]
         groups = [tuple(kept[row].id for row in rows) for rows in clusters(kept, advance)]
         twins = {tool: group for group in groups for tool in group}
         tunings = self._distiller._tunings(kept, records, advance)
@@ -123,7 +126,12 @@ class MCPOptimizer:
                 twins=twins.get(entry.id, ()),
                 examples=tuple(examples.get(entry.id, {}).get("requests", ())),
             )
-        return snapshot.tuned(tunings), scores
+        return snapshot.tuned(tunings | {entry.id: Tuning() for entry in filter(_is_ours, snapshot.entries)}), scores
+
+
+def _is_ours(entry: Entry) -> bool:
+    """Opcodes, their runner and macros stay as they are: they are short by design, and written by these names."""
+    return bool(entry.record.opcode) or entry.id == RUN_ID or entry.record.server == MACRO_SERVER
 
 
 def _summary(result: OptimizedMCP) -> str:

@@ -54,7 +54,7 @@ class OptimizedMCP:
         write_catalog(path, records, {})
 
 
-def measure(name: str, before: Snapshot, after: Snapshot, scores: dict[str, float], threshold: float) -> OptimizedMCP:
+def measure(name: str, before: Snapshot, after: Snapshot, scores: dict[str, float]) -> OptimizedMCP:
     servers: dict[str, Json] = {}
     for entry in before.entries:
         row = servers.setdefault(entry.record.server, {"tools": 0, "tokens_before": 0, "tokens_after": 0})
@@ -76,7 +76,7 @@ def measure(name: str, before: Snapshot, after: Snapshot, scores: dict[str, floa
         tokenizer().name,
         servers,
         {tool: round(score, 3) for tool, score in scores.items()},
-        [tool for tool in tools if scores[tool] < threshold],
+        [entry.id for entry in after.entries if entry.tuning.demoted],
         [tool for tool in scores if tool not in tools],
         {entry.id: faults for entry in before.entries if (faults := weaknesses(entry.record))},
         [_differences([after.entries[after.row[tool]] for tool in group]) for group in groups],
