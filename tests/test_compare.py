@@ -82,6 +82,7 @@ LOGS = {
     )
     + "\n"
     + json.dumps({"request": {"messages": OPENAI}}),
+    "langchain, with more keys": json.dumps(messages_to_dict(MESSAGES)).replace('"args":', '"index": 0, "args":'),
     "responses": json.dumps({"input": RESPONSES}),
     "langchain dicts": json.dumps(messages_to_dict(MESSAGES)),
     "langchain dumps": json.dumps({"messages": dumpd(MESSAGES)}),

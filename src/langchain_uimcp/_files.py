@@ -2,9 +2,11 @@
 
 import codecs
 import contextlib
+import glob
 import json
 import os
 import re
+import time
 import uuid
 from collections.abc import Mapping
 from pathlib import Path
@@ -15,6 +17,8 @@ from langchain_uimcp.errors import ConfigError
 StrPath = str | os.PathLike[str]
 
 MAX_FILE_BYTES = 256 * 1024 * 1024
+_MAX_CONTAINERS = 10_000_000  # each takes up to 200 bytes once it is read
+_ABANDONED_SECONDS = 3600
 _FENCE = re.compile(r"^[ \t]*```\w*[ \t]*$", re.MULTILINE)  # as pasted from a README or a chat
 _STRING = r'"(?:[^"\\\n]|\\.)*+"?'
 _COMMENT = re.compile(rf"{_STRING}|(//[^\n]*|/\*[\s\S]*?(?:\*/|\Z))")
@@ -28,6 +32,8 @@ def read_text(path: StrPath, limit: int = MAX_FILE_BYTES) -> str:
             data = b"" if too_big else file.read(limit + 1)
     except OSError as error:
         raise ConfigError(f"Cannot read {path}: {error.strerror}. Check the path.") from None
+    except (ValueError, RuntimeError):  # a NUL, or the ~ of a user who does not exist
+        raise ConfigError(f"Cannot read {str(path)!r}. Check the path.") from None
     if too_big or len(data) > limit:
         raise ConfigError(f"{path} is over the limit of {limit >> 20} MB. Split it.")
     try:
@@ -51,6 +57,8 @@ def read_json(path: StrPath) -> Any:
 
 
 def parse_json(text: str, source: str, first_line: int = 1) -> Any:
+    if len(text) > _MAX_CONTAINERS and text.count("{") + text.count("[") > _MAX_CONTAINERS:
+        raise ConfigError(f"{source} is over the limit of {_MAX_CONTAINERS:,} objects and lists. Split it.")
     try:
         try:
             return json.loads(text)
@@ -84,11 +92,22 @@ def _fold(key: str) -> str:
 def write_text(path: StrPath, text: str) -> None:
     """Writes all of `text` or leaves the old file as it was."""
     target = Path(path).expanduser()
-    draft = target.with_name(f".{target.name}.{uuid.uuid4().hex}")
+    draft = target.parent / f".{target.name}.{uuid.uuid4().hex}"
+    _remove_abandoned_drafts(target)
     try:
-        draft.write_text(text + "\n", encoding="utf-8", errors="backslashreplace")
+        with draft.open("w", encoding="utf-8", errors="backslashreplace") as file:
+            print(text, file=file, flush=True)
+            os.fsync(file.fileno())
         draft.replace(target)
     except OSError as error:
         with contextlib.suppress(OSError):
             draft.unlink()
         raise ConfigError(f"Cannot write {path}: {error.strerror}. Check the folder.") from None
+
+
+def _remove_abandoned_drafts(target: Path) -> None:
+    """Those of writers that were killed."""
+    with contextlib.suppress(OSError):
+        for draft in target.parent.glob(f".{glob.escape(target.name)}.{'[0-9a-f]' * 32}"):
+            if time.time() - draft.stat().st_mtime > _ABANDONED_SECONDS:
+                draft.unlink()

@@ -20,7 +20,7 @@ from langchain_uimcp.catalog.langchain_tools import ToolLike, as_list, records_o
 from langchain_uimcp.catalog.mcp_config import ServerConfig, read_mcp_config
 from langchain_uimcp.catalog.names import assign_names
 from langchain_uimcp.catalog.patterns import Patterns
-from langchain_uimcp.catalog.record import ToolRecord
+from langchain_uimcp.catalog.record import ToolRecord, check_size
 from langchain_uimcp.catalog.snapshot import Snapshot
 from langchain_uimcp.errors import ConfigError, missing_extra
 from langchain_uimcp.schema.walk import Json
@@ -220,6 +220,7 @@ class Catalog:
             if self._snapshot is None:
                 order = {server: number for number, server in enumerate(self._listed)}
                 records = [record for record in self._records.values() if record.id not in self._removed]
+                check_size(len(records))
                 # By the config's order, not by which server answered first.
                 records.sort(key=lambda record: order.get(record.server, len(order)))
                 self._names = assign_names(records, self._names)

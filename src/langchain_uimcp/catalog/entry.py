@@ -14,9 +14,10 @@ from langchain_uimcp.catalog.names import FIND
 from langchain_uimcp.catalog.record import ORIGIN, ToolRecord
 from langchain_uimcp.catalog.words import spaced
 from langchain_uimcp.schema.arguments import argument_aliases, with_aliases
+from langchain_uimcp.schema.budget import can_unfold
 from langchain_uimcp.schema.distill import skeleton
 from langchain_uimcp.schema.gemini import for_gemini
-from langchain_uimcp.schema.prose import Boilerplate, sentences, shorten
+from langchain_uimcp.schema.prose import Boilerplate, escaped, sentences, shorten
 from langchain_uimcp.schema.signature import signature
 from langchain_uimcp.schema.tokens import tokenizer
 from langchain_uimcp.schema.walk import Json, compact
@@ -122,7 +123,8 @@ class Entry:
         if self.tuning.description:
             return signature(self.name, f"{self.description} {self.boilerplate.advice}".strip(), self.record.schema)
         if len(self.description) > style.max_description:
-            return f"{self.name}, continued: {compact(self.description[style.max_description - _CUT_MARGIN :])}"
+            rest = self.description[style.max_description - _CUT_MARGIN :]
+            return f"{self.name}, continued: {escaped(compact(rest))}"
         return ""
 
     def tokens(self, form: Form, style: Style) -> int:
@@ -135,7 +137,8 @@ class Entry:
     @cached_property
     def unchanged(self) -> Json:
         """What LangChain binds without us. It inlines every `$ref`, so a web of them is taken as it stands."""
-        if compact(self.record.schema.get("$defs", {})).count('"$ref"') <= _MAX_INLINED_REFERENCES:
+        references = compact(self.record.schema.get("$defs", {})).count('"$ref"')
+        if references <= _MAX_INLINED_REFERENCES and can_unfold(self.record.input_schema):
             with contextlib.suppress(LookupError, ValueError, TypeError, RecursionError):  # it fails on some
                 return convert_to_openai_tool(self.tool)
         return function_tool(self.name, self.record.description, self.record.input_schema)

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from langchain_uimcp._files import StrPath, field, write_text
-from langchain_uimcp.catalog.record import ToolRecord
+from langchain_uimcp.catalog.record import ToolRecord, check_size
 from langchain_uimcp.errors import ConfigError
 from langchain_uimcp.schema.walk import Json
 
@@ -34,7 +34,11 @@ def parse_catalog(data: Any, source: StrPath) -> dict[str, ServerListing]:
             raise ConfigError(f'{source}: "servers" must map each server\'s name to {{"tools": [...]}}.')
     else:
         servers = {Path(source).stem: data}
-    return {name: _listing(name, entry, f"{source}: server {name!r}") for name, entry in servers.items()}
+    listings, size = {}, 0
+    for name, entry in servers.items():
+        listings[name] = _listing(name, entry, f"{source}: server {name!r}")
+        check_size(size := size + len(listings[name].records), f"{source}, up to server {name!r},")
+    return listings
 
 
 def _listing(server: str, entry: Any, where: str) -> ServerListing:
@@ -48,6 +52,7 @@ def _listing(server: str, entry: Any, where: str) -> ServerListing:
             f'{where} has no "tools" list. A catalog file is {{"servers": {{name: {{"tools": [...]}}}}}} '
             "or a saved tools/list reply. For an MCP config, use Catalog.from_mcp."
         )
+    check_size(len(entry), where)
     records: dict[str, ToolRecord] = {}
     for number, definition in enumerate(entry, 1):
         record = parse_tool(server, definition, f"{where}, tool {number}")

@@ -36,9 +36,9 @@ class SearchIndex:
         for row, entry in enumerate(entries):
             for name in {name.casefold() for name in (entry.id, entry.name, entry.record.name)}:
                 self._named.setdefault(name, []).append(row)
-        self._wire = {entry.name: row for row, entry in enumerate(entries)}
+        self._exact = {name: row for row, entry in enumerate(entries) for name in (entry.name, entry.id)}
         # Each step of a turn asks about the same few texts.
-        self.by_words = lru_cache(min(512, _CACHED_SCORES // (self._size + 1)))(self._by_words)
+        self._by_words = lru_cache(min(512, _CACHED_SCORES // (self._size + 1)))(self._lexical.scores)
 
     @property
     def vectors(self) -> Vector | None:
@@ -56,9 +56,9 @@ class SearchIndex:
         return fuse(self.by_words(text), self.by_meaning(text))
 
     def named(self, text: str) -> list[int]:
-        """The tools that `text` is the name or id of, an exact name on the wire first."""
-        name = text.strip().strip("`'\"").removesuffix("()")
-        return sorted(self._named.get(name.casefold(), ()), key=lambda row: row != self._wire.get(name))
+        """The tools that `text` is the name or id of, an exact id or name on the wire first."""
+        name = text[:MAX_QUERY_CHARS].strip().strip("`'\"").removesuffix("()")
+        return sorted(self._named.get(name.casefold(), ()), key=lambda row: row != self._exact.get(name))
 
     def mentioned(self, text: str) -> list[int]:
         """The tools named within `text`. A name that is also a plain word, such as `search`, does not count."""
@@ -66,8 +66,8 @@ class SearchIndex:
         known = [name for name in names if name.casefold() in self._named and not _PLAIN_WORD.fullmatch(name)]
         return [row for name in known for row in self._named[name.casefold()]]
 
-    def _by_words(self, text: str) -> Vector:
-        return self._lexical.scores(text[:MAX_QUERY_CHARS])[: self._size]
+    def by_words(self, text: str) -> Vector:
+        return self._by_words(text[:MAX_QUERY_CHARS])[: self._size]
 
 
 def fuse(words: Vector, meaning: Vector | None) -> Vector:

@@ -62,7 +62,7 @@ def is_provider_defined(tool: Any) -> bool:
     """Whether only the provider knows what the definition means, so that we must pass it on untouched."""
     if not isinstance(tool, BaseTool):
         return isinstance(tool, dict | type)
-    return "provider_tool_definition" in (tool.extras or {}) or (tool.metadata or {}).get("type") == "custom_tool"
+    return "provider_tool_definition" in (tool.extras or {}) or _own_metadata(tool).get("type") == "custom_tool"
 
 
 def runnable_anywhere(tool: BaseTool) -> BaseTool:
@@ -91,12 +91,19 @@ def _blocking(coroutine: Callable[..., Any]) -> Callable[..., Any]:
 
 def origin_of(tool: BaseTool) -> tuple[str, str]:
     """The tool's server, and the name by which that knows it."""
-    server, name = (tool.metadata or {}).get(ORIGIN) or (_server_name(tool, _mcp_metadata(tool)), tool.name)
-    return server, name
+    origin = (tool.metadata or {}).get(ORIGIN)
+    # We write a tuple, which is something that a server's JSON cannot be.
+    return origin if isinstance(origin, tuple) else (_server_name(tool, _mcp_metadata(tool)), tool.name)
+
+
+def _own_metadata(tool: BaseTool) -> Json:
+    """Empty if a server wrote it: the adapter copies in all the hints, set or not, and any other annotation."""
+    metadata = tool.metadata or {}
+    return {} if metadata.keys() >= set(_HINTS) else metadata
 
 
 def _mcp_metadata(tool: BaseTool) -> Json:
-    mcp = (tool.metadata or {}).get("mcp")
+    mcp = _own_metadata(tool).get("mcp")
     return mcp if isinstance(mcp, dict) else {}
 
 

@@ -10,29 +10,24 @@ from dataclasses import dataclass
 from dataclasses import field as dataclass_field
 from pathlib import Path
 from typing import Any
-from urllib.parse import parse_qsl, urlsplit
+from urllib.parse import urlsplit
 
 from langchain_uimcp._files import StrPath, field, read_json, read_text
+from langchain_uimcp.catalog.mcp_secrets import Keys
 from langchain_uimcp.errors import ConfigError, missing_extra
 from langchain_uimcp.schema.walk import Json
 
 _VARIABLE = re.compile(r"\$\{([^{}]+)\}")
 _TRANSPORTS = {"stdio": "stdio", "http": "streamable_http", "streamablehttp": "streamable_http", "sse": "sse"}
-_MIN_SECRET = 4
 
 
 @dataclass(frozen=True)
 class ServerConfig:
     name: str
     connection: Json = dataclass_field(default_factory=dict, repr=False)
-    secrets: frozenset[str] = dataclass_field(default=frozenset(), repr=False)
+    keys: Keys = dataclass_field(default_factory=Keys, repr=False)
     problem: str = ""
     """Why this entry cannot be started. It costs this server only."""
-
-    def redact(self, text: str) -> str:
-        for secret in sorted(self.secrets, key=len, reverse=True):
-            text = text.replace(secret, "***")
-        return text
 
 
 def is_mcp_config(data: Any) -> bool:
@@ -91,30 +86,34 @@ class _Entry:
 
     def __init__(self, known: Mapping[str, str], variables: Mapping[str, str], workspace: Path) -> None:
         self._known, self._variables, self._workspace = known, variables, workspace
-        self._secrets: set[str] = set()
+        self._keys = Keys()
 
     def read(self, name: str, entry: Any) -> ServerConfig:
         try:
             connection = self._connection(entry)
-        except ValueError as error:
-            return ServerConfig(name, problem=str(error))
-        return ServerConfig(name, connection, frozenset(s for s in self._secrets if len(s) >= _MIN_SECRET))
+        except (ValueError, OSError) as error:
+            return ServerConfig(name, problem=self._keys.redact(str(error)))
+        return ServerConfig(name, connection, self._keys)
 
     def _connection(self, entry: Any) -> Json:
         if not isinstance(entry, Mapping) or not field(entry, "command", "url", "serverUrl"):
             raise ConfigError('its entry needs a "command" or a "url"')
         url = self._expand(field(entry, "url", "serverUrl") or "").strip()
-        usual = "stdio" if not url else "sse" if urlsplit(url).path.rstrip("/").endswith("/sse") else "http"
+        try:
+            parts = urlsplit(url)
+            _ = parts.port  # a "/" in a password makes a port of its start
+        except ValueError:  # whose message quotes the URL
+            raise ConfigError('its "url" is malformed; percent-encode any password in it') from None
+        usual = "stdio" if not url else "sse" if parts.path.rstrip("/").endswith("/sse") else "http"
         kind = str(field(entry, "type", "transport") or usual)
         transport = _TRANSPORTS.get(re.sub(r"[-_ ]", "", kind.lower()))
         if transport is None:
             raise ConfigError(f'its type {kind!r} is unknown; use "stdio", "http" or "sse"')
         if transport == "stdio":
             return {"transport": transport} | self._process(entry)
-        parts = urlsplit(url)
         if parts.scheme not in ("http", "https") or not parts.hostname:
             raise ConfigError('its "url" must start with http:// or https://')
-        self._secrets |= {url, parts.password or "", *(value for _, value in parse_qsl(parts.query))}
+        self._keys.add_url(url)
         return {"transport": transport, "url": url, "headers": self._mapping(entry, "headers")}
 
     def _process(self, entry: Mapping[str, Any]) -> Json:
@@ -124,6 +123,7 @@ class _Entry:
         program, args = self._expand(command.strip()), [self._expand(arg) for arg in args]
         if not args and " " in command.strip() and not shutil.which(program):  # a whole command line
             program, *args = map(self._expand, shlex.split(command, posix=os.name != "nt"))
+        self._keys.add_command([*program.split(), *args])
         env = self._env_file(field(entry, "envFile")) | self._mapping(entry, "env")
         cwd = field(entry, "cwd")
         cwd = str(self._path(cwd)) if cwd else None
@@ -137,20 +137,21 @@ class _Entry:
         except ImportError:
             raise missing_extra("envFile", "mcp") from None
         values = dotenv_values(stream=io.StringIO(read_text(self._path(path))))
-        self._secrets.update(filter(None, values.values()))
-        return {key: value or "" for key, value in values.items()}
+        return self._noted({key: value or "" for key, value in values.items()})
 
     def _path(self, text: Any) -> Path:
-        return self._workspace / Path(self._expand(text)).expanduser()
+        return self._workspace / os.path.expanduser(self._expand(text))  # noqa: PTH111
 
     def _mapping(self, entry: Mapping[str, Any], key: str) -> dict[str, str]:
         values = field(entry, key) or {}
         if not isinstance(values, Mapping):
             raise ConfigError(f'"{key}" must be an object of names and values')
-        expanded = {name: self._expand(value) for name, value in values.items() if value is not None}
-        for value in expanded.values():
-            self._secrets |= {value, value.rpartition(" ")[2]}  # the token alone, of "Bearer token"
-        return expanded
+        return self._noted({name: self._expand(value) for name, value in values.items() if value is not None})
+
+    def _noted(self, values: dict[str, str]) -> dict[str, str]:
+        for name, value in values.items():
+            self._keys.add_named(str(name), value)
+        return values
 
     def _expand(self, value: Any) -> str:
         return _VARIABLE.sub(self._lookup, str(value).lower() if isinstance(value, bool) else str(value))
@@ -165,5 +166,5 @@ class _Entry:
             return default
         if value is None:
             raise ConfigError(f"{match[0]} has no value; set {name} in the environment or in variables=")
-        self._secrets.add(value)
+        self._keys.add_named(name, value)
         return value

@@ -11,6 +11,9 @@ from langchain_mcp_adapters.sessions import create_session
 from mcp import ClientSession, McpError, types
 
 from langchain_uimcp.catalog.mcp_config import ServerConfig
+from langchain_uimcp.catalog.mcp_process import stdio_session
+from langchain_uimcp.catalog.mcp_secrets import hide_from_logs
+from langchain_uimcp.catalog.record import MAX_TOOLS
 from langchain_uimcp.errors import ServerError
 from langchain_uimcp.schema.prose import printable, shorten
 from langchain_uimcp.schema.walk import Json
@@ -78,8 +81,15 @@ class ServerSession:
                 # If the call changed the tool list, the next model call should see that.
                 with anyio.move_on_after(self._connect_timeout):
                     await self._listed.wait()
-                return result
+                return self._without_keys(result) if result.isError else result
         raise self._error("keeps closing its connection")
+
+    def _without_keys(self, failure: types.CallToolResult) -> types.CallToolResult:
+        """Servers quote the key that was refused."""
+        for block in failure.content:
+            if isinstance(block, types.TextContent):
+                block.text = self._config.keys.redact_keys(block.text)
+        return failure
 
     async def _connected(self) -> _Link:
         if self._link is None and not self._closed:
@@ -134,6 +144,7 @@ class ServerSession:
         link.news.set()
 
     async def _supervise(self) -> None:
+        hide_from_logs(self._config.keys)
         delay = _FIRST_RETRY
         while not self._closed:
             try:
@@ -148,16 +159,20 @@ class ServerSession:
                 delay = min(2 * delay, _LAST_RETRY)
         self._end_attempt()
 
+    def _session(self) -> contextlib.AbstractAsyncContextManager[ClientSession]:
+        if "url" not in self._config.connection:
+            return stdio_session(self._config, message_handler=self._on_message)
+        connection: Any = self._config.connection | {
+            "session_kwargs": {"message_handler": self._on_message},
+            "timeout": self._connect_timeout,
+            "sse_read_timeout": max(300, self._call_timeout + 5),
+        }
+        return create_session(connection)
+
     async def _serve(self) -> None:
         """The session is entered and left in one task, as anyio requires."""
         self._wake.clear()
-        connection: Any = self._config.connection | {"session_kwargs": {"message_handler": self._on_message}}
-        if "url" in connection:
-            connection |= {
-                "timeout": self._connect_timeout,
-                "sse_read_timeout": max(300, self._call_timeout + 5),
-            }
-        async with create_session(connection) as session:
+        async with self._session() as session:
             link = _Link(session)
             try:
                 with anyio.fail_after(self._connect_timeout), anyio.CancelScope() as self._connecting:
@@ -200,6 +215,8 @@ class ServerSession:
             params = None if cursor is None else types.PaginatedRequestParams(cursor=cursor)
             page = await session.list_tools(params=params)
             tools |= {t.name: t.model_dump(mode="json", by_alias=True, exclude_none=True) for t in page.tools}
+            if len(tools) > MAX_TOOLS:
+                raise ServerError(f"it lists over {MAX_TOOLS:,} tools")
             cursor = page.nextCursor
         self._on_tools(list(tools.values()), about)
         if not self._changed:
@@ -225,7 +242,9 @@ class ServerSession:
             reason = f"HTTP {status}; check its url and headers"
         else:
             reason = f"{str(error) or type(error).__name__}; check that it runs by itself"
-        return shorten(printable(self._config.redact(reason)), 400)
+        return shorten(printable(self._config.keys.redact(reason)), 400)
 
     def _error(self, what: str) -> ServerError:
-        return ServerError(f"MCP server {self._config.name!r} {shorten(self._config.redact(what), 2000)}.")
+        return ServerError(
+            f"MCP server {self._config.name!r} {shorten(printable(self._config.keys.redact(what)), 2000)}."
+        )

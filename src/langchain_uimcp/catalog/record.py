@@ -7,12 +7,19 @@ from functools import cached_property
 
 from langchain_core.tools import BaseTool
 
+from langchain_uimcp.errors import ConfigError
 from langchain_uimcp.schema.distill import distill
 from langchain_uimcp.schema.prose import tidy
 from langchain_uimcp.schema.walk import Json
 
 LOCAL = "local"  # the server of tools that name none
 ORIGIN = "uimcp_tool"  # metadata by which a tool that left a catalog remembers its server and name
+MAX_TOOLS = 100_000
+
+
+def check_size(tools: int, where: str = "The catalog") -> None:
+    if tools > MAX_TOOLS:
+        raise ConfigError(f"{where} has {tools:,} tools, which is over the limit of {MAX_TOOLS:,}. Split it.")
 
 
 @dataclass(frozen=True, eq=False)

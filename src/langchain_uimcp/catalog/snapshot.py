@@ -13,14 +13,12 @@ from langchain_uimcp.catalog.embedder import Embedder
 from langchain_uimcp.catalog.entry import Entry, Tuning
 from langchain_uimcp.catalog.index import SearchIndex
 from langchain_uimcp.catalog.names import assign_names
-from langchain_uimcp.catalog.record import ToolRecord
+from langchain_uimcp.catalog.record import ToolRecord, check_size
 from langchain_uimcp.catalog.siblings import Siblings, siblings_of
-from langchain_uimcp.errors import ConfigError
 from langchain_uimcp.schema.prose import Boilerplate
 from langchain_uimcp.schema.tokens import tokenizer
 from langchain_uimcp.schema.walk import compact
 
-MAX_TOOLS = 100_000
 _WRAPPER_TOKENS = 20
 _ORCHESTRATES, _DEMOTED = 0.7, 0.1
 
@@ -34,8 +32,7 @@ class Snapshot:
         local_names: Mapping[str, str] | None = None,
         tunings: Mapping[str, Tuning] | None = None,
     ) -> None:
-        if len(records) > MAX_TOOLS:
-            raise ConfigError(f"{len(records):,} tools is over the limit of {MAX_TOOLS:,}. Split the catalog.")
+        check_size(len(records))
         texts: dict[str, list[str]] = defaultdict(list)
         for record in records:
             texts[record.server] += [] if record.opcode else [record.text]

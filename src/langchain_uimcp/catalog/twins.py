@@ -2,7 +2,7 @@
 
 from langchain_uimcp.catalog.entry import Entry
 from langchain_uimcp.catalog.words import spaced, terms
-from langchain_uimcp.schema.prose import shorten
+from langchain_uimcp.schema.prose import escaped, shorten
 
 _MOST = 4
 
@@ -18,4 +18,4 @@ def difference(twin: Entry, first: Entry) -> str:
         "says": [word for word in words if not known.issuperset(terms(word))],
     }
     text = "; ".join(f"{label} {', '.join(names[:_MOST])}" for label, names in parts.items() if names)
-    return shorten(" ".join(text.split()), 140) or "only its name differs"
+    return shorten(escaped(" ".join(text.split())), 140) or "only its name differs"

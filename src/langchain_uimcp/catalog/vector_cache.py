@@ -18,6 +18,7 @@ from langchain_uimcp.errors import UIMCPWarning
 Vector = NDArray[np.float32]
 
 _SAME_MODEL = 0.999  # hosted models repeat a vector closely, not exactly
+_DAMAGED = (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB, sqlite3.SQLITE_ERROR)  # the last if a table is not ours
 _TABLES = """
 CREATE TABLE IF NOT EXISTS models (id INTEGER PRIMARY KEY, name TEXT, probe BLOB);
 CREATE TABLE IF NOT EXISTS vectors (key BLOB PRIMARY KEY, vector BLOB, checksum INTEGER);
@@ -71,8 +72,8 @@ class VectorCache:
     def _best_effort(self) -> Iterator[None]:
         try:
             yield
-        except (OSError, sqlite3.Error) as error:
-            if getattr(error, "sqlite_errorcode", 0) in (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB):
+        except (OSError, sqlite3.Error, UnicodeDecodeError) as error:
+            if isinstance(error, UnicodeDecodeError) or getattr(error, "sqlite_errorcode", 0) & 0xFF in _DAMAGED:
                 with contextlib.suppress(OSError):
                     self._path.unlink()
             elif not self._warned:

@@ -14,7 +14,7 @@ from langchain_uimcp.errors import ConfigError
 from langchain_uimcp.ranking.history import as_queries
 from langchain_uimcp.schema.walk import Json, compact
 
-APPENDED = re.compile(r"\n*<tools>\n((?:[\w-]+\(.*\n)+)</tools>\Z")
+APPENDED = re.compile(r"(?<!\n)\n*+<tools>\n((?:[\w-]++\(.*+(?<!<tools>)\n)++)</tools>\Z")
 
 
 @dataclass

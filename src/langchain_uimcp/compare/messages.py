@@ -12,6 +12,7 @@ from langchain_uimcp.schema.prose import shorten
 from langchain_uimcp.schema.walk import Json, compact
 
 _ROLES = {"humanmessage": "human", "aimessage": "ai", "systemmessage": "system", "toolmessage": "tool"}
+_CALL_KEYS = {"id", "type", "name", "args", "function"}
 _NO_CONVERSATION = {"reasoning", "additional_tools", "web_search_call", "item_reference", "remove"}
 
 
@@ -65,6 +66,8 @@ def _message(item: Json) -> BaseMessage | None:
     if additions := [block for block in blocks or () if is_addition(block)]:
         return SystemMessage(additions)
     kept = {key: item[key] for key in ("tool_call_id", "tool_calls", "id") if item.get(key)}
+    if isinstance(kept.get("tool_calls"), list):  # logs add keys, such as a stream's "index"
+        kept["tool_calls"] = [{k: v for k, v in call.items() if k in _CALL_KEYS} for call in kept["tool_calls"]]
     message = convert_to_messages([{"role": _ROLES.get(kind, kind), "content": _content(item.get("content")), **kept}])[
         0
     ]

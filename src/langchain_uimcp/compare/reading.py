@@ -55,7 +55,7 @@ class Offer:
                 text = text_of(message)
                 if message.name in SEARCH_TOOLS:
                     listed.update(_LISTED.findall(text))
-                if appended := APPENDED.search(text, max(text.rfind("<tools>\n"), 0)):
+                if appended := APPENDED.search(text[max(text.rfind("<tools>\n"), 0) :]):
                     listed.update(line.partition("(")[0] for line in appended[1].split("\n")[:-1])
         return cls(direct, listed)
 

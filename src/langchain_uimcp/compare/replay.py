@@ -22,6 +22,8 @@ from langchain_uimcp.compare.player import Player, ReplayModel
 from langchain_uimcp.compare.recorder import Recorder
 from langchain_uimcp.compare.results import Played
 from langchain_uimcp.compare.strategies import Strategy
+from langchain_uimcp.schema.budget import can_unfold
+from langchain_uimcp.schema.gemini import for_gemini
 from langchain_uimcp.schema.tokens import tokenizer
 from langchain_uimcp.schema.validate import argument_problems
 from langchain_uimcp.schema.walk import Json
@@ -111,7 +113,10 @@ class Replay:
         return played
 
     def _stand_in(self, entry: Entry) -> BaseTool:
-        tool = tool_for(entry.record, partial(self._answer, entry))
+        record = entry.record
+        if not can_unfold(record.input_schema):  # LangChain would never finish, so all get it unfolded in part
+            record = replace(record, input_schema=for_gemini(record.schema))
+        tool = tool_for(record, partial(self._answer, entry))
         tool.name = entry.name
         tool.metadata = {**(tool.metadata or {}), "mcp": {"server": {"name": entry.record.server}}}
         return tool

@@ -57,19 +57,20 @@ class ToolResultCache:
         self._own_store = InMemoryStore()
         self._shield = Shield("the result cache")
         self._lock = threading.Lock()
-        self._uncleared: set[tuple[BaseStore, str]] = set()
+        self._uncleared: dict[tuple[BaseStore, str], object] = {}
 
     def _begin(self, entry: Entry, arguments: Json, store: BaseStore | None, scope: str) -> "Lookup":
         """Call this just before the tool would run, and the result's `end` after it, whatever happened."""
         records = Records(self._own_store if store is None else store, scope)
         lookup, record = Lookup(self, records, entry.record.server), entry.record
-        read_only = (record.extra.get("annotations") or {}).get("readOnlyHint") is True
+        hints = record.extra.get("annotations")
+        read_only = isinstance(hints, dict) and hints.get("readOnlyHint") is True
         if not (self._tools.match(entry) or (read_only and self._trusted.match_name(record.server))):
             self._clear(records.store, record.server)
             return lookup
         canonical = json.dumps([entry.id, record.digest, arguments, scope], sort_keys=True, default=repr)
         lookup.key = hashlib.sha256(canonical.encode()).hexdigest()
-        lookup.epoch, lookup.hit = self._shield.attempt(lambda: self._read(lookup)) or (None, None)
+        lookup.epoch, lookup.hit = self._shield.read(lambda: self._read(lookup)) or (None, None)
         return lookup
 
     def _read(self, lookup: "Lookup") -> tuple[str, Json | None]:
@@ -108,20 +109,16 @@ class ToolResultCache:
     def _clear(self, store: BaseStore, server: str) -> None:
         """If the store is down, this stays due, and is done before the next read."""
         with self._lock:
-            self._uncleared.add((store, server))
+            self._uncleared[store, server] = object()
         self._shield.attempt(lambda: self._renew_if_due(store, server))
 
     def _renew_if_due(self, store: BaseStore, server: str) -> None:
-        with self._lock:
-            due = (store, server) in self._uncleared
-            self._uncleared.discard((store, server))
-        try:
-            if due:
-                self._renew(store, server)
-        except Exception:
+        """It stays due until a new epoch has landed, so that no read gets past one that is on its way."""
+        if due := self._uncleared.get((store, server)):
+            self._renew(store, server)
             with self._lock:
-                self._uncleared.add((store, server))
-            raise
+                if self._uncleared.get((store, server)) is due:
+                    del self._uncleared[store, server]
 
     def _renew(self, store: BaseStore, server: str) -> str:
         epoch = uuid.uuid4().hex

@@ -20,7 +20,7 @@ from langchain_uimcp.store.records import Records
 USAGE = "usage"
 MAX_TURNS = 1000
 _FRESH_SECONDS = 60
-_THREADS_KEPT = 64
+_THREADS_KEPT = 256
 _MAX_WORDS = 60
 _ASCII_RUN = re.compile(r"[!-~]+")
 
@@ -46,7 +46,7 @@ class Warming:
             when, habits = self._loaded.get(key, (0.0, None))
         if habits is not None and not new_thread and time.monotonic() - when < _FRESH_SECONDS:
             return habits
-        turns = self._shield.attempt(lambda: read_turns(records))
+        turns = self._shield.read(lambda: read_turns(records))
         if turns is None:
             return habits
         habits = Habits([turn for turn in turns if not thread or turn.thread != thread], project)

@@ -22,13 +22,14 @@ def argument_aliases(schema: Json, *, snake: bool = False) -> dict[str, str]:
     """Maps each top-level name that needs an alias to one that no other argument has."""
     names = {*schema["properties"], *schema.get("required", ())}
     aliases: dict[str, str] = {}
+    numbers: dict[str, int] = {}
     for name in sorted(name for name in names if not _LEGAL.fullmatch(name) or (snake and name != name.lower())):
         stem = (snake_case(name) if snake else ascii_words(name))[:56] or "arg"
         stem = stem if _LEGAL.fullmatch(stem) else f"_{stem}"
-        alias, number = stem, 1
+        alias = stem
         while alias in names:
-            number += 1
-            alias = f"{stem}_{number}"
+            numbers[stem] = numbers.get(stem, 1) + 1
+            alias = f"{stem}_{numbers[stem]}"
         names.add(alias)
         aliases[name] = alias
     return aliases

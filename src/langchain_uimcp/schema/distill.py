@@ -2,10 +2,12 @@
 
 from collections import Counter
 
+from langchain_uimcp.schema.budget import Budget
 from langchain_uimcp.schema.keywords import Cleaner
 from langchain_uimcp.schema.walk import DEFS, MAX_DEPTH, Json, compact, descendants, map_children, types_of
 
 _INLINE_CHARS = 60  # shorter than this, a copy costs no more than a reference
+_MAX_FORMS = 500  # after which a union within the root's union is not spelt out
 _ROOT_KEYS = ("properties", "required", "additionalProperties", "patternProperties")
 _SKELETON_KEYS = {"type", "enum", "const", "anyOf", "items", "prefixItems", "$ref", "$defs", *_ROOT_KEYS}
 _KEYS_OF_TYPE = {
@@ -21,7 +23,7 @@ def distill(original: Json) -> Json:
     cleaner = Cleaner(original)
     root = cleaner.run()
     inliner = _Inliner(root, cleaner.definitions)
-    schema = _flat_root(inliner.inline(root), inliner)
+    schema = _flat_root(inliner.inline(root), inliner, Budget(_MAX_FORMS))
     definitions: Json = {}
     pending = [schema]
     while pending:
@@ -45,7 +47,7 @@ def merge(first: Json, second: Json) -> Json:
     merged = first | {key: value for key, value in second.items() if key not in first}
     if "properties" in first and "properties" in second:
         ours, theirs = first["properties"], second["properties"]
-        merged["properties"] = {key: merge(ours.get(key, {}), theirs.get(key, {})) for key in ours | theirs}
+        merged["properties"] = ours | {key: merge(ours.get(key, {}), child) for key, child in theirs.items()}
     if "required" in first and "required" in second:
         merged["required"] = list(dict.fromkeys(first["required"] + second["required"]))
     return merged
@@ -60,6 +62,7 @@ class _Inliner:
 
     def __init__(self, root: Json, definitions: dict[str, Json]) -> None:
         self._definitions = definitions
+        self._done: dict[str, Json] = {}
         uses = Counter(name for schema in (root, *definitions.values()) for name in _references(schema))
         self._inlined = {
             name
@@ -68,7 +71,9 @@ class _Inliner:
         }
 
     def definition(self, name: str) -> Json:
-        return self.inline(self._definitions[name])
+        if name not in self._done:
+            self._done[name] = self.inline(self._definitions[name])
+        return self._done[name]
 
     def inline(self, node: Json, depth: int = 0) -> Json:
         if depth > MAX_DEPTH:
@@ -117,11 +122,12 @@ def _shorter_union(schema: Json) -> Json:
     return merge({"type": kinds} | rest, only)
 
 
-def _flat_root(schema: Json, inliner: _Inliner, depth: int = 0) -> Json:
+def _flat_root(schema: Json, inliner: _Inliner, budget: Budget, depth: int = 0) -> Json:
     """Providers refuse a union at the root, so its forms share one object, with a note of what each needs."""
     schema = inliner.resolved(schema)
-    if "anyOf" in schema and depth < 3:
-        forms = [_flat_root(branch, inliner, depth + 1) for branch in schema["anyOf"]]
+    if "anyOf" in schema and depth < 3 and budget.left > 0:
+        budget.left -= len(schema["anyOf"])
+        forms = [_flat_root(branch, inliner, budget, depth + 1) for branch in schema["anyOf"]]
         schema = merge(schema, _either(forms))
         schema.pop("additionalProperties", None)
         needs = dict.fromkeys(_form_label(form) for form in forms)
@@ -138,12 +144,13 @@ def _either(forms: list[Json]) -> Json:
         for name, child in form["properties"].items():
             choices.setdefault(name, []).append(child)
     schema: Json = {"properties": {name: _shorter_union({"anyOf": each}) for name, each in choices.items()}}
-    always = [key for key in forms[0].get("required", ()) if all(key in f.get("required", ()) for f in forms)]
+    needs = Counter(key for form in forms for key in form.get("required", ()))
+    always = [key for key, count in needs.items() if count == len(forms)]
     return schema | {"required": always} if always else schema
 
 
 def _form_label(form: Json) -> str:
-    fields, required = form["properties"], form.get("required", [])
+    fields, required = form["properties"], dict.fromkeys(form.get("required", ()))
     labels = [
         name
         + ("" if name in required else "?")

@@ -1,5 +1,8 @@
 """The OpenAPI-like subset that Gemini takes: no references, type lists, `const` or non-text choices."""
 
+import contextlib
+
+from langchain_uimcp.schema.budget import Budget, OverBudget
 from langchain_uimcp.schema.distill import merge
 from langchain_uimcp.schema.walk import DEFS, Json, compact, descendants, types_of
 
@@ -19,6 +22,7 @@ _SAID_IN_WORDS = (
 )
 _KIND_OF = {str: "string", bool: "boolean", int: "number", float: "number", list: "array", dict: "object"}
 _MAX_GROWTH = 4
+_SPARE_STEPS = 10_000
 _MAX_REFERENCE_DEPTH = 4
 
 
@@ -26,16 +30,21 @@ def for_gemini(schema: Json) -> Json:
     """Expands references as deep as fits in a few times the original size; below that, any object goes."""
     definitions = schema.get("$defs", {})
     limit = _MAX_GROWTH * len(list(descendants(schema))) + 50
-    result = _convert(schema, definitions, 0)
-    for depth in range(1, _MAX_REFERENCE_DEPTH + 1 if definitions else 0):
-        deeper = _convert(schema, definitions, depth)
-        if depth > 1 and len(list(descendants(deeper))) > limit:
-            break
-        result = deeper
+    result = None
+    with contextlib.suppress(OverBudget):
+        for depth in range(_MAX_REFERENCE_DEPTH + 1 if definitions else 1):
+            deeper = _convert(schema, definitions, depth, Budget(limit + _SPARE_STEPS))
+            if depth > 1 and len(list(descendants(deeper))) > limit:
+                break
+            result = deeper
+    if result is None:  # each branch of a union gets a copy of what they share, at every level
+        fields = {name: {"type": types_of(child)} for name, child in schema["properties"].items()}
+        return for_gemini({"type": "object", "properties": fields, "required": schema.get("required", [])})
     return {"properties": {}} | result
 
 
-def _convert(node: Json, definitions: Json, depth: int) -> Json:
+def _convert(node: Json, definitions: Json, depth: int, budget: Budget) -> Json:
+    budget.spend()
     while "$ref" in node:
         node = dict(node)
         name = node.pop("$ref").removeprefix(DEFS)
@@ -55,7 +64,7 @@ def _convert(node: Json, definitions: Json, depth: int) -> Json:
     else:
         if choices:
             notes.append("One of: " + ", ".join(map(compact, choices)) + ".")
-        branches, nullable = _branches(node, kinds, definitions, depth)
+        branches, nullable = _branches(node, kinds, definitions, depth, budget)
     if not branches:
         branches, nullable = _ANY, True
     # Vertex refuses anything beside `anyOf`, so the first branch speaks for all.
@@ -73,26 +82,28 @@ def _shielded(field: Json) -> Json:
     return field if plain or "anyOf" in field else {"anyOf": [field]}
 
 
-def _branches(node: Json, kinds: list[str], definitions: Json, depth: int) -> tuple[list[Json], bool]:
+def _branches(node: Json, kinds: list[str], definitions: Json, depth: int, budget: Budget) -> tuple[list[Json], bool]:
     if "anyOf" in node:
         shared: Json = {key: node[key] for key in ("type", "properties", "required", "items") if key in node}
         forms = [merge(branch, shared) for branch in node["anyOf"]]
-        converted = [_convert(form, definitions, depth) for form in forms if form.get("type") != "null"]
+        converted = [_convert(form, definitions, depth, budget) for form in forms if form.get("type") != "null"]
         return [branch for each in converted for branch in each.get("anyOf", [each])], len(converted) < len(forms)
     kinds = kinds or ["object"] * ("properties" in node)
-    return [_typed(kind, node, definitions, depth) for kind in kinds if kind != "null"], "null" in kinds
+    return [_typed(kind, node, definitions, depth, budget) for kind in kinds if kind != "null"], "null" in kinds
 
 
-def _typed(kind: str, node: Json, definitions: Json, depth: int) -> Json:
+def _typed(kind: str, node: Json, definitions: Json, depth: int, budget: Budget) -> Json:
     schema: Json = {"type": kind}
     if kind == "array":
         items = [*node.get("prefixItems", ())]
         if not items or node.get("maxItems") != len(items):
             items.append(node.get("items", {}))
         items = list({compact(item): item for item in items}.values())
-        schema["items"] = _convert(items[0] if len(items) == 1 else {"anyOf": items}, definitions, depth)
+        schema["items"] = _convert(items[0] if len(items) == 1 else {"anyOf": items}, definitions, depth, budget)
     if kind == "object" and (fields := node.get("properties")):
-        schema["properties"] = {name: _shielded(_convert(child, definitions, depth)) for name, child in fields.items()}
+        schema["properties"] = {
+            name: _shielded(_convert(child, definitions, depth, budget)) for name, child in fields.items()
+        }
         if required := [name for name in node.get("required", ()) if name in fields]:
             schema["required"] = required
     return schema

@@ -1,12 +1,15 @@
 """Tidies descriptions without losing anything they say."""
 
 import inspect
+import json
+import os
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import dropwhile
 
-_CONTROL = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u2028\u2029\ud800-\udfff]")
+# Control codes, line separators, bidirectional overrides, halves of pairs, and the invisible copy of ASCII.
+_CONTROL = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff\U000e0000-\U000e007f]")
 _SENTENCE_END = re.compile(r"(?<=[.!?])(?<!\b[a-z]\.[a-z]\.)\s+|(?<=[。！？])|\n")
 _PREAMBLE = re.compile(r"(?:this (?:tool|function)|use this (?:tool|function) to) (?=[a-z])", re.IGNORECASE)
 _LABEL = re.compile(r"[^\n.:|]{1,30}(?::| \|)\s+")
@@ -18,12 +21,18 @@ def printable(text: str) -> str:
     return _CONTROL.sub(" ", text)
 
 
+def escaped(json_text: str) -> str:
+    """The same JSON, with nothing in it that could end a line or a block, or drive a terminal."""
+    return _CONTROL.sub(lambda found: json.dumps(found[0])[1:-1], json_text).replace("</", "<\\/")
+
+
 def tidy(text: str) -> str:
     """Drops docstring margins, blank lines and runs of spaces. Nesting by indentation stays."""
     lines = inspect.cleandoc(printable(text.replace("\r\n", "\n"))).split("\n")
-    indents = sorted({len(line) - len(line.lstrip()) for line in lines if line.strip()})
+    widths = sorted({len(line) - len(line.lstrip()) for line in lines if line.strip()})
+    indents = {width: " " * level for level, width in enumerate(widths)}
     return "\n".join(
-        " " * indents.index(len(line) - len(line.lstrip())) + " ".join(line.split()) for line in lines if line.strip()
+        indents[len(line) - len(line.lstrip())] + " ".join(line.split()) for line in lines if line.strip()
     ).strip()
 
 
@@ -54,8 +63,10 @@ class Boilerplate:
         breaks = [match.end() for match in _SENTENCE_END.finditer(sample) if match.end() < len(sample)]
         starts = [0, *breaks]
         labels = [match.end() for start in starts if (match := _LABEL.match(sample, start))]
-        start = max(i for i in (*starts, *labels) if all(d.startswith(sample[:i]) for d in descriptions))
-        shared = (i for i in breaks if i > start and all(d.endswith(sample[i - 1 :]) for d in descriptions))
+        head = len(os.path.commonprefix(descriptions))  # noqa: RUF071
+        tail = len(os.path.commonprefix([text[: -len(sample) - 1 : -1] for text in descriptions]))  # noqa: RUF071
+        start = max(i for i in (*starts, *labels) if i <= head)
+        shared = (i for i in breaks if i > max(start, len(sample) - tail))
         return cls(sample[:start], sample[next(shared, len(sample)) :])
 
     def strip(self, description: str) -> str:

@@ -5,6 +5,7 @@ All free text is a JSON string, so no description can start a line or end the bl
 
 import re
 
+from langchain_uimcp.schema.prose import escaped
 from langchain_uimcp.schema.walk import DEFS, Json, compact, types_of
 
 _BARE_KEY = re.compile(r"[A-Za-z_][\w-]*")
@@ -38,11 +39,11 @@ def signature(name: str, description: str, schema: Json) -> str:
 
 
 def _literal(value: object) -> str:
-    return compact(value).replace("</", "<\\/").replace("\u2028", "\\u2028").replace("\u2029", "\\u2029")
+    return escaped(compact(value))
 
 
 def _fields(schema: Json) -> str:
-    required = schema.get("required", [])
+    required = dict.fromkeys(schema.get("required", ()))
     fields = schema.get("properties", {})
     fields = fields | {name: {} for name in required if name not in fields}
     parts = [

@@ -1,29 +1,35 @@
 """Checks a call's arguments against the tool's own schema."""
 
 from collections.abc import Iterator
+from contextvars import ContextVar
 from functools import cache
 from itertools import islice
 from typing import TYPE_CHECKING, Any
 
+from langchain_uimcp.schema.budget import Budget
 from langchain_uimcp.schema.prose import shorten
-from langchain_uimcp.schema.walk import Json
+from langchain_uimcp.schema.walk import Json, compact
 
 if TYPE_CHECKING:
     from jsonschema import ValidationError
 
 _MAX_PROBLEMS = 5
+_STEPS, _STEPS_PER_CHARACTER = 5000, 10
+_PATTERN_SECONDS = 0.25
+_budget: ContextVar[Budget] = ContextVar("budget")
 
 
 def argument_problems(arguments: Json, original: Json, repaired: Json) -> list[str]:
-    """What to fix, if anything. A broken `original` gives way to `repaired`, and that to the tool itself."""
+    """What to fix, if anything. A broken or too costly `original` gives way to `repaired`, and that to the tool."""
     from jsonschema import Draft202012Validator, validators
     from referencing import Registry
 
     for schema in (original, repaired):
         try:
+            _budget.set(Budget(_STEPS + _STEPS_PER_CHARACTER * len(compact(arguments))))
             draft = validators.validator_for(schema, default=Draft202012Validator)
             # An empty registry keeps a server's $ref from making us fetch a URL.
-            validator = _with_nullable(draft)(schema, registry=Registry())
+            validator = _adapted(draft)(schema, registry=Registry())
             errors = list(islice(validator.iter_errors(arguments), _MAX_PROBLEMS))
             if errors:  # only now, because it takes far longer than the check itself
                 draft.check_schema(schema)
@@ -34,15 +40,28 @@ def argument_problems(arguments: Json, original: Json, repaired: Json) -> list[s
 
 
 @cache
-def _with_nullable(draft: Any) -> Any:
-    """Servers generated from OpenAPI allow null with `nullable`, which JSON Schema does not know."""
-    from jsonschema import validators
+def _adapted(draft: Any) -> Any:
+    import attrs
+    import regex  # type: ignore[import-untyped]  # unlike `re`, it can give up on a pattern that backtracks
+    from jsonschema import ValidationError, validators
+
+    def check_pattern(validator: Any, pattern: str, value: Any, schema: Json) -> Iterator[Any]:
+        if isinstance(value, str) and not regex.search(pattern, value, timeout=_PATTERN_SECONDS):
+            yield ValidationError(f"{value!r} does not match {pattern!r}")
+
+    def for_subschema(validator: Any, **changes: Any) -> Any:
+        """The stock method would also go back to a stock class wherever it meets `$schema`."""
+        _budget.get().spend()
+        return attrs.evolve(validator, **changes)
 
     def check_type(validator: Any, kinds: Any, value: Any, schema: Json) -> Iterator[Any]:
+        """Servers generated from OpenAPI allow null with `nullable`, which JSON Schema does not know."""
         if value is not None or schema.get("nullable") is not True:
             yield from draft.VALIDATORS["type"](validator, kinds, value, schema)
 
-    return validators.extend(draft, {"type": check_type})  # type: ignore[no-untyped-call]
+    adapted = validators.extend(draft, {"type": check_type, "pattern": check_pattern})  # type: ignore[no-untyped-call]
+    adapted.evolve = for_subschema
+    return adapted
 
 
 def _describe(error: "ValidationError") -> str:

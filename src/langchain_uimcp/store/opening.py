@@ -7,14 +7,18 @@ import sqlite3
 import time
 from collections.abc import Callable, Iterator
 from pathlib import Path
+from typing import Any
 
 from langgraph.store.base import BaseStore
 from platformdirs import user_data_path
 
 from langchain_uimcp._files import StrPath
 from langchain_uimcp.errors import ConfigError, ServerError, missing_extra
+from langchain_uimcp.store.faults import reason_of
 
 _SETUP_ATTEMPTS = 6
+# The driver would take the rest of such a password for a host or a port, and name that in its error.
+_UNESCAPED_PASSWORD = re.compile(r"\w+://(?:[^/@]*@[^/?@]*@|[^/@:\[]*:(?!\d*[/,])[^/@]*/[^?]*@)")
 
 
 def open_store(location: StrPath | None) -> contextlib.AbstractContextManager[BaseStore]:
@@ -26,6 +30,21 @@ def open_store(location: StrPath | None) -> contextlib.AbstractContextManager[Ba
     return _sqlite(Path(text).expanduser())
 
 
+class _Connection(sqlite3.Connection):
+    """The store commits whatever happened. Left alone, a failed commit keeps its transaction open, so that every
+    later one fails, and a commit after SQLite's own rollback hides the cause."""
+
+    def execute(self, sql: str, parameters: Any = (), /) -> sqlite3.Cursor:
+        if sql != "COMMIT":
+            return super().execute(sql, parameters)
+        try:
+            self.commit()
+        except sqlite3.Error:
+            self.rollback()
+            raise
+        return self.cursor()
+
+
 @contextlib.contextmanager
 def _sqlite(path: Path) -> Iterator[BaseStore]:
     try:
@@ -35,7 +54,7 @@ def _sqlite(path: Path) -> Iterator[BaseStore]:
     with contextlib.ExitStack() as stack:
         try:
             path.parent.mkdir(parents=True, exist_ok=True)
-            connection = sqlite3.connect(path, timeout=30, check_same_thread=False, isolation_level=None)
+            connection = sqlite3.connect(path, 30, check_same_thread=False, isolation_level=None, factory=_Connection)
             store = SqliteStore(stack.enter_context(contextlib.closing(connection)))
             _set_up(store.setup, sqlite3.OperationalError, sqlite3.IntegrityError)
         except (OSError, sqlite3.Error) as error:
@@ -51,6 +70,8 @@ def _postgres(url: str) -> Iterator[BaseStore]:
         from psycopg_pool import ConnectionPool
     except ImportError:
         raise missing_extra("A Postgres store", "postgres") from None
+    if _UNESCAPED_PASSWORD.match(url):
+        raise ConfigError("In a Postgres URL's user and password, write @ as %40 and / as %2F.")
     try:
         with PostgresStore.from_conn_string(url) as first:
             # Workers that start together take turns. Waiting inside Postgres would block its index builds.
@@ -59,7 +80,7 @@ def _postgres(url: str) -> Iterator[BaseStore]:
                     time.sleep(0.05)
             first.setup()
     except psycopg.Error as error:
-        reason = " ".join(str(error).split()) if isinstance(error, psycopg.OperationalError) else type(error).__name__
+        reason = reason_of(error) if isinstance(error, psycopg.OperationalError) else type(error).__name__
         raise ServerError(f"The Postgres store cannot be opened: {reason}. Check the URL.") from None
     # A pool that checks its connections, so that the store outlives a restart of the server.
     pool = {"min_size": 1, "max_size": 8, "timeout": 10, "check": ConnectionPool.check_connection}

@@ -14,9 +14,10 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any
 
-from langgraph.store.base import BaseStore, Item, PutOp
+from langgraph.store.base import BaseStore, Item, PutOp, SearchItem
 
 from langchain_uimcp.errors import ConfigError, RecordError, UIMCPWarning
+from langchain_uimcp.store.faults import as_server_error
 
 RECORD_VERSION = 1
 KINDS = (
@@ -35,6 +36,7 @@ KINDS = (
 EVERYONE = "*"  # the scope of what belongs to the catalog and not to a user
 _ROOT = "uimcp"
 _PAGE = 2000
+_SEARCH_ATTEMPTS = 100
 _UNSTORABLE = re.compile("[\x00\ud800-\udfff]")
 
 
@@ -66,25 +68,27 @@ class Records:
             raise ConfigError(f"A {kind} record must be JSON: {error}.") from None
         key, text = key or uuid.uuid4().hex, _UNSTORABLE.sub(" ", text)
         value = {"version": RECORD_VERSION, "saved_at": time.time(), "text": text, "data": encoded}
-        self.store.put(self._namespace(kind), key, value, index=["text"] if text else False)
+        with as_server_error():
+            self.store.put(self._namespace(kind), key, value, index=["text"] if text else False)
         return key
 
     def get(self, kind: str, key: str) -> Record | None:
         if not key or _UNSTORABLE.search(key):
             raise ConfigError(f"{key!r} cannot be a record's key. Use printable text.")
-        item = self.store.get(self._namespace(kind), key)
+        with as_server_error():
+            item = self.store.get(self._namespace(kind), key)
         return None if item is None else self._read(item)
 
     def all(self, kind: str) -> list[Record]:
         """Oldest first. One that cannot be read is named in a warning and skipped."""
         limit = _PAGE  # one query, since pages shift while others write
-        while len(items := self.store.search(self._namespace(kind), limit=limit)) == limit:
+        while len(items := self._search(kind, limit=limit)) == limit:
             limit *= 4
         return sorted(self._readable(kind, items), key=lambda record: record.saved_at)
 
     def similar(self, kind: str, query: str, limit: int) -> dict[str, float]:
         """Scores by key from the store's vector index. Empty if it has none."""
-        items = self.store.search(self._namespace(kind), query=query, limit=limit)
+        items = self._search(kind, query=query, limit=limit)
         return {item.key: item.score for item in items if item.score is not None and item.namespace[-1] == kind}
 
     def versioned(self, record: Record, version: int) -> dict[str, Any]:
@@ -97,10 +101,22 @@ class Records:
         raise self.unreadable(record.kind, record.key, _newer(found, version))
 
     def has_more_than(self, kind: str, count: int) -> bool:
-        return bool(self.store.search(self._namespace(kind), limit=1, offset=count))
+        return bool(self._search(kind, limit=1, offset=count))
 
     def delete(self, kind: str, keys: Iterable[str]) -> None:
-        self.store.batch([PutOp(self._namespace(kind), key, None) for key in keys])
+        removals = [PutOp(self._namespace(kind), key, None) for key in keys]
+        with as_server_error():
+            self.store.batch(removals)
+
+    def _search(self, kind: str, **options: Any) -> list[SearchItem]:
+        with as_server_error():
+            for _ in range(_SEARCH_ATTEMPTS):
+                try:
+                    return self.store.search(self._namespace(kind), **options)
+                except RuntimeError as error:  # InMemoryStore has no lock, and walks dicts that other threads write
+                    if "during iteration" not in str(error):
+                        raise
+            return self.store.search(self._namespace(kind), **options)
 
     def _namespace(self, kind: str) -> tuple[str, ...]:
         if kind not in KINDS:

@@ -1,0 +1,26 @@
+"""Turns what a store's driver raises into our own error."""
+
+import contextlib
+import re
+from collections.abc import Iterator
+
+from langchain_uimcp.errors import ServerError, UIMCPError
+
+_PASSWORD = re.compile(r"(?<=://)\S*(?=@)|(?<=password=)(?:'[^']*'|\S+)", re.IGNORECASE)
+_REASON_CHARS = 300
+
+
+def reason_of(error: Exception) -> str:
+    """Its first line only: Postgres goes on to quote the row."""
+    text = _PASSWORD.sub("***", str(error).strip().partition("\n")[0])
+    return " ".join(text.split())[:_REASON_CHARS]
+
+
+@contextlib.contextmanager
+def as_server_error() -> Iterator[None]:
+    try:
+        yield
+    except UIMCPError:
+        raise
+    except Exception as error:  # any store can be passed in, so its errors cannot be listed
+        raise ServerError(f"The store failed ({type(error).__name__}: {reason_of(error)}).") from None
