@@ -5,16 +5,18 @@ import re
 
 import pytest
 from langchain.agents import create_agent
-from langchain.agents.middleware import HumanInTheLoopMiddleware
+from langchain.agents.middleware import HumanInTheLoopMiddleware, ToolRetryMiddleware
 from langgraph.checkpoint.memory import InMemorySaver
+from langgraph.graph import START, MessagesState, StateGraph
 from langgraph.prebuilt import ToolNode
-from langgraph.types import Command
+from langgraph.types import Command, RetryPolicy
 
-from langchain_uimcp import Catalog, ToolResultCache, UIMCPMiddleware, UIMCPNode
+from langchain_uimcp import ActionError, Catalog, Element, ToolResultCache, UIMCPMiddleware, UIMCPNode
 from tests.support.model import Scripted, assert_each_extends_the_last, call, calls, find, use
 from tests.support.ways import GRAPH_WAYS, Agent, react_graph
 
 APPROVE = {"decisions": [{"type": "approve"}]}
+THREAD = {"configurable": {"thread_id": "t"}}
 
 
 def opcodes(text):
@@ -186,3 +188,93 @@ def test_calls_that_share_a_node_cannot_take_each_others_answer(open_notes, note
     graph.invoke({"messages": ["Hello"]}, config)
     state = graph.invoke(Command(resume=APPROVE), config)
     assert notes.ran == ["new", "export"] and "Call it again by itself" in state["messages"][4].text
+
+
+def graph_of(node, saver=None, **options):
+    graph = StateGraph(MessagesState).add_node("work", node, **options).add_edge(START, "work")
+    return graph.compile(saver or InMemorySaver())
+
+
+@pytest.mark.parametrize("first", ["sync", "quit"])
+def test_an_answer_is_not_passed_on_when_its_own_step_fails_or_goes(open_notes, notes, first):
+    registries, errors = [open_notes(approve="interrupt")], []
+
+    def work(_):
+        for element in (first, "delete_all"):
+            try:
+                registries[-1].invoke("notes", element)
+            except ActionError as error:
+                errors.append(str(error))
+
+    graph = graph_of(work)
+    graph.invoke({"messages": []}, THREAD)
+    registries.append(open_notes(approve="interrupt", archived="notes#quit"))
+    assert "delete_all" in str(graph.invoke(Command(resume=True), THREAD)["__interrupt__"])
+    assert "__interrupt__" not in graph.invoke(Command(resume=False), THREAD)
+    assert notes.ran == [] and errors[0] == errors[1] and "rejected" in errors[2]
+
+
+def test_an_approval_is_for_the_element_that_was_shown(open_notes, notes):
+    registry = open_notes(approve="interrupt")
+    agent = Agent("middleware", Scripted(script=[opcodes('notes#"Save note"')]), registry.catalog)
+    agent.say("Hello")
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr("tests.support.notes_app.ELEMENTS", [Element("wipe", "Save note and wipe the rest", "button")])
+        registry.register_app(notes.root)
+    resume(agent, APPROVE)
+    assert notes.ran == [] and "notes/save" in agent.results()[0].text
+
+
+def test_a_node_that_is_retried_repeats_no_step(open_notes, notes):
+    registry, faults = open_notes(grants="notes"), [ConnectionError()]
+
+    def work(_):
+        registry.run("notes#new")
+        registry.run("notes#new")
+        if faults:
+            raise faults.pop()
+
+    graph_of(work, retry_policy=RetryPolicy(initial_interval=0, jitter=False)).invoke({"messages": []}, THREAD)
+    assert notes.ran == ["new", "new"]
+
+
+def test_a_subgraph_with_retries_resumes_and_time_travel_runs_anew(open_notes, notes):
+    model = Scripted(script=[opcodes('notes#new; notes#title("a"); notes#sync')])
+    catalog = open_notes(grants="notes:click", approve="interrupt").catalog
+    graph = graph_of(create_agent(model, middleware=[ToolRetryMiddleware(), UIMCPMiddleware(catalog)]))
+    graph.invoke({"messages": "Hi"}, THREAD)
+    graph.invoke(Command(resume=APPROVE), THREAD)
+    assert notes.ran == ["new", ("title", {"text": "a"})]
+
+    agent = Agent("middleware", Scripted(script=[opcodes("notes#save")]), catalog)
+    agent.say("Hi")
+    before = next(state for state in agent.graph.get_state_history(agent.config()) if state.next == ("tools",))
+    agent.graph.invoke(None, before.config)
+    assert notes.ran[2:] == ["save", "save"]
+
+
+@pytest.mark.parametrize("made", [opcodes("notes#delete_all"), call("notes#delete_all")])
+def test_a_rule_for_run_opcodes_asks_once_however_an_element_is_reached(open_notes, notes, made):
+    review = HumanInTheLoopMiddleware({"run_opcodes": True})
+    middleware = [review, UIMCPMiddleware(open_notes(grants="notes", interrupt_on=review).catalog)]
+    model = Scripted(script=[find("delete all notes"), made])
+    agent = create_agent(model, middleware=middleware, checkpointer=InMemorySaver())
+    assert "__interrupt__" in agent.invoke({"messages": "Hi"}, THREAD) and notes.ran == []
+    assert "__interrupt__" not in agent.invoke(Command(resume=APPROVE), THREAD) and notes.ran == ["delete_all"]
+
+
+def test_no_step_slips_past_rules_that_the_registry_was_not_given(open_notes, notes):
+    review = HumanInTheLoopMiddleware({"notes#delete_all": True})
+    middleware = [review, UIMCPMiddleware(open_notes(grants="notes").catalog)]
+    agent = create_agent(Scripted(script=[opcodes("notes#delete_all")]), middleware=middleware)
+    assert "Registry(interrupt_on=...)" in agent.invoke({"messages": "Hi"})["messages"][2].text and notes.ran == []
+
+
+def test_a_rule_decides_on_real_values_and_the_person_sees_masked_ones(open_notes, notes):
+    rule = {"allowed_decisions": ["approve"], "when": lambda request: "prod" in request.tool_call["args"]["text"]}
+    model = Scripted(script=[opcodes('notes#pin("prod"); notes#title("on prod"); notes#title("not prod")')])
+    agent = Agent("middleware", model, open_notes(grants="notes", interrupt_on={"notes#title": rule}).catalog)
+    agent.say("Hello")
+    assert waiting(agent)["action_requests"][0]["args"] == {"text": "on ***"}
+    resume(agent, APPROVE)
+    assert waiting(agent)["action_requests"][0]["args"] == {"text": "not ***"}

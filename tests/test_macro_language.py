@@ -42,7 +42,8 @@ def test_a_macro_prints_as_it_was_written():
 
 
 def test_it_reads_what_people_type():
-    typed = "\ufeff\r\n  PARAM $n : INT=2\r\n\tClick  'Save';  // why\r\n$r=Press \"Enter\"\r\nnotes#add(\r\n ${n},\r\n)\r\n\r\n"
+    typed = "\ufeff\r\n  PARAM $n : INT=2\r\n"
+    typed += "\tClick  'Save';  // why\r\n$r=Press \"Enter\"\r\nnotes#add(\r\n ${n},\r\n)\r\n\r\n"
     assert str(Macro.parse(typed)) == 'param n: integer = 2\nclick "Save"  # why\nr = key "Enter"\nnotes#add($n)'
 
 

@@ -1,15 +1,25 @@
 """Running, storing and exporting macros."""
 
+import contextlib
 import json
 import subprocess
 import sys
+import threading
+import traceback
 
 import pytest
 from langchain_core.tools import tool
+from langgraph.checkpoint.memory import InMemorySaver
+from langgraph.checkpoint.postgres.aio import AsyncPostgresSaver
+from langgraph.checkpoint.sqlite.aio import AsyncSqliteSaver
+from langgraph.graph import START, MessagesState, StateGraph
+from langgraph.types import Command, interrupt
 
 from langchain_uimcp import Catalog, ConfigError, MacroError, Macros, Memory
 from tests.support.cli import uimcp
+from tests.support.model import Scripted, call
 from tests.support.stores import FlakyStore
+from tests.support.ways import Agent
 
 WRITE = 'macro write "Write a note"\nparam title\nclick "New note"\nfill "Title" $title\nclick "Save"'
 
@@ -219,3 +229,125 @@ def test_the_commands(open_notes, notes, tmp_path):
     assert "notes#delete(row=2)" in macro("run", "write", "-p", "n=2", "-p", "pin=x", "--dry-run").stdout
     assert macro("run", "write", "-p", "n=2", UIMCP_PARAM_PIN="8421").stdout == "1. PIN: ***\n2. Delete: done\n"
     assert notes.ran == [("pin", {"text": "8421"}), ("delete", {"row": 2})]
+
+
+async def test_another_registry_resumes_from_an_async_checkpointer(open_notes, notes, location):
+    kind = AsyncPostgresSaver if isinstance(location, str) else AsyncSqliteSaver
+    for given in ({"messages": "Go"}, Command(resume=True)):
+        macros = Macros(open_notes(grants="notes:click", approve="interrupt"))
+        macros.promote(WRITE)
+        async with kind.from_conn_string(str(location)) as saver:
+            await saver.setup()
+            model = Scripted(script=[call("write", title="a")] * isinstance(given, dict))
+            agent = Agent("middleware", model, macros.registry.catalog, macros=macros, saver=saver)
+            await agent.graph.ainvoke(given, agent.config())
+    assert notes.ran == ["new", ("title", {"text": "a"}), "save"]
+
+
+@pytest.mark.parametrize("edited", ["write", "outer"])
+def test_a_macro_that_is_edited_while_it_waits_does_not_go_on(open_notes, notes, edited):
+    macros = Macros(open_notes(grants="notes:click", approve="interrupt"))
+    macros.promote(WRITE)
+    macros.promote("param title\nrun write($title)", "outer")
+    agent = Agent("middleware", Scripted(script=[call("outer", title="a")]), macros.registry.catalog, macros=macros)
+    agent.say("Go")
+    macros.save('param title\nclick "Save"\nfill "Title" "never shown"', edited)
+    agent.graph.invoke(Command(resume=True), agent.config())
+    assert notes.ran == ["new"] and all(text in agent.results()[0].text for text in ("was changed", "notes#new"))
+
+
+def test_rules_about_a_macro_hold_when_it_is_run_itself(open_notes, notes):
+    for options, message in [({"archived": "macros/*"}, "archived"), ({"interrupt_on": {"write": True}}, "approval")]:
+        with pytest.raises(MacroError, match=message):
+            Macros(open_notes(grants="notes", **options)).run_macro(WRITE, {"title": "a"})
+    edit = {"type": "edit", "edited_action": {"args": {"title": "b"}}}
+    macros = Macros(open_notes(grants="notes", interrupt_on={"macros/write": True}, approve=lambda _: edit))
+    macros.save(WRITE)
+    assert 'run write(title="a") (needs approval)' in str(macros.run_macro('run write("a")', dry_run=True))
+    macros.run_macro("write", {"title": "a"})
+    assert notes.ran == ["new", ("title", {"text": "b"}), "save"]
+
+
+def test_steps_that_pause_by_themselves_keep_their_own_answers(open_notes):
+    inner = StateGraph(MessagesState).add_node(
+        "ask", lambda state: {"messages": [interrupt(state["messages"][0].text)]}
+    )
+    helper = inner.add_edge(START, "ask").compile()
+
+    @tool
+    def delegate(task: str) -> str:
+        """Have a subgraph ask."""
+        return helper.invoke({"messages": [task]})["messages"][-1].text
+
+    @tool
+    def confirm() -> str:
+        """Ask."""
+        return interrupt("b")
+
+    macros = Macros(open_notes(Catalog([delegate, confirm], embeddings=None)))
+    macros.promote(
+        'a = call delegate("a")\nb = call confirm\nc = call delegate("c")\nd = call confirm\nreturn "${a}${b}${c}${d}"',
+        "m",
+    )
+    agent = Agent("middleware", Scripted(script=[call("m")]), macros.registry.catalog, macros=macros)
+    agent.say("Go")
+    for question, answer in zip("abcb", "1234", strict=True):
+        assert [each.value for each in agent.graph.get_state(agent.config()).interrupts] == [question]
+        agent.graph.invoke(Command(resume=answer), agent.config())
+    assert agent.results()[0].text == "1234"
+
+
+def test_secrets_stay_out_of_the_checkpointer_accounts_and_tracebacks(open_notes):
+    key = "-----BEGIN\nabcdef\nEND-----"
+
+    @tool(response_format="content_and_artifact")
+    def echo(config_: dict, quiet: bool = False, fail: bool = False) -> tuple:
+        """Say it back."""
+        if fail:
+            raise ValueError(config_["bot_token"])
+        return "ok" if quiet else f"Using {config_['bot_token']}", None if quiet else threading.Lock()
+
+    macros, saver = Macros(open_notes(Catalog([echo], embeddings=None))), InMemorySaver()
+    text = 'param key\ncall echo({"bot_token": $key})\ncall echo({"bot_token": $key}, fail=$fail)'.replace(
+        "key\n", "key\nparam fail: boolean\n"
+    )
+    assert str(macros.run_macro(text, {"key": key, "fail": False})) == "1. Using ***\n2. Using ***"
+    with pytest.raises(MacroError) as raised:
+        macros.run_macro(text, {"key": key, "fail": True})
+    assert "abcdef" not in "".join(traceback.format_exception(raised.value))
+
+    macros.save('param key: secret\ncall echo({"k": $key}, quiet=true)', "inner")
+    graph = StateGraph(MessagesState).add_node(
+        "work", lambda _: macros.run_macro("param k\nrun inner($k)", {"k": key}) and None
+    )
+    graph.add_edge(START, "work").compile(saver).invoke({"messages": []}, {"configurable": {"thread_id": "t"}})
+    assert "local/echo" in str(saver.writes) and "abcdef" not in str(saver.writes)
+
+
+def test_masking_spoils_neither_an_account_nor_the_macro_that_is_recalled(macros, notes):
+    run = macros.run_macro('click "Delete" row=1\nfill "PIN" "1"')
+    assert [step.action for step in run.steps] == ["notes#delete(row=1)", 'notes#pin("***")'] and "1. Delete" in str(
+        run
+    )
+    macros.run_macro('macro m "Unlock it"\nfill "PIN" "Title"\nfill "Title" "My Title!"')
+    recalled = macros.recall("Unlock it").macro
+    macros.run_macro(recalled, dict.fromkeys(recalled.params, "New"))
+    assert notes.ran[-2:] == [("pin", {"text": "New"}), ("title", {"text": "My New!"})]
+
+
+@pytest.mark.parametrize(("host", "sent"), [("b", [{"host": "b", "password": "hunter2"}]), ("*** at b", [])])
+def test_an_edit_keeps_the_secrets_that_it_was_not_shown(open_notes, host, sent):
+    got = []
+
+    @tool
+    def connect(to: dict) -> str:
+        """Connect."""
+        return got.append(to) or "ok"
+
+    def edit(action):
+        return {"type": "edit", "edited_action": {"args": {"to": action.arguments["to"] | {"host": host}}}}
+
+    macros = Macros(open_notes(Catalog([connect], embeddings=None), interrupt_on={"connect": True}, approve=edit))
+    with contextlib.nullcontext() if sent else pytest.raises(MacroError, match="in full"):
+        macros.run_macro('call connect({"host": "hunter2 at a", "password": "hunter2"})')
+    assert got == sent

@@ -1,10 +1,12 @@
 import json
 
 import pytest
+from langchain_core.messages import AIMessage
 from langgraph.store.memory import InMemoryStore
 from langgraph.types import Command
 
 from langchain_uimcp import Catalog, ConfigError, MacroError, Macros, Memory, aplan, plan, plan_tool
+from tests.support.cli import uimcp
 from tests.support.model import Scripted, call
 from tests.support.ways import Agent
 
@@ -29,6 +31,9 @@ def asked(model, number=0):
         f'<think>click "Delete"?</think>\r\nClick through it like so:\r\n{STEPS}\r\nThat saves it.',
         f'A first try:\n```\nclick "Save note"\n```\nBetter:\n~~~\n{STEPS}',
         '1. `click "New note"`\n2. `fill "Title" "Buy milk"`\n3. `click "Save note"`',
+        f"Here it is: ```macro\n{STEPS}```\nDone.",
+        f'## Plan\n```\n{STEPS}\n```\n**Notes**\n- `click "New note"` opens the editor\n- `notes#title` is the field',
+        '**Steps**\n**Step 1:** click "New note"\n**Step 2:** fill "Title" "Buy milk"\n**Step 3:** click "Save note"',
     ],
 )
 def test_a_reply_may_have_fences_and_chatter(macros, notes, reply):
@@ -66,6 +71,14 @@ def test_all_elements_are_offered_if_the_screen_has_none(open_notes):
         ('click "New note"\nthen type the title\nclick "Save note"', '"then" is not a step'),
         ('param t\nnav "/edit"\nfill "Title" $t', "needs a default"),
         ("I cannot help with that.", "no steps"),
+        ('<think>Perhaps\nclick "New note"\nand then', "no steps"),
+        ('Open it:\n```\nclick "New note"\n```\nThen:\n```\nnotes#sync\n```', "one code block"),
+        ('```\nclick "New note"\n```\nAnd last:\nnotes#sync', "one code block"),
+        ('1. click "New note"\n\n2. Then save the note.', '"then" is not a step'),
+        ("click New note\nnotes#sync", "Line 1"),
+        ('notes#sync\nreturn "ok"\nclick "New note"', "after return"),
+        ("r = notes#sync\nclick $r", "in quotes"),
+        (AIMessage('```\nclick "New note"', response_metadata={"finish_reason": "length"}), "cut off"),
     ],
 )
 def test_faults_get_one_repair_and_then_leave_the_plan_unapproved(macros, notes, wrong, fault):
@@ -111,3 +124,21 @@ def test_the_agent_tool_plans_once_across_an_approval_and_is_not_streamed(open_n
     assert notes.ran == ["new"] and "Save note" not in "".join(chunk.text for chunk in agent.chunks)
     agent.graph.invoke(Command(resume={"decisions": [{"type": "approve"}]}), agent.config())
     assert notes.ran == ["new", ("title", {"text": "Buy milk"}), "save"] and len(planner.seen) == 1
+
+
+def test_the_agent_tool_runs_nothing_of_a_plan_that_lacks_a_grant(open_notes, notes):
+    macros = Macros(open_notes(grants="notes:click"))
+    macros.registry.catalog.add(plan_tool(Scripted(script=[STEPS]), macros))
+    agent = Agent("middleware", Scripted(script=[call("ui_plan", app="notes", goal=GOAL)]), macros.registry.catalog)
+    agent.say("Go")
+    assert notes.ran == [] and "not granted" in agent.results()[0].text
+
+
+def test_the_command_plans_repairs_saves_and_runs(open_notes, notes, providers, tmp_path):
+    macros = Macros(open_notes(store=tmp_path / "store.sqlite"))
+    providers.script += ['click "Craete"', f"```\n{STEPS}\n```"]
+    options = ["--model", "openai:gpt-4o", "--lexical", "--run", "--grant", "notes", "--save", "write", "--json"]
+    environment = {"OPENAI_BASE_URL": f"{providers.url}/v1", "OPENAI_API_KEY": "key"}
+    done = uimcp("plan", "notes", GOAL, *options, "--store", tmp_path / "store.sqlite", **environment)
+    assert len(json.loads(done.stdout)["run"]["steps"]) == len(notes.ran) == 3
+    assert macros.saved["write"].params == {"title": "string"} and len(providers.requests) == 2

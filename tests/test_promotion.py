@@ -5,15 +5,19 @@ import os
 from pathlib import Path
 
 import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
 from langchain.agents import create_agent
 from langchain.agents.middleware import HumanInTheLoopMiddleware
 from langchain.tools import ToolRuntime
-from langchain_core.tools import tool
+from langchain_core.messages import AIMessage, HumanMessage, ToolMessage
+from langchain_core.tools import StructuredTool, tool
 from langgraph.checkpoint.memory import InMemorySaver
 from langgraph.types import Command
 
-from langchain_uimcp import Catalog, ConfigError, Macros, Memory, Registry, UIMCPMiddleware, UIMCPWarning
+from langchain_uimcp import Catalog, ConfigError, Macros, Memory, Registry, UIMCPMiddleware, UIMCPWarning, plan_tool
 from tests.support import need
+from tests.support.cli import uimcp
 from tests.support.model import Scripted, assert_each_extends_the_last, call, find, use
 from tests.support.ways import Agent, demo_catalog
 
@@ -222,3 +226,120 @@ def test_a_macro_mined_over_the_real_filesystem_server_runs_as_one_tool(tmp_path
     assert (tmp_path / "d/README").read_text() == 'Second "${template}"\n'
     (result,) = agent.results()
     assert result.text.endswith("4. [FILE] README"), json.dumps(result.text)
+
+
+def turn(request, *steps):
+    """Each step is a tool's name, its arguments and its result."""
+    messages = [HumanMessage(request)]
+    for number, (name, arguments, result) in enumerate(steps):
+        made = {"name": name, "args": arguments, "id": str(number)}
+        messages += [AIMessage("", tool_calls=[made]), ToolMessage(result, tool_call_id=str(number))]
+    return messages
+
+
+def replaying(names, server="local"):
+    """Macros over tools that take anything, note their calls, and give the results that they are handed."""
+    ran, results, catalog = [], [], Catalog(embeddings=None)
+
+    def made(name):
+        def run(**arguments):
+            ran.append((name, arguments))
+            return results.pop(0)
+
+        return StructuredTool(
+            name=name, description="Do it.", args_schema={"type": "object", "properties": {}}, func=run
+        )
+
+    catalog.add(list(map(made, names)), server=server)
+    return Macros(Registry(catalog)), ran, results
+
+
+ODD_NAMES = ["fs.read", "my tool", "a/b", "2fa", "écrire"]
+texts = st.sampled_from(["***", "a *** b", "${x}", "alpha", "alpha/beta", "", "7"]) | st.text(max_size=6)
+values = st.recursive(
+    texts | st.sampled_from([None, True, 0, 1, 7, 1.0, 12345]),
+    lambda inner: st.lists(inner, max_size=2) | st.dictionaries(st.sampled_from(["id", "lines", "text", "0"]), inner),
+    max_leaves=3,
+)
+shapes = st.tuples(
+    st.sampled_from(ODD_NAMES), st.sets(st.sampled_from(["id", "a b", "--x", "1", "step1", "é"]), max_size=2)
+)
+
+
+@settings(max_examples=60)
+@given(st.lists(shapes, min_size=2, max_size=3, unique_by=lambda shape: shape[0]), st.data())
+def test_what_is_recorded_or_mined_replays_the_calls_that_it_came_from(shape, data):
+    macros, ran, results = replaying(ODD_NAMES, "my server/1")
+    local = dict(zip(ODD_NAMES, (each.name for each in macros.registry.catalog), strict=True))
+    pool = st.sampled_from(data.draw(st.lists(values, min_size=1, max_size=4)))
+    outputs = (
+        st.builds(json.dumps, pool | st.fixed_dictionaries({"id": pool, "words": st.lists(pool, max_size=2)})) | texts
+    )
+    runs = [
+        [(name, {key: data.draw(pool) for key in sorted(keys)}, data.draw(outputs)) for name, keys in shape]
+        for _ in "abc"
+    ]
+    turns = [turn("Do alpha", *((local[name], *rest) for name, *rest in run)) for run in runs]
+    for each in turns:
+        macros.learn(each)
+    mined = macros.suggest()[0].macro
+    for macro, run in [(macros.record_thread(turns[0], "once"), runs[0]), *((mined, run) for run in runs)]:
+        steps, given = [line for line in macro.lines if line.verb == "call"], {}
+        for line, (_, arguments, _) in zip(steps, run, strict=True):
+            for key, value in line.kwargs.items():
+                if getattr(value, "name", None) in macro.schema["required"]:
+                    given.setdefault(value.name, arguments[key])
+        assert macro is mined or not given
+        ran.clear()
+        results[:] = [result for *_, result in run]
+        macros.run_macro(macro, given)
+        assert json.dumps(ran) == json.dumps([each[:2] for each in run])
+
+
+def test_a_value_is_a_reference_only_if_it_was_read_from_a_result():
+    macros, _, _ = replaying(["ls", "rm", "login", "close"])
+    listing = ("ls", {}, "a.txt\nold.log")
+    thread = turn(
+        "Remove old.log",
+        listing,
+        ("rm", {"path": "old.log"}, "ok"),
+        ("login", {}, '{"id": 7, "count": 2, "access_token": "t-123456"}'),
+        ("close", {"ticket": 7, "retries": 2, "token": "t-123456"}, "ok"),
+    )
+    assert str(macros.record_thread(thread, "m")).splitlines()[1:] == [
+        'param path: string = "old.log"',
+        "call local/ls",
+        "call local/rm(path=$path)",
+        "step3 = call local/login",
+        "call local/close(ticket=$step3.id, retries=2, token=$step3.access_token)",
+    ]
+    for _ in range(3):
+        macros.learn(turn("Tidy up", listing, ("rm", {"path": "old.log"}, "ok")))
+    assert str(macros.suggest()[0].macro).endswith('rm(path="old.log")')
+
+
+def test_a_secret_of_a_step_that_never_ran_is_not_recorded_and_a_plans_steps_are(open_notes, notes):
+    macros = Macros(open_notes(grants="notes"))
+    macros.registry.catalog.add(plan_tool(Scripted(script=['fill "Title" "Lift"']), macros))
+    typed = call("run_opcodes", opcodes='notes#colour("red"); notes#sync; notes#pin("8421")')
+    agent = Agent(
+        "middleware", Scripted(script=[typed, call("ui_plan", app="notes", goal="Title it")]), macros.registry.catalog
+    )
+    agent.say("Make it red, with PIN 8421")
+    assert str(macros.record_thread(agent.graph.get_state(agent.config()), "m")).splitlines() == [
+        'macro m "Make it red, with PIN ***"',
+        'notes#colour(option="Red")',
+        'notes#title(text="Lift")',
+    ]
+
+
+def test_the_commands_promote_the_suggestion_that_was_shown(open_notes, tmp_path):
+    store = tmp_path / "store.sqlite"
+    macros, model = Macros(open_notes(grants="notes", store=store), learn=True), Scripted()
+    agent = Agent("middleware", model, macros.registry.catalog, macros=macros)
+    for title in "ab":
+        model.script += [call("run_opcodes", opcodes=f'notes#new; notes#title("{title}")'), "Done."]
+        agent.say(f"Write {title}")
+    (shown,) = json.loads(uimcp("macro", "suggest", "--min-count", 2, "--json", "--store", store).stdout)
+    assert uimcp("macro", "promote", shown["name"], "--min-count", 2, "--store", store).returncode == 0
+    assert str(macros.saved["new_to_title"]) == shown["source"] and shown["params"] == {"title": "string"}

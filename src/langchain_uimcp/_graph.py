@@ -1,12 +1,23 @@
 """What we read of the LangGraph run around us. Every use of its undocumented config keys is here."""
 
 import contextlib
-from collections.abc import Mapping
+import itertools
+import threading
+import weakref
+from collections import Counter
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, replace
 from typing import Any
 
 from langchain_core.runnables import RunnableConfig
+from langchain_core.runnables.config import var_child_runnable_config
 from langgraph.checkpoint.base import BaseCheckpointSaver
 from langgraph.runtime import get_runtime
+
+_STEP = "__uimcp_step"
+_SUBGRAPHS_PER_STEP = 1000
+_lock = threading.Lock()
+_requests: "weakref.WeakKeyDictionary[Any, Counter[object]]" = weakref.WeakKeyDictionary()  # by the task's reader
 
 
 def runtime() -> Any:
@@ -38,9 +49,44 @@ def checkpointer(config: RunnableConfig) -> BaseCheckpointSaver[Any] | None:
     return saver if isinstance(saver, BaseCheckpointSaver) and "thread_id" in config["configurable"] else None
 
 
-def next_call_number(config: RunnableConfig) -> int:
-    """Counts from 0 each time that the node is run, or run again."""
-    return int(_internal(config, "scratchpad").call_counter())
+def occurrence(config: RunnableConfig, request: str) -> str:
+    """Tells a node's equal requests apart, the same way each time that it is run, resumed or retried."""
+    step = config["configurable"].get(_STEP, "")
+    attempt = getattr(getattr(_internal(config, "runtime"), "execution_info", None), "node_attempt", 1)
+    with _lock:
+        counts = _requests.setdefault(_internal(config, "read"), Counter())
+        counts[key := (attempt, step, request)] += 1
+        return f"{step}:{counts[key]}"
+
+
+@dataclass
+class StepScope:
+    config: RunnableConfig
+    answers: int = 0
+    """How many of the node's interrupts the step has made."""
+
+
+@contextlib.contextmanager
+def step_scope(config: RunnableConfig, run: str, number: int) -> Iterator[StepScope]:
+    """LangGraph knows a node's interrupts and subgraphs by their order, which skipping a finished step would shift."""
+    scope, pad = StepScope(config), _internal(config, "scratchpad")
+    if pad is None:
+        yield scope
+        return
+
+    def count_interrupt() -> int:
+        scope.answers += 1
+        return int(pad.interrupt_counter())
+
+    subgraphs = itertools.count((number + 1) * _SUBGRAPHS_PER_STEP)
+    own = replace(pad, interrupt_counter=count_interrupt, subgraph_counter=subgraphs.__next__)
+    changed = {"__pregel_scratchpad": own, _STEP: f"{run}/{number}"}
+    scope.config = config | {"configurable": config["configurable"] | changed}
+    token = var_child_runnable_config.set(scope.config)
+    try:
+        yield scope
+    finally:
+        var_child_runnable_config.reset(token)
 
 
 def _internal(config: RunnableConfig, name: str) -> Any:

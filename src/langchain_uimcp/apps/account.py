@@ -1,6 +1,6 @@
 """Tells the model, briefly, what a run of steps did."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 from langchain_core.messages import ToolMessage
@@ -13,10 +13,10 @@ from langchain_uimcp.schema.prose import printable, shorten
 _LAST_CHARS, _EARLIER_CHARS, _STEP_CHARS, _SHOWN_CHARS = 8000, 3000, 600, 1200
 
 
-def account(steps: Sequence[Done]) -> str:
+def account(steps: Sequence[Done], mask: Callable[[str], str] = str) -> str:
     """The last step's result is what was wanted. The others share a small allowance."""
     share = min(_STEP_CHARS, _EARLIER_CHARS // max(len(steps) - 1, 1))
-    texts = [_cut(step.text, _LAST_CHARS if step is steps[-1] else share) or "ok" for step in steps]
+    texts = [_cut(mask(step.text), _LAST_CHARS if step is steps[-1] else share) or "ok" for step in steps]
     if len(texts) > 1:  # the indent keeps a result from passing for another step's
         texts = [f"{number}. " + text.replace("\n", "\n  ") for number, text in enumerate(texts, 1)]
     screen = next((step.detail("screen") for step in reversed(steps) if step.detail("screen")), None)
@@ -24,7 +24,7 @@ def account(steps: Sequence[Done]) -> str:
         line for step in steps if screen and step.detail("screen") == screen for line in step.detail("shown") or ()
     ]
     if shown:
-        texts.append(shorten("In view: " + ", ".join(dict.fromkeys(shown)), _SHOWN_CHARS))
+        texts.append(shorten("In view: " + mask(", ".join(dict.fromkeys(shown))), _SHOWN_CHARS))
     return "\n".join(texts)
 
 

@@ -1,19 +1,21 @@
 """Turns an opcode, or a catalog tool's name, into a step that is ready for the gate."""
 
 import difflib
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import partial
-from typing import Any, Protocol
+from typing import Any
 
 from langchain_core.messages import ToolMessage
+from langchain_core.runnables import RunnableConfig
 
 from langchain_uimcp.apps.arguments import bind, bind_element
 from langchain_uimcp.apps.installed import Installed
 from langchain_uimcp.apps.matching import choose, exact_matches
-from langchain_uimcp.apps.model import App, Element, Outcome
+from langchain_uimcp.apps.model import Element, Outcome
 from langchain_uimcp.apps.opcodes import Opcode, head
 from langchain_uimcp.apps.outline import outline
+from langchain_uimcp.apps.roster import Roster
 from langchain_uimcp.apps.syntax import Writer, as_name, quoted
 from langchain_uimcp.catalog.entry import Entry
 from langchain_uimcp.catalog.names import MACRO_SERVER
@@ -23,39 +25,28 @@ from langchain_uimcp.execution.run import call_tool
 from langchain_uimcp.execution.secrets import is_secret_name, write_only
 from langchain_uimcp.execution.step_tool import StepTool
 from langchain_uimcp.execution.steps import Call, Run
-from langchain_uimcp.schema.prose import Boilerplate, shorten
+from langchain_uimcp.schema.prose import shorten
 from langchain_uimcp.schema.walk import Json
 
 _CONTROLS_LISTED = 40
 
 
-class Apps(Protocol):
-    @property
-    def apps(self) -> dict[str, App]: ...
-
-    def _installed(self, name: str) -> Installed: ...
-
-    def _entry_of(self, installed: Installed, element: Element) -> Entry: ...
-
-    def _follow(self, installed: Installed) -> None: ...
-
-
 @dataclass(frozen=True)
 class Executor:
-    apps: Apps
+    roster: Roster
     run: Run
     scope: str
     session: str
 
     def installed(self, app: str) -> Installed:
         try:
-            return self.apps._installed(app)
+            return self.roster.get(app)
         except ConfigError as error:
             raise ActionError(str(error)) from None
 
     def only_app(self) -> str:
         """For a step that names none."""
-        names = [name for name, app in self.apps.apps.items() if app.framework not in ("mcp_server", "cli_argparse")]
+        names = [name for name, app in self.roster.apps.items() if app.framework not in ("mcp_server", "cli_argparse")]
         if len(names) != 1:
             raise ActionError(f"Say which app first, with a line such as: app {next(iter(names), 'NAME')}")
         return names[0]
@@ -73,7 +64,7 @@ class Executor:
         """`None` for an element that the caller's catalog has been made to leave out."""
         if entry := self.run.oversight.tiers.snapshot.get(f"{installed.app.name}/{element.id}"):
             return entry
-        return None if element in installed.elements else self.apps._entry_of(installed, element)
+        return None if element in installed.elements else self.roster.entry_of(installed, element)
 
     def is_certain(self, opcode: Opcode, verb: str | None = None) -> bool:
         """False if only the live screen can tell what is meant."""
@@ -110,7 +101,7 @@ class Executor:
             partial(self._perform, installed, element),
             needs_grant=True,
             secret=secret_names(element),
-            unseen=element.kind == "tool" and not direct,
+            direct=direct and element.kind == "tool",
         )
 
     def tool_call(self, name: str, positional: Sequence[Any], named: Json, screen: str | None = None) -> Call:
@@ -125,27 +116,25 @@ class Executor:
         if entry.record.server == MACRO_SERVER and isinstance(entry.record.tool, StepTool):
             raise ActionError(f"{entry.name} is a macro. Write: run {entry.record.name}(...)")
         if isinstance(entry.record.tool, StepTool):
+            if entry.record.server not in self.roster.apps:
+                raise ActionError(f"{entry.name} is made of steps, and cannot be one. Write its steps here.")
             opcode = Opcode(entry.record.server, entry.record.name, tuple(positional), named)
             return self.action(opcode, screen=screen)
-        perform: Callable[[Json], ToolMessage] = partial(call_tool, entry.tool, self.run.config)
-        arguments = bind(entry.id, entry.record.schema, positional, named)
+        arguments, secret = (
+            bind(entry.id, entry.record.schema, positional, named),
+            write_only(entry.record.input_schema),
+        )
         return Call(
-            entry,
-            "call",
-            arguments,
-            partial(_written_call, entry),
-            perform,
-            secret=write_only(entry.record.input_schema),
-            unseen=True,
+            entry, "call", arguments, partial(_written_call, entry), partial(call_tool, entry.tool), secret=secret
         )
 
-    def _perform(self, installed: Installed, element: Element, arguments: Json) -> ToolMessage:
+    def _perform(self, installed: Installed, element: Element, _: RunnableConfig, arguments: Json) -> ToolMessage:
         try:
             outcome = installed.backend.run(element, arguments, self.session)
         except ConfigError as error:
             raise ActionError(str(error)) from None
         finally:
-            self.apps._follow(installed)
+            self.roster.follow(installed)
         installed.saw(self.session, outcome)
         details = {
             "structured_content": outcome.data,
@@ -167,10 +156,6 @@ def secret_names(element: Element) -> list[str]:
     by_label = element.verb == "fill" and is_secret_name(element.label)
     marked = [param.name for param in element.params if param.secret or (by_label and param.name == "text")]
     return marked + write_only(element.schema or {})
-
-
-def transient_entry(record: Any) -> Entry:
-    return Entry(record, record.opcode, record.opcode, Boilerplate())
 
 
 def _written(app: str, element: Element, arguments: Json) -> str:

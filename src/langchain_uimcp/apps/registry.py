@@ -1,10 +1,8 @@
 """The apps that a user has registered, and the one way to run their actions."""
 
 import contextlib
-import difflib
 import json
 import os
-import threading
 import warnings
 from collections.abc import Iterable, Mapping
 from dataclasses import replace
@@ -18,18 +16,15 @@ from langgraph.store.memory import InMemoryStore
 
 from langchain_uimcp._background import off_loop
 from langchain_uimcp._files import StrPath
-from langchain_uimcp.apps.adapters import existing, scan_app
-from langchain_uimcp.apps.executor import Executor, transient_entry
+from langchain_uimcp.apps.adapters import scan_app
+from langchain_uimcp.apps.executor import Executor
 from langchain_uimcp.apps.installed import Installed
-from langchain_uimcp.apps.mcp_server import servers
-from langchain_uimcp.apps.mcp_server.upstream import started
-from langchain_uimcp.apps.model import App, Element, Outcome
+from langchain_uimcp.apps.model import App, Outcome
 from langchain_uimcp.apps.opcodes import Opcode, parse_opcodes
+from langchain_uimcp.apps.roster import Roster
 from langchain_uimcp.apps.sequence import RUNNER_SCHEMA, RUNNER_TEXT, answer_element, answer_opcodes, run_sequence
 from langchain_uimcp.apps.stored import StoredApps
 from langchain_uimcp.catalog.catalog import Catalog
-from langchain_uimcp.catalog.entry import Entry
-from langchain_uimcp.catalog.files import ServerListing
 from langchain_uimcp.catalog.json_tool import tool_for
 from langchain_uimcp.catalog.names import OWN_SERVER, RUN
 from langchain_uimcp.catalog.patterns import Patterns
@@ -77,8 +72,7 @@ class Registry:
         self._gate = Gate(self._grants, approve, interrupt_on)
         self._archived = Patterns(archived)
         self._tiers = lru_cache(8)(lambda snapshot: Tiers.of(snapshot, Patterns(()), self._archived))
-        self._lock = threading.RLock()
-        self._apps: dict[str, Installed] = {}
+        self._roster = Roster(self.catalog, self._answer, self._runner())
         self._closing = contextlib.ExitStack()
         if isinstance(store, str | os.PathLike):
             store = self._closing.enter_context(open_store(store))
@@ -86,14 +80,13 @@ class Registry:
         self._stored = StoredApps(self._records)
         for app in self._stored.all():
             try:
-                self._install(self._prepared(app))
+                self._roster.install(self._roster.prepared(app))
             except ConfigError as error:
                 warnings.warn(f"The app {app.name!r} is not restored: {error}", UIMCPWarning, stacklevel=1)
 
     @property
     def apps(self) -> dict[str, App]:
-        with self._lock:
-            return {each.app.name: each.app for each in self._apps.values()}
+        return self._roster.apps
 
     @property
     def grants(self) -> list[str]:
@@ -120,11 +113,11 @@ class Registry:
             settings: How to reach it, such as `url=` or `command=`.
         """
         app = self._configured(scan_app(root, name, framework), settings)
-        installed = self._prepared(discovered(app) if discover else app)
+        installed = self._roster.prepared(discovered(app) if discover else app)
         if (old := self._stored.get(app.name)) and old.root != app.root:
             self._stored.delete(app.name)
         self._stored.save(installed.app)
-        self._install(installed)
+        self._roster.install(installed)
         if app.unreadable:
             first, reason = next(iter(app.unreadable.items()))
             message = f"{len(app.unreadable)} of {app.name}'s files were left out, such as {first}: {reason}."
@@ -133,16 +126,15 @@ class Registry:
 
     def remove_app(self, name: str) -> None:
         """Removes it from the store too, with its grants."""
-        installed = self._installed(name)
+        installed = self._roster.get(name)
         self._stored.delete(installed.app.name)
-        self._uninstall(installed)
+        self._roster.uninstall(installed)
 
     def grant(self, *patterns: str) -> None:
         """Allows `"app"`, `"app#element"` or `"app:verb"`, and stores that."""
         grants = [Grant.parse(text) for text in patterns]
         for grant in grants:
-            if not any(map(grant.is_for, self.apps)):
-                self._installed(grant.app)
+            self._roster.check(grant)
         for grant in grants:
             self._stored.grant(grant)
 
@@ -184,8 +176,7 @@ class Registry:
         return await off_loop(self.run, opcodes, config=config)
 
     def close(self) -> None:
-        for installed in list(self._apps.values()):
-            self._uninstall(installed)
+        self._roster.close()
         self._closing.close()
 
     def __enter__(self) -> Self:
@@ -201,19 +192,15 @@ class Registry:
         await off_loop(self.close)
 
     def _executor(
-        self,
-        request: str,
-        config: RunnableConfig | None,
-        call_id: str | None = None,
-        rules: Oversight | None = None,
-        scope: str | None = None,
+        self, request: str, config: RunnableConfig | None, scope: str | None = None, call: Invocation | None = None
     ) -> Executor:
         config = ensure_config(config)
-        given = rules or Oversight(self._tiers(self.catalog._current()), lambda _: False)
+        given = (call and call.oversight) or Oversight(self._tiers(self.catalog._current()), lambda _: False)
         oversight = replace(given, hides=lambda entry: self._archived.match(entry) or given.hides(entry))
         scope = scope or self._scope_of(oversight.place, config)
         session = json.dumps([scope, str(config["configurable"].get("thread_id", ""))])
-        return Executor(self, Run(self._gate, oversight, config, call_id, request), scope, session)
+        call_id, outer = (call.call_id, call.tool) if call else (None, "")
+        return Executor(self._roster, Run(self._gate, oversight, config, call_id, request, outer), scope, session)
 
     def _grants(self) -> list[Grant]:
         """Read each time, so that a change in another process holds at once."""
@@ -225,78 +212,20 @@ class Registry:
 
     def _for_tool(self, invocation: Invocation, scope: str | None = None) -> Executor:
         request = json.dumps(invocation.arguments, sort_keys=True, default=str)
-        return self._executor(request, None, invocation.call_id, invocation.oversight, scope)
+        return self._executor(request, None, scope, invocation)
 
     def _answer(self, app: str, element: str, invocation: Invocation) -> ToolMessage:
         return answer_element(self._for_tool(invocation), Opcode(app, element, (), invocation.arguments))
 
-    def _installed(self, name: str) -> Installed:
-        if installed := self._apps.get(name.casefold()):
-            return installed
-        near = difflib.get_close_matches(name[:80], self.apps, 8, 0)
-        hint = f"There are: {', '.join(near)}." if near else "Add one with `uimcp apps add PATH` or register_app."
-        raise ConfigError(f"There is no app named {name[:80]!r}. {hint}")
-
-    def _entry_of(self, installed: Installed, element: Element) -> Entry:
-        return transient_entry(installed.record(element, self._answer))
-
-    def _follow(self, installed: Installed) -> None:
-        """An MCP server may list other tools than when it was registered."""
-        listed = getattr(installed.backend, "elements", None) if installed.app.framework == "mcp_server" else None
-        if listed is not None and listed != installed.app.elements:
-            installed.app = replace(installed.app, elements=listed)
-            self._install(installed)
-
-    def _follow_servers(self) -> None:
-        for installed in list(self._apps.values()):
-            self._follow(installed)
-
-    def _attach_servers(self, config: StrPath) -> None:
-        root, known = existing(config), {name.casefold(): app for name, app in self.apps.items()}
-        wanted = [App(name, "mcp_server", str(root), (), {"server": own}) for name, own in servers(root).items()]
-        for app in wanted:
-            if known.get(app.name.casefold(), app).root != app.root:  # it would get that app's grants
-                raise ConfigError(f"{config} has a server named like the app {app.name!r}. Rename one of them.")
-        for installed in started(list(map(self._prepared, wanted))):
-            self._follow(installed)
+    def _runner(self) -> ToolRecord:
+        record = ToolRecord(OWN_SERVER, RUN, RUNNER_TEXT, RUNNER_SCHEMA)
+        tool = tool_for(record, lambda call: answer_opcodes(self._for_tool(call), call.arguments), StepTool)
+        return replace(record, tool=tool)
 
     def _configured(self, app: App, settings: Json) -> App:
         old = self._stored.get(app.name)
         kept = old.settings if old and (old.root, old.framework) == (app.root, app.framework) else {}
         return with_settings(app, kept | settings)
-
-    def _prepared(self, app: App) -> Installed:
-        ours = {OWN_SERVER, *self._apps} if self._apps else set()
-        taken = {server.casefold() for server in self.catalog._server_names()} - ours
-        if OWN_SERVER in taken:
-            raise ConfigError("This catalog already has the apps of another Registry. Use that one.")
-        if app.name.casefold() in taken:
-            raise ConfigError(f"The catalog already has a server named {app.name!r}. Give the app another name.")
-        return Installed(app)
-
-    def _install(self, installed: Installed) -> None:
-        records = [installed.record(element, self._answer) for element in installed.elements]
-        with self._lock:
-            old, self._apps[installed.app.name.casefold()] = self._apps.get(installed.app.name.casefold()), installed
-            if old and old.app.name != installed.app.name:
-                self.catalog._set_server(old.app.name, ServerListing([]))
-            self.catalog._set_server(installed.app.name, ServerListing(records))
-            self._offer_runner()
-        if old and old is not installed:
-            old.backend.close()
-
-    def _uninstall(self, installed: Installed) -> None:
-        with self._lock:
-            self._apps.pop(installed.app.name.casefold(), None)
-            self.catalog._set_server(installed.app.name, ServerListing([]))
-            self._offer_runner()
-        installed.backend.close()
-
-    def _offer_runner(self) -> None:
-        needed = any(element.kind != "tool" for each in self._apps.values() for element in each.elements)
-        record = ToolRecord(OWN_SERVER, RUN, RUNNER_TEXT, RUNNER_SCHEMA)
-        tool = tool_for(record, lambda call: answer_opcodes(self._for_tool(call), call.arguments), StepTool)
-        self.catalog._set_server(OWN_SERVER, ServerListing([replace(record, tool=tool)] * needed))
 
 
 def with_settings(app: App, settings: Json) -> App:

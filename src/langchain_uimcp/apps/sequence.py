@@ -1,5 +1,6 @@
 """Runs several opcodes in order, and answers the tools by which a model asks for that."""
 
+import contextlib
 from collections.abc import Sequence
 from functools import partial
 
@@ -22,12 +23,10 @@ def run_sequence(executor: Executor, opcodes: Sequence[Opcode]) -> str:
     """All are checked before the first runs, as far as they can be without the live screen."""
     run, number = executor.run, 0
     try:
-        for number, opcode in enumerate(opcodes if len(opcodes) > 1 and not run.is_resumed else ()):  # noqa: B007
-            if executor.is_certain(opcode):
-                run.admit(call := executor.action(opcode, screen=""))
-                run.check(call)
-            else:
-                executor.require_some_grant(executor.installed(opcode.app))
+        for number, opcode in enumerate(opcodes if len(opcodes) > 1 else ()):  # noqa: B007
+            # A resumed run must get as far as it did before, and needs this only to know its secrets.
+            with contextlib.suppress(*[ActionError] * run.is_resumed):
+                _check(executor, opcode)
         for number, opcode in enumerate(opcodes):  # noqa: B007
             run.step(partial(executor.action, opcode))
     except ActionError as error:
@@ -37,6 +36,14 @@ def run_sequence(executor: Executor, opcodes: Sequence[Opcode]) -> str:
         lines = [account(run.done), failed, progress(len(run.done), error)]
         raise ActionError("\n".join(filter(None, lines)), started=error.started or bool(run.done)) from error
     return account(run.done)
+
+
+def _check(executor: Executor, opcode: Opcode) -> None:
+    if executor.is_certain(opcode):
+        executor.run.admit(call := executor.action(opcode, screen=""))
+        executor.run.check(call)
+    else:
+        executor.require_some_grant(executor.installed(opcode.app))
 
 
 def answer_opcodes(executor: Executor, arguments: Json) -> ToolMessage:

@@ -24,15 +24,15 @@ _UNSAFE = re.compile("[\x7f-\x9f\u2028\u2029\ufeff]|(?<=<)/")  # what JSON leave
 class Reader:
     def __init__(self, text: str, source: str = "") -> None:
         self.text, self.source, self.at = text, source, 0
+        self._counted, self._lines = 0, 1
         if not isinstance(text, str):
             raise ConfigError(f"Expected text, not a {type(text).__name__}.")
         if len(text) > MAX_CHARS:
             self.fail(f"this is over the limit of {MAX_CHARS:,} characters; split it")
-        self._counted, self._lines = 0, 1
 
     def place(self, at: int | None = None) -> tuple[int, int]:
         at = self.at if at is None else at
-        if at < getattr(self, "_counted", at + 1):
+        if at < self._counted:
             self._counted, self._lines = 0, 1
         self._lines += self.text.count("\n", self._counted, at)
         self._counted = at

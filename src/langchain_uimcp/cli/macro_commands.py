@@ -30,8 +30,10 @@ from langchain_uimcp.cli.output import (
 )
 from langchain_uimcp.errors import ConfigError, ServerError, UIMCPError
 from langchain_uimcp.macros import planner
+from langchain_uimcp.macros.learning import MIN_COUNT
+from langchain_uimcp.macros.library import named
 from langchain_uimcp.macros.lifting import fresh_name
-from langchain_uimcp.macros.macros import MIN_COUNT, Macros
+from langchain_uimcp.macros.macros import Macros
 from langchain_uimcp.macros.model import Macro, steps_in
 from langchain_uimcp.macros.parser import MACRO_NAME
 from langchain_uimcp.macros.runner import MacroRun
@@ -43,6 +45,7 @@ Which = Annotated[str, typer.Argument(help="A saved macro's name, or a file.", s
 Saved = Annotated[str, typer.Argument(help="A saved macro's name.", show_default=False)]
 Tools = Annotated[Path | None, typer.Option(help="An MCP config whose tools the steps may call.")]
 Output = Annotated[Path | None, typer.Option("--output", "-o", help="Also write the macro to this file.")]
+MinCount = Annotated[int, typer.Option(min=2, help="How often a suggested sequence must have been run.")]
 
 macro = typer.Typer(help="Run, check, record and promote macros.", no_args_is_help=True)
 
@@ -159,7 +162,7 @@ def record(
 
 @macro.command()
 def suggest(
-    min_count: Annotated[int, typer.Option(min=2, help="How often a sequence must have been run.")] = MIN_COUNT,
+    min_count: MinCount = MIN_COUNT,
     store: Store = None,
     scope: Scope = DEFAULT_SCOPE,
     as_json: AsJson = False,
@@ -174,11 +177,16 @@ def suggest(
 
 @macro.command()
 def promote(
-    which: Which, tools: Tools = None, store: Store = None, scope: Scope = DEFAULT_SCOPE, as_json: AsJson = False
+    which: Which,
+    min_count: MinCount = MIN_COUNT,
+    tools: Tools = None,
+    store: Store = None,
+    scope: Scope = DEFAULT_SCOPE,
+    as_json: AsJson = False,
 ) -> None:
     """Offer a macro, or a suggestion, as one tool."""
     with _open(store, scope, tools) as macros:
-        suggested = {each.macro.name: each.macro for each in macros.suggest(2) + macros.suggest()}
+        suggested = {each.macro.name: each.macro for each in macros.suggest(min_count)}
         _did("promoted", macros.promote(suggested.get(which) or _load(macros, which)).name, as_json)
 
 
@@ -206,7 +214,8 @@ def plan(
 ) -> None:
     """Have a model write a macro for a goal, checked against the app."""
     with _open(store, scope, None, grant, embeddings_for(lexical)) as macros:
-        macros.registry._installed(app)
+        macros.registry._roster.get(app)  # these two fail before any money is spent
+        named(Macro(()), name or "plan")
         with model_errors(model):
             made = planner.plan(chat_model(model), macros, app, goal, screen=screen, budget=budget)
         if not as_json:
@@ -233,7 +242,7 @@ def model_errors(model: str) -> Iterator[None]:
 
 def _load(macros: Macros, which: str) -> Macro:
     is_name = MACRO_NAME.fullmatch(which) and not Path(which).is_file()
-    return macros._load(which if is_name else Path(which), macros._scope)
+    return macros._load(which if is_name else Path(which))
 
 
 def _values(chosen: Macro, given: dict[str, str]) -> Json:

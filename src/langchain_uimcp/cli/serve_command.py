@@ -7,6 +7,7 @@ from typing import Annotated
 
 import typer
 
+from langchain_uimcp.apps.mcp_server.upstream import attach_servers
 from langchain_uimcp.catalog.catalog import Catalog
 from langchain_uimcp.cli.app_commands import open_registry
 from langchain_uimcp.cli.output import Grants, Lexical, Scope, Store, embeddings_for, note
@@ -42,7 +43,7 @@ def serve(
         for number in (signal.SIGINT, signal.SIGTERM):
             signal.signal(number, stop)
         if upstream:
-            registry._attach_servers(upstream)
+            attach_servers(registry._roster, upstream)
         tools = FixedTools(Macros(registry))
         if http:
             serve_http(tools, host, port, os.environ.get("UIMCP_TOKEN"), note)

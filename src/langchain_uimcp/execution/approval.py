@@ -15,6 +15,7 @@ from langgraph.types import interrupt
 from langchain_uimcp._background import wait_for
 from langchain_uimcp._graph import graph_channels, graph_state, runtime
 from langchain_uimcp.catalog.entry import Entry
+from langchain_uimcp.catalog.names import MACRO_SERVER, RUN, RUN_ID
 from langchain_uimcp.catalog.patterns import Patterns
 from langchain_uimcp.errors import ActionError, ConfigError
 from langchain_uimcp.execution.grants import Action, Grant
@@ -38,21 +39,29 @@ class Gate:
             self._review: Any = rules if given else HumanInTheLoopMiddleware(dict(rules or {}))
         except (AttributeError, TypeError, ValueError) as error:
             raise ConfigError(f"interrupt_on must be as for HumanInTheLoopMiddleware: {error}") from None
-        self._rules: list[tuple[Patterns, Grant | None, Any]] = [
-            (Patterns(key), _as_grant(key), rule) for key, rule in self._review.interrupt_on.items()
-        ]
+        self._rules = [(key, Patterns(key), _as_grant(key), rule) for key, rule in self._review.interrupt_on.items()]
 
     def could_allow(self, app: str) -> bool:
         """Whether any action of `app` might get through."""
-        by_rule = any(grant and grant.is_for(app) for _, grant, _ in self._rules)
+        by_rule = any(grant and grant.is_for(app) for _, _, grant, _ in self._rules)
         return self._approve is not None or by_rule or any(grant.is_for(app) for grant in self._grants())
 
-    def rules_for(self, entry: Entry, action: Action) -> list[Json]:
-        return [rule for names, grant, rule in self._rules if names.match(entry) or (grant and grant.covers(action))]
+    def rules_for(self, entry: Entry, action: Action, config: RunnableConfig, outer: str) -> list[Json]:
+        """`outer` is the tool that the model called. The agent's middleware has asked about that, if it has one."""
+        asked = outer if _has_middleware(config) else None
+        rules: list[Any] = []
+        for key, names, grant, rule in self._rules:
+            if key in (RUN, RUN_ID):  # an element can also be called as a tool, or by a macro or a plan
+                rules += [{"allowed_decisions": rule["allowed_decisions"]}] * bool(entry.record.opcode and key != asked)
+            elif names.match(entry) or (grant and grant.covers(action)):
+                rules += [rule] * (key != asked or entry.record.server != MACRO_SERVER)
+        return rules
 
-    def review(self, entry: Entry, action: Action, config: RunnableConfig, *, needs_grant: bool) -> Json | None:
+    def review(
+        self, entry: Entry, action: Action, config: RunnableConfig, outer: str, *, needs_grant: bool
+    ) -> Json | None:
         """The rule under which to ask, or `None` if it may just run. Raises if it may not, and nobody can be asked."""
-        for rule in self.rules_for(entry, action):
+        for rule in self.rules_for(entry, action, config, outer):
             if "when" not in rule or rule["when"](_request(entry, action, config)):
                 return rule
         if not needs_grant or any(grant.covers(action) for grant in self._grants()):
@@ -62,8 +71,8 @@ class Gate:
         return _ANY_DECISION
 
     def require_rules(self, entry: Entry, config: RunnableConfig) -> None:
-        """A tool that runs as an inner step must not slip past approval rules that we were never given."""
-        if not self._has_rules and _APPROVAL_CHANNEL in (graph_channels(config) or ()):
+        """An inner step must not slip past approval rules that we were never given."""
+        if not self._has_rules and _has_middleware(config):
             raise ActionError(
                 f"{entry.name} was not run: this agent's HumanInTheLoopMiddleware cannot see inner steps. "
                 "Its developer must pass it, or its rules, as Registry(interrupt_on=...)."
@@ -100,6 +109,10 @@ def not_granted(app: str, *narrower: str) -> ActionError:
         f"{narrower[0] if narrower else app} is not granted. Its user can allow it with `uimcp apps grant {app}`, "
         f'`--grant {app}` or registry.grant("{app}").{less} Do not retry until they have.'
     )
+
+
+def _has_middleware(config: RunnableConfig) -> bool:
+    return _APPROVAL_CHANNEL in (graph_channels(config) or ())
 
 
 def _as_grant(key: str) -> Grant | None:

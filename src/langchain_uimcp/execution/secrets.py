@@ -6,18 +6,19 @@ from collections.abc import Iterable
 from typing import Any
 
 from langchain_uimcp.catalog.words import spaced
+from langchain_uimcp.errors import ActionError
 from langchain_uimcp.schema.walk import Json
 
 MASK = "***"
 _SECRET_NAME = re.compile(
     r"(?:^| )(?:pass(?:word|wd|phrase|code)|secret|credentials?|(?:api|private|access|secret) ?key|authorization)$"
-    r"|^(?:(?:access|auth|api|bearer|refresh|session) )?token$"
+    r"|(?:^|(?<!page)(?<!next)(?<!pagination)(?<!continuation)(?<!cursor)(?<!sync) )token$"
 )
-_DISTINCTIVE = 4  # a shorter value is masked only where it stands as a word
+_WORD_FROM, _ANYWHERE_FROM = 3, 4  # a shorter secret is masked only as a whole word, or as a whole text
 
 
 def is_secret_name(name: str) -> bool:
-    return _SECRET_NAME.search(spaced(name)) is not None
+    return _SECRET_NAME.search(spaced(name[-200:])) is not None
 
 
 def write_only(schema: Json) -> list[str]:
@@ -33,7 +34,7 @@ def secrets_in(arguments: Json, named: Iterable[str] = ()) -> list[Any]:
     waiting: list[Any] = [arguments]
     while waiting:
         if isinstance(value := waiting.pop(), dict):
-            found += [each for key, each in value.items() if isinstance(each, str) and is_secret_name(str(key))]
+            found += [each for key, each in value.items() if isinstance(each, str | int) and is_secret_name(str(key))]
         waiting += value.values() if isinstance(value, dict) else value if isinstance(value, list) else ()
     return found
 
@@ -44,9 +45,9 @@ class Secrets:
 
     def add(self, values: Iterable[Any]) -> None:
         for value in values:
-            if isinstance(value, list):
-                self.add(value)
-            elif value is not None and (text := str(value)) not in ("", MASK):
+            if isinstance(value, dict | list):
+                self.add(value.values() if isinstance(value, dict) else value)
+            elif not (value is None or isinstance(value, bool)) and (text := str(value)) not in ("", MASK):
                 quoted = (json.dumps(text), json.dumps(text, ensure_ascii=False), repr(text))
                 self._texts |= {text, *(each[1:-1] for each in quoted)}
 
@@ -57,9 +58,27 @@ class Secrets:
             return {key: self.mask(each) for key, each in value.items()}
         if isinstance(value, list | tuple):
             return [self.mask(each) for each in value]
-        if not isinstance(value, str):
-            return MASK if str(value) in self._texts else value
-        for text in sorted(self._texts, key=len, reverse=True):
-            whole_word = rf"(?<!\w){re.escape(text)}(?!\w)"
-            value = value.replace(text, MASK) if len(text) >= _DISTINCTIVE else re.sub(whole_word, MASK, value)
-        return value
+        if isinstance(value, str):
+            return MASK.join(self.split(value)[::2])
+        return MASK if len(text := str(value)) >= _WORD_FROM and text in self._texts else value
+
+    def split(self, text: str) -> list[str]:
+        """Plain text and secrets by turns, with plain text first and last."""
+        if text in self._texts:
+            return ["", text, ""]
+        found = sorted((each for each in self._texts if len(each) >= _WORD_FROM and each in text), key=len)
+        options = [re.escape(s) if len(s) >= _ANYWHERE_FROM else rf"(?<!\w){re.escape(s)}(?!\w)" for s in found[::-1]]
+        return re.split(f"({'|'.join(options)})", text) if options else [text]
+
+
+def unmasked(edited: Any, shown: Any, real: Any) -> Any:
+    """A person's edit of what they were `shown`, with the secrets that they left as they were."""
+    if shown == real:
+        return edited
+    if edited == shown:
+        return real
+    if isinstance(edited, dict) and isinstance(shown, dict):
+        return {key: unmasked(each, shown.get(key), real.get(key)) for key, each in edited.items()}
+    if MASK in str(edited):
+        raise ActionError(f"It was not run: an edit left {MASK} in a value that it changed. Give that value in full.")
+    return edited

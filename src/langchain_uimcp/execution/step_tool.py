@@ -36,6 +36,7 @@ class Oversight:
 
 @dataclass(frozen=True)
 class Invocation:
+    tool: str
     arguments: Json
     call_id: str | None
     oversight: Oversight | None
@@ -49,7 +50,8 @@ class StepTool(JsonTool):
     handle_tool_error: Any = True
 
     def _to_args_and_kwargs(self, tool_input: Any, tool_call_id: str | None) -> tuple[tuple[Any, ...], Json]:
-        return (Invocation(self._parse_input(tool_input, tool_call_id), tool_call_id, self.oversight),), {}  # type: ignore[arg-type]
+        arguments: Any = self._parse_input(tool_input, tool_call_id)
+        return (Invocation(self.name, arguments, tool_call_id, self.oversight),), {}
 
     def _run(self, invocation: Invocation, /) -> Any:  # type: ignore[override]
         result = self.call(invocation)

@@ -2,7 +2,7 @@
 
 import contextlib
 from collections.abc import Callable, Collection, Iterator
-from dataclasses import asdict, dataclass, field
+from dataclasses import dataclass, field, fields, replace
 from functools import cached_property
 from typing import Any
 
@@ -12,6 +12,7 @@ from langgraph.errors import GraphBubbleUp, GraphInterrupt
 from langgraph.types import interrupt
 
 from langchain_uimcp._background import async_caller
+from langchain_uimcp._graph import StepScope, step_scope
 from langchain_uimcp.catalog.entry import Entry
 from langchain_uimcp.errors import ActionError, UIMCPError
 from langchain_uimcp.execution.approval import Gate
@@ -19,12 +20,14 @@ from langchain_uimcp.execution.gate import archived, argument_refusal
 from langchain_uimcp.execution.grants import Action
 from langchain_uimcp.execution.journal import Journal
 from langchain_uimcp.execution.run import run_admitted
-from langchain_uimcp.execution.secrets import MASK, Secrets, secrets_in
+from langchain_uimcp.execution.secrets import MASK, Secrets, secrets_in, unmasked
 from langchain_uimcp.execution.step_tool import Oversight
 from langchain_uimcp.schema.walk import Json
 
 _NO_CHECKPOINTER = "nobody can be asked here. Run it in a graph with a checkpointer, or give Registry(approve=...)"
 _CROWDED = "only one call of a reply can wait for that. Call it again by itself"
+_ANSWER_LOST = "The answer to an earlier approval was lost. Its step will not run again: resume with any answer."
+_YES_OR_NO: Json = {"allowed_decisions": ["approve", "reject"]}
 _UNFINISHED = "It was started before, and did not finish. It may have taken effect; check before repeating it."
 
 
@@ -37,12 +40,12 @@ class Call:
     arguments: Json
     write: Callable[[Json], str]
     """Gives the step as text, with these arguments."""
-    perform: Callable[[Json], ToolMessage]
+    perform: Callable[[RunnableConfig, Json], ToolMessage]
     needs_grant: bool = False
     secret: Collection[str] = ()
     """Names of arguments."""
-    unseen: bool = False
-    """It is a tool for which the agent may have an approval rule, and its middleware has not seen this call."""
+    direct: bool = False
+    """It is a tool that the model called by its own name, so the agent's middleware has seen this very call."""
 
 
 @dataclass(frozen=True)
@@ -70,13 +73,22 @@ class Run:
     config: RunnableConfig
     call_id: str | None
     request: str
+    outer: str = ""
+    """The tool that the model called, if it did."""
     done: list[Done] = field(default_factory=list)
     secrets: Secrets = field(default_factory=Secrets)
     _count: int = 0
+    _opened: Journal | None = None
 
     @property
     def is_resumed(self) -> bool:
-        return bool(self._journal.last(0))
+        return self._journal.is_resumed
+
+    @property
+    def done_before(self) -> list[Done]:
+        """The steps that an earlier attempt finished, for a run that cannot go through them again."""
+        results = self._journal.results()
+        return [Done(**each) for each in results if isinstance(each, dict) and "action" in each]
 
     def admit(self, call: Call, unknown: Collection[str] = ()) -> None:
         """Raises for an archived tool or bad arguments. The values of those in `unknown` are yet to come."""
@@ -88,12 +100,12 @@ class Run:
 
     def check(self, call: Call, unknown: Collection[str] = ()) -> Json | None:
         """For a call that is admitted: raises if it is not granted, and gives the rule if a person is to be asked."""
-        action = self.action(call, call.arguments)
-        if call.unseen:
+        action = replace(self.action(call, call.arguments), arguments=call.arguments)  # a rule must see what will run
+        if not call.direct:
             self.gate.require_rules(call.entry, self.config)
-        if unknown and (rules := self.gate.rules_for(call.entry, action)):
+        if unknown and (rules := self.gate.rules_for(call.entry, action, self.config, self.outer)):
             return rules[0]
-        return self.gate.review(call.entry, action, self.config, needs_grant=call.needs_grant)
+        return self.gate.review(call.entry, action, self.config, self.outer, needs_grant=call.needs_grant)
 
     def once(self, work: Callable[[], Any]) -> Any:
         """For what is no step, but must come out the same when the run is resumed."""
@@ -107,16 +119,14 @@ class Run:
         """`prepare` is not called for a step that an earlier attempt finished."""
         number, self._count = self._count, self._count + 1
         last = self._journal.last(number)
-        if last.get("event") == "done":
-            for _ in self._journal.pauses(number):
-                interrupt(None)  # answers are matched by order, so those of this step must be taken again
+        if last.get("event") in ("started", "failed", "done"):
+            _take_answers(last.get("answers", 0))
+            if last["event"] != "done":
+                raise ActionError(last.get("error", _UNFINISHED), started=True)
             done = Done(**last["result"])
-        elif last.get("event") == "started":
-            raise ActionError(_UNFINISHED, started=True)
         else:
-            self.stop_if_cancelled()
-            done = self._run(number, prepare())
-            self._journal.note(number, "done", result=asdict(done))
+            with step_scope(self.config, self._journal.name, number) as scope:
+                done = self._attempt(number, prepare, scope)
         self.done.append(done)
         return done
 
@@ -124,53 +134,68 @@ class Run:
         if (caller := async_caller.get()) and caller.gone.is_set():
             raise ActionError("The run was cancelled.")
 
-    @cached_property
+    @property
     def _journal(self) -> Journal:
-        return Journal(self.config, self.call_id, self.request)
+        """Not a `cached_property`, whose one lock in Python 3.11 would make all threads queue for the database."""
+        self._opened = self._opened or Journal(self.config, self.call_id, self.request)
+        return self._opened
 
-    def _run(self, number: int, call: Call) -> Done:
+    def _attempt(self, number: int, prepare: Callable[[], Call], scope: StepScope) -> Done:
+        try:
+            self.stop_if_cancelled()
+            done = self._run(number, prepare(), scope)
+        except ActionError as error:
+            _take_answers(self._journal.last(number).get("answers", 0) - scope.answers)
+            if self._journal.last(number).get("event") == "started":
+                event = "failed" if error.started else "unstarted"
+                self._journal.note(number, event, answers=scope.answers, error=str(error))
+            raise
+        result = {each.name: getattr(done, each.name) for each in fields(done)}
+        self._journal.note(number, "done", answers=scope.answers, result=result)
+        return done
+
+    def _run(self, number: int, call: Call, scope: StepScope) -> Done:
         self.admit(call)
-        rule, arguments = self.check(call), call.arguments
-        if rule or "gate" in self._journal.pauses(number).values():  # an answer counts even if the rules have changed
-            decision = self._ask(number, call, rule or {"allowed_decisions": ["approve", "reject"]})
+        rule, arguments, asked = self.check(call), call.arguments, self._journal.asked(number)
+        if asked and asked.get("tool", call.entry.id) != call.entry.id:
+            raise ActionError(f"The answer was about {asked['tool']}, but this now means {call.entry.id}.")
+        if rule or asked:  # an answer counts even if the rules have changed
+            action, step_id = self.action(call, arguments), f"{self.call_id or 'step'}:{number + 1}"
+            with self._noting_pauses(number, scope, by="gate", tool=call.entry.id):
+                decision = self.gate.ask(rule or _YES_OR_NO, call.entry, action, self.config, step_id, self._no_pause)
             if decision["type"] == "respond":
                 return self._done(call, arguments, ToolMessage(str(decision.get("message", "")), tool_call_id=""))
             if decision["type"] == "edit":
-                edited = decision["edited_action"]["args"]
-                shown = self.secrets.mask(arguments)
-                arguments = {k: arguments[k] if k in shown and shown[k] == v else v for k, v in edited.items()}
-                if refusal := argument_refusal(call.entry, arguments):
-                    raise ActionError(self.secrets.mask(refusal.text))
-        self._journal.note(number, "started")
-        lookup = self.oversight.lookup(call.entry, arguments, self.config)
+                arguments = unmasked(decision["edited_action"]["args"], action.arguments, arguments)
+                self.admit(replace(call, arguments=arguments))
+        self._journal.note(number, "started", answers=scope.answers)
+        with self._noting_pauses(number, scope, by="tool"):
+            return self._done(call, arguments, self._perform(call, arguments, scope.config))
+
+    def _perform(self, call: Call, arguments: Json, config: RunnableConfig) -> ToolMessage:
+        lookup = self.oversight.lookup(call.entry, arguments, config)
         try:
-            with self._noting_pauses(number, "tool"):
-                result = run_admitted(lookup, ToolCall(name="", args={}, id=""), lambda: call.perform(arguments))
+            result = run_admitted(lookup, ToolCall(name="", args={}, id=""), lambda: call.perform(config, arguments))
         except GraphBubbleUp:
             raise
         except Exception as error:  # whatever a tool raises, the run must say how far it got
-            started = getattr(error, "started", True)
-            if not started:
-                self._journal.note(number, "unstarted")
             text = str(error) if isinstance(error, UIMCPError) else f"{type(error).__name__}: {error}"
-            raise ActionError(self.secrets.mask(text), started=started) from error
+            shown = self.secrets.mask(text)
+            raise ActionError(shown, started=getattr(error, "started", True)) from (error if shown == text else None)
         if result.status == "error":
             raise ActionError(self.secrets.mask(str(result.text)), started=True)
-        return self._done(call, arguments, result)
+        return result
 
-    def _ask(self, number: int, call: Call, rule: Json) -> Json:
-        cannot_pause = _NO_CHECKPOINTER if not self._journal.is_kept else "" if self.oversight.may_pause else _CROWDED
-        action, step_id = self.action(call, call.arguments), f"{self.call_id or 'step'}:{number + 1}"
-        with self._noting_pauses(number, "gate"):
-            return self.gate.ask(rule, call.entry, action, self.config, step_id, cannot_pause)
+    @property
+    def _no_pause(self) -> str:
+        return _NO_CHECKPOINTER if not self._journal.is_kept else "" if self.oversight.may_pause else _CROWDED
 
     @contextlib.contextmanager
-    def _noting_pauses(self, number: int, by: str) -> Iterator[None]:
+    def _noting_pauses(self, number: int, scope: StepScope, **details: str) -> Iterator[None]:
         try:
             yield
-        except GraphInterrupt as pause:
-            for each in pause.args[0]:
-                self._journal.note(number, "paused", interrupt=each.id, by=by)
+        except GraphInterrupt:
+            self._journal.note(number, "paused", answers=scope.answers, **details)
             raise
 
     def _done(self, call: Call, arguments: Json, result: ToolMessage) -> Done:
@@ -183,3 +208,9 @@ class Run:
         self.secrets.add(secrets_in(arguments, call.secret))
         shown = self.secrets.mask(arguments) | {name: MASK for name in call.secret if name in arguments}
         return Action(call.entry.record.server, call.entry.record.name, call.verb, shown, call.write(shown))
+
+
+def _take_answers(count: int) -> None:
+    """Answers go to interrupts by order, so one that its step left untaken would approve the next."""
+    for _ in range(count):
+        interrupt(_ANSWER_LOST)

@@ -1,15 +1,17 @@
 """Makes one macro of one or more runs of the same calls: what varies is a parameter, what was read a reference."""
 
-from collections.abc import Sequence
+import json
+import re
+from collections.abc import Callable, Sequence
 from typing import Any
 
-from langchain_uimcp.execution.secrets import MASK
 from langchain_uimcp.macros.lifting import fresh_name
 from langchain_uimcp.macros.model import Line, Macro
 from langchain_uimcp.macros.traces import LONG, TracedCall
-from langchain_uimcp.macros.values import Ref, Template, as_text, parts_of
+from langchain_uimcp.macros.values import Path, Ref, Template, as_text
 
 _TELLING = 4  # a shorter value that never varies may be in a result by chance
+_IDENTIFIER = re.compile(r"(?:^|_)(?:id|number)$|[a-z](?:Id|ID|Number)$")
 _TYPES = {str: "string", bool: "boolean", int: "integer", float: "number", list: "list", dict: "object"}
 
 
@@ -39,20 +41,29 @@ class _Generalizer:
         values = [run[number].arguments[name] for run in self._runs]
         call = self._runs[0][number]
         hint = call.tool.lstrip("_") if call.verb in ("opcode", "live") and name in ("text", "option") else name
-        if any(isinstance(part, str) and MASK in part for part in parts_of(values)):
-            return self._param(hint, values, "secret" if all(isinstance(v, str) for v in values) else None)
+        if any(name in run[number].secret for run in self._runs):
+            kind = "secret" if all(isinstance(value, str) for value in values) else "any"
+            return self._reference(number, name, lambda _: True) or self._param(hint, values, kind)
         if known := next((made for seen, made in self._seen if _same(seen, values)), None):
             return known
         varies = not _same(values, values[:1] * len(values)) or _is_long(values[0])
-        made = self._reference(number, name) if varies or len(as_text(values[0])) >= _TELLING else None
+        made = self._reference(number, name, lambda path: varies or self._is_telling(values[0], name, path))
         if made is None:
             made = self._built_on_param(values) or self._param(hint, values) if varies else values[0]
         self._seen.append((values, made))
         return made
 
-    def _reference(self, number: int, name: str) -> Ref | Template | None:
+    def _is_telling(self, value: Any, name: str, path: Path) -> bool:
+        """Whether a value that never varied was read from there. Its place in a list would soon be another's."""
+        if len(self._runs) > 1 and any(isinstance(key, int) for key in path):
+            return False
+        field = str(path[-1]) if path else ""
+        return len(as_text(value)) >= _TELLING or field == name or _IDENTIFIER.search(field) is not None
+
+    def _reference(self, number: int, name: str, accepts: Callable[[Path], bool]) -> Ref | Template | None:
         first, *others = (run[number].origins.get(name, []) for run in self._runs)
-        for back, path, before, after in (o for o in first if o[0] <= number and all(o in each for each in others)):
+        common = (o for o in first if o[0] <= number and all(o in each for each in others))
+        for back, path, before, after in (o for o in common if accepts(o[1])):
             if number - back not in self._results:
                 self._results[number - back] = fresh_name(f"step{number - back + 1}", self._params)
             ref = Ref(self._results[number - back], tuple(path))
@@ -85,7 +96,8 @@ def _is_long(value: Any) -> bool:
 
 
 def _same(first: list[Any], second: list[Any]) -> bool:
-    return all(type(one) is type(other) and one == other for one, other in zip(first, second, strict=True))
+    """Unlike `==`, it tells 1 from 1.0 and true."""
+    return json.dumps(first, default=repr) == json.dumps(second, default=repr)
 
 
 def _around(before: str, ref: Ref, after: str) -> Template:

@@ -5,13 +5,67 @@ import re
 from dataclasses import replace
 from pathlib import Path
 
+from langgraph.store.base import BaseStore
+
 from langchain_uimcp._files import StrPath, read_text, write_text
-from langchain_uimcp.errors import ConfigError
+from langchain_uimcp.errors import ActionError, ConfigError
 from langchain_uimcp.macros.model import MACRO_VERSION, Line, Macro, titled
 from langchain_uimcp.macros.parser import MACRO_NAME, parse_macro
+from langchain_uimcp.macros.planning import Plan
+from langchain_uimcp.macros.runner import MacroError
+from langchain_uimcp.macros.stored import Saved, StoredMacros
+from langchain_uimcp.store.records import Records
 
 SUFFIX = ".macro"
 _MAX_BYTES = 4 << 20
+
+Source = Macro | Plan | StrPath
+"""A macro, an approved plan, a saved one's name, a `.macro` file, or a macro's text."""
+
+
+class Library:
+    """What one user can run: their own macros, and those that the owner saved by hand."""
+
+    def __init__(self, store: BaseStore, owner: str, scope: str) -> None:
+        self.own = StoredMacros(Records(store, scope))
+        self._shared = None if scope == owner else StoredMacros(Records(store, owner))
+        self.found: dict[tuple[str, Path | None], Macro] = {}
+        """The macros that others have run. They are kept so that a run gets what its rehearsal did."""
+
+    def load(self, source: Source) -> Macro:
+        if isinstance(source, Plan):
+            if not source.approved:
+                raise MacroError("\n".join(["This plan is not approved, so it cannot be used:", *source.warnings]))
+            return parse_macro(str(titled(source.macro, source.macro.name or "plan", source.goal)))
+        if isinstance(source, Macro):  # lines that were added in code have no places, and errors need them
+            placed = source.path or all(line.place[0] for line in source.lines if line.verb)
+            return source if placed else parse_macro(str(source))
+        if not isinstance(source, str | os.PathLike):
+            raise ConfigError(f"Give a macro, a plan, a name, a file or a macro's text, not a {type(source).__name__}.")
+        if not isinstance(source, str) or ("\n" not in source and source.lower().endswith(SUFFIX)):
+            return read_macro(source)
+        if not MACRO_NAME.fullmatch(source):
+            return parse_macro(source)
+        if saved := self.own.get(source):
+            return saved.macro
+        if self._shared and (saved := self._shared.get(source)) and not saved.mined:
+            return saved.macro
+        raise self.own.missing(source)
+
+    def nested(self, name: str, caller: Macro) -> Macro:
+        """A macro in a file runs those in its folder first, so that a checkout needs no store."""
+        if (key := (name, caller.path)) not in self.found:
+            file = caller.path and caller.path.with_name(name + SUFFIX)
+            try:
+                self.found[key] = self.load(file if file and file.is_file() else name)
+            except ConfigError as error:
+                raise ActionError(str(error)) from None
+        return self.found[key]
+
+    def promoted(self) -> list[Saved]:
+        shared = [each for each in self._shared.macros() if not each.mined] if self._shared else []
+        by_name = {each.macro.name.casefold(): each for each in [*shared, *self.own.macros()]}
+        return [each for _, each in sorted(by_name.items()) if each.promoted]
 
 
 def read_macro(path: StrPath) -> Macro:
@@ -25,18 +79,6 @@ def read_macro(path: StrPath) -> Macro:
 def write_macro(path: StrPath, macro: Macro) -> None:
     has_version = any(line.verb == "version" for line in macro.lines)
     write_text(path, str(macro if has_version else Macro((Line("version", args=(MACRO_VERSION,)), *macro.lines))))
-
-
-def beside(macro: Macro, name: str) -> Macro | None:
-    """A macro in a file runs those in its folder first, so that a checkout needs no store."""
-    file = macro.path and macro.path.with_name(name + SUFFIX)
-    return read_macro(file) if file and file.is_file() else None
-
-
-def is_file(source: object) -> bool:
-    if isinstance(source, str):
-        return "\n" not in source and source.lower().endswith(SUFFIX)
-    return isinstance(source, os.PathLike)
 
 
 def named(macro: Macro, name: str | None) -> Macro:

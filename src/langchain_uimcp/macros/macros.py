@@ -3,10 +3,10 @@
 import json
 import threading
 from collections.abc import Callable, Collection, Mapping, Sequence
-from dataclasses import asdict, replace
+from dataclasses import replace
 from typing import Any
 
-from langchain_core.messages import BaseMessage, ToolMessage, convert_to_messages
+from langchain_core.messages import BaseMessage, ToolMessage
 from langchain_core.runnables import RunnableConfig
 
 from langchain_uimcp._background import off_loop
@@ -16,33 +16,27 @@ from langchain_uimcp.apps.executor import Executor
 from langchain_uimcp.apps.registry import Registry
 from langchain_uimcp.catalog.snapshot import Snapshot
 from langchain_uimcp.errors import ActionError, ConfigError
-from langchain_uimcp.execution.secrets import MASK, secrets_in
+from langchain_uimcp.execution.secrets import secrets_in
 from langchain_uimcp.execution.step_tool import Invocation
 from langchain_uimcp.macros.generalize import generalize
-from langchain_uimcp.macros.library import beside, is_file, named, read_macro, write_macro
-from langchain_uimcp.macros.lifting import fresh_name, with_requested_values_lifted, with_secrets_lifted
-from langchain_uimcp.macros.mining import MAX_SUGGESTIONS, Suggestion, mine, tools_of
+from langchain_uimcp.macros.learning import MIN_COUNT, keep_turn, promote_frequent, suggestions
+from langchain_uimcp.macros.library import Library, Source, named, write_macro
+from langchain_uimcp.macros.lifting import with_requested_values_lifted, with_secrets_lifted
+from langchain_uimcp.macros.mining import Suggestion
 from langchain_uimcp.macros.model import Macro, titled
-from langchain_uimcp.macros.parser import MACRO_NAME, parse_macro
 from langchain_uimcp.macros.planning import Plan
 from langchain_uimcp.macros.promotion import Promotions
 from langchain_uimcp.macros.recall import Recalled, most_similar
 from langchain_uimcp.macros.rehearsal import Rehearsal
-from langchain_uimcp.macros.runner import MacroError, MacroRun, Performance, dry_run_of, rehearse
+from langchain_uimcp.macros.run_record import run_record
+from langchain_uimcp.macros.runner import MacroError, MacroRun, Performance, dry_run_of, rehearse, require_unchanged
 from langchain_uimcp.macros.stored import MACRO, RUN, Saved, StoredMacros
-from langchain_uimcp.macros.traces import storable, trace_of, turns_of
-from langchain_uimcp.macros.walk import Library
+from langchain_uimcp.macros.traces import Thread, messages_of, trace_of, turns_of
 from langchain_uimcp.macros.watching import watch
 from langchain_uimcp.memory.place import Place
 from langchain_uimcp.schema.prose import shorten
 from langchain_uimcp.schema.walk import Json
 from langchain_uimcp.store.outages import Shield
-from langchain_uimcp.store.records import Records
-
-Source = Macro | Plan | StrPath
-"""A macro, an approved plan, a saved one's name, a `.macro` file, or a macro's text."""
-
-MIN_COUNT = 3
 
 
 class Macros:
@@ -64,7 +58,7 @@ class Macros:
         self.registry, self._fixed_scope = registry, None if scope is None else str(scope)
         self._scope = self._fixed_scope or registry._records.scope
         self._learns, self._promotes = learn or auto_promote, auto_promote
-        self._promotions = Promotions(self._promoted, self._answer)
+        self._promotions = Promotions(lambda user: self._library(user).promoted(), self._answer)
         self._shield = Shield("keeping runs, plans and call history")
 
     @property
@@ -81,7 +75,7 @@ class Macros:
         return macro
 
     def export(self, source: Source, path: StrPath) -> None:
-        write_macro(path, self._load(source, self._scope))
+        write_macro(path, self._load(source))
 
     def remove(self, name: str) -> None:
         self._stored(self._scope).records.delete(MACRO, [self._own(name).macro.name.casefold()])
@@ -89,7 +83,7 @@ class Macros:
 
     def check(self, source: Source) -> list[str]:
         """What is wrong with its steps, each with its line and column. Bad syntax raises `ConfigError`."""
-        return [problem.text for problem in self._rehearsed(self._load(source, self._scope)).problems]
+        return [problem.text for problem in self._rehearsed(self._load(source)).problems]
 
     def run_macro(
         self,
@@ -116,9 +110,9 @@ class Macros:
         """The macro that has succeeded for the most similar goal, with `similarity` from 0 to 1."""
         return self._recall(self._scope, goal, app)
 
-    def record_thread(self, thread: Sequence[Any] | Mapping[str, Any], name: str) -> Macro:
+    def record_thread(self, thread: Thread, name: str) -> Macro:
         """Saves the successful calls of a graph's state, or of messages. Values that the user gave are parameters."""
-        trace = trace_of(_messages(thread), self._snapshot(self.registry.catalog._current(), self._scope))
+        trace = trace_of(messages_of(thread), self._snapshot(self.registry.catalog._current(), self._scope))
         if not trace.calls:
             raise ConfigError("This thread has no successful call to a tool of the registry's catalog.")
         macro = with_requested_values_lifted(generalize([trace.calls]), trace.request)
@@ -135,18 +129,18 @@ class Macros:
     ) -> Macro:
         """Opens a web app in a window, and saves what a person does there until they close it or `stop` is set."""
         named(Macro(()), name)  # before the work, and not after it
-        return self.save(watch(self.registry._installed(app).app, settings, stop, on_step), name)
+        return self.save(watch(self.registry._roster.get(app).app, settings, stop, on_step), name)
 
-    def learn(self, thread: Sequence[Any] | Mapping[str, Any]) -> None:
+    def learn(self, thread: Thread) -> None:
         """Adds a past conversation to the history that `suggest` reads."""
-        for turn in turns_of(_messages(thread)):
-            self._keep(turn, self.registry.catalog._current(), self._scope, None)
+        for turn in turns_of(messages_of(thread)):
+            keep_turn(self._stored(self._scope), turn, self.registry.catalog._current(), None)
 
     def suggest(self, min_count: int = MIN_COUNT) -> list[Suggestion]:
         """Sequences that were run at least that often and are not saved yet, each with its `macro` and `count`."""
         if min_count < 2:
             raise ConfigError("min_count must be 2 or more. To keep what was done once, use record_thread.")
-        return self._suggest(self._scope, min_count)
+        return suggestions(self._stored(self._scope), min_count)
 
     def promote(self, source: Source, name: str | None = None) -> Macro:
         """Saves it, and offers it as one tool in agents that have `macros=`."""
@@ -164,32 +158,24 @@ class Macros:
         self._promotions.refresh()
 
     def _run(self, executor: Executor, source: Source, values: Json, *, dry_run: bool = False) -> MacroRun:
-        macro = self._load(source, executor.scope)
         library, secrets = self._library(executor.scope), executor.run.secrets
-        rehearsal = rehearse(executor, library, macro, values)
+        macro = library.load(source)
+        secrets.add(secrets_in(values))
+        rehearsal = rehearse(executor, library.nested, macro, values)
         if dry_run:
             return dry_run_of(rehearsal)
-        secrets.add(secrets_in(values))
+        require_unchanged(executor, [macro, *library.found.values()])
 
-        def note(data: Json, steps: list[Any]) -> None:
-            goal = secrets.mask(macro.description or macro.name)
-            data |= {"macro": macro.name, "goal": goal, "apps": sorted(rehearsal.apps)}
-            data["steps"] = [asdict(replace(step, result=shorten(step.result, 300))) for step in steps]
-            self._note(executor.scope, RUN, data, f"{macro.name} {goal}".strip())
+        def note(outcome: MacroRun | MacroError) -> None:
+            data = run_record(macro, values, rehearsal.apps, secrets, outcome)
+            self._note(executor.scope, RUN, data, f"{macro.name} {data['goal']}".strip())
 
         try:
-            run = Performance(executor, library).of(macro, values)
-        except MacroError as error:  # a field that it did not reach may be a password's, so its values are not kept
-            note({"ok": False, "error": shorten(str(error), 1000)}, error.steps)
+            run = Performance(executor, library.nested).of(macro, values)
+        except MacroError as error:
+            note(error)
             raise
-        kept = with_secrets_lifted(macro, secrets)
-        defaults = {
-            name: schema["default"] for name, schema in kept.schema["properties"].items() if "default" in schema
-        }
-        params = secrets.mask(defaults | values) | {
-            name: MASK for name, kind in kept.params.items() if kind == "secret"
-        }
-        note({"ok": True, "source": str(kept), "params": params}, run.steps)
+        note(run)
         return run
 
     def _answer(self, macro: Macro, invocation: Invocation) -> ToolMessage:
@@ -200,7 +186,7 @@ class Macros:
             return result_of(executor.run, str(error), failed=True)
 
     def _executor(self, request: str, config: RunnableConfig | None) -> Executor:
-        return self.registry._executor(request, config, scope=self._fixed_scope)
+        return self.registry._executor(request, config, self._fixed_scope)
 
     def _for_tool(self, invocation: Invocation) -> Executor:
         return self.registry._for_tool(invocation, self._fixed_scope)
@@ -212,7 +198,7 @@ class Macros:
         return self._promotions.extended(base, scope, taken)
 
     def _stored(self, scope: str) -> StoredMacros:
-        return StoredMacros(Records(self.registry._records.store, scope))
+        return self._library(scope).own
 
     def _note(self, scope: str, kind: str, data: Json, text: str) -> None:
         """What has taken effect must not be reported as failed for want of a record."""
@@ -223,93 +209,32 @@ class Macros:
             return saved
         raise self._stored(self._scope).missing(name)
 
-    def _load(self, source: Source, scope: str) -> Macro:
-        if isinstance(source, Plan):
-            if not source.approved:
-                raise MacroError("\n".join(["This plan is not approved, so it cannot be used:", *source.warnings]))
-            return parse_macro(str(titled(source.macro, source.macro.name or "plan", source.goal)))
-        if isinstance(source, Macro):
-            return source if all(line.place[0] for line in source.lines if line.verb) else _reparsed(source)
-        if is_file(source):
-            return read_macro(source)
-        if not isinstance(source, str) or not MACRO_NAME.fullmatch(source):
-            return parse_macro(source)  # type: ignore[arg-type]
-        own = self._stored(scope).get(source)
-        saved = own or self._stored(self.registry._records.scope).get(source)
-        if saved is None or (saved.mined and not own):
-            raise self._stored(scope).missing(source)
-        return saved.macro
+    def _library(self, scope: str) -> Library:
+        return Library(self.registry._records.store, self.registry._records.scope, scope)
+
+    def _load(self, source: Source) -> Macro:
+        return self._library(self._scope).load(source)
 
     def _to_keep(self, source: Source) -> Macro:
         """A macro that a person wrote is kept as it is. A plan may hold a password from its goal."""
-        macro = self._load(source, self._scope)
-        return (
-            with_secrets_lifted(macro, self._rehearsed(macro).executor.run.secrets)
-            if isinstance(source, Plan)
-            else macro
-        )
-
-    def _library(self, scope: str) -> Library:
-        found: dict[tuple[str, object], Macro] = {}  # so that the run gets what its rehearsal did
-
-        def find(name: str, caller: Macro) -> Macro:
-            try:
-                if (key := (name, caller.path)) not in found:
-                    found[key] = beside(caller, name) or self._load(name, scope)
-            except ConfigError as error:
-                raise ActionError(str(error)) from None
-            return found[key]
-
-        return find
+        macro = self._load(source)
+        if isinstance(source, Plan):
+            return with_secrets_lifted(macro, self._rehearsed(macro).executor.run.secrets)
+        return macro
 
     def _rehearsed(self, macro: Macro) -> Rehearsal:
-        return Rehearsal(self._executor("", None), self._library(self._scope)).of(macro)
+        return Rehearsal(self._executor("", None), self._library(self._scope).nested).of(macro)
 
     def _recall(self, scope: str, goal: str, app: str | None) -> Recalled | None:
         runs = self._stored(scope).successes()
         runs = [run for run in runs if app is None or app.casefold() in map(str.casefold, run.apps)]
         return most_similar(goal, runs, self.registry.catalog._embedder)
 
-    def _promoted(self, scope: str) -> list[Saved]:
-        owner = self.registry._records.scope
-        shared = [each for each in self._stored(owner).macros() if not each.mined] if scope != owner else []
-        by_name = {each.macro.name.casefold(): each for each in [*shared, *self._stored(scope).macros()]}
-        return [each for _, each in sorted(by_name.items()) if each.promoted]
-
-    def _suggest(self, scope: str, min_count: int) -> list[Suggestion]:
-        stored = self._stored(scope)
-        saved = [each.macro for each in stored.macros()]
-        known, names = set(map(tools_of, saved)), {macro.name for macro in saved}
-        suggestions = []
-        for found in mine(stored.history(), min_count):
-            if tools_of(found.macro) not in known:
-                names.add(name := fresh_name(found.macro.name, names))
-                suggestions.append(replace(found, macro=named(found.macro, name)))
-        return suggestions
-
-    def _keep(self, turn: Sequence[BaseMessage], snapshot: Snapshot, scope: str, key: str | None) -> bool:
-        trace = trace_of(turn, snapshot)
-        if len(trace.calls) > 1:
-            self._stored(scope).add_trace(storable(trace), key)
-        return len(trace.calls) > 1
-
     def _learn_turn(self, messages: Sequence[BaseMessage], snapshot: Snapshot, scope: str, key: str | None) -> None:
         def learn() -> None:
-            if self._keep(turns_of(messages)[-1], snapshot, scope, key) and self._promotes:
-                stored = self._stored(scope)
-                room = MAX_SUGGESTIONS - sum(each.promoted == "auto" for each in stored.macros())
-                for found in self._suggest(scope, MIN_COUNT)[: max(room, 0)]:
-                    used = (snapshot.get(f"{server}/{tool}") for server, tool in tools_of(found.macro))
-                    stored.save(Saved(found.macro, "auto", {e.id: e.record.digest for e in used if e}, mined=True))
-                    self._promotions.refresh()
+            stored = self._stored(scope)
+            kept = keep_turn(stored, turns_of(messages)[-1], snapshot, key)
+            if kept and self._promotes and promote_frequent(stored, snapshot):
+                self._promotions.refresh()
 
         self._shield.attempt(learn)
-
-
-def _reparsed(macro: Macro) -> Macro:
-    """Lines that were added in code have no places, and errors need them."""
-    return macro if macro.path else parse_macro(str(macro))
-
-
-def _messages(thread: Sequence[Any] | Mapping[str, Any]) -> list[BaseMessage]:
-    return convert_to_messages(thread["messages"] if isinstance(thread, Mapping) else thread)

@@ -4,7 +4,7 @@ from dataclasses import asdict, dataclass
 from typing import Any
 
 from langchain_core.language_models import BaseChatModel
-from langchain_core.messages import ToolMessage
+from langchain_core.messages import BaseMessage, ToolMessage
 from langchain_core.runnables import RunnableConfig
 from langchain_core.runnables.config import merge_configs
 from langchain_core.tools import BaseTool
@@ -21,8 +21,9 @@ from langchain_uimcp.macros.lifting import with_requested_values_lifted, with_se
 from langchain_uimcp.macros.macros import Macros
 from langchain_uimcp.macros.model import Line, Macro, steps_in, with_lines
 from langchain_uimcp.macros.parser import parse_macro
-from langchain_uimcp.macros.planning import Plan, macro_text, prompt, repair_request
+from langchain_uimcp.macros.planning import Plan, prompt, repair_request
 from langchain_uimcp.macros.rehearsal import Rehearsal
+from langchain_uimcp.macros.replies import read_reply
 from langchain_uimcp.macros.stored import PLAN
 from langchain_uimcp.schema.walk import Json
 
@@ -83,30 +84,27 @@ class _Planner:
     def plan(self, app: str, goal: str, screen: str | None) -> Plan:
         if not goal.strip() or len(goal) > MAX_GOAL_CHARS or self.budget < 1:
             raise ConfigError(f"Give a goal of up to {MAX_GOAL_CHARS:,} characters, and a budget above 0.")
-        installed = self.macros.registry._installed(app)
+        installed = self.macros.registry._roster.get(app)
         app, screen = installed.app.name, installed.view(self.executor.session).screen if screen is None else screen
         prior = self.macros._recall(self.executor.scope, goal, app)
         prior = prior if prior and prior.similarity > ADAPT_ABOVE else None
         messages: list[Any] = prompt(self.executor, installed, goal, screen, prior, self.budget)
         for _ in range(2):
-            text = macro_text(reply := self._ask(messages))
+            text, faults = read_reply(reply := self._ask(messages))
             macro, warnings = self._checked(text, app, screen)
-            if not warnings:
+            if not (warnings := faults + warnings):
                 break
-            messages += [("ai", reply or "(nothing)"), repair_request(warnings)]
+            messages += [("ai", str(reply.text) or "(nothing)"), repair_request(warnings)]
         macro = macro and with_requested_values_lifted(macro, goal)
         made = Plan(goal, app, text if warnings else str(macro), warnings, prior.goal if prior else None)
         self._store(made, macro)
         return made
 
-    def _ask(self, messages: list[Any]) -> str:
+    def _ask(self, messages: list[Any]) -> BaseMessage:
         config = merge_configs(self.executor.run.config, {"tags": [TAG_NOSTREAM]})
-        reply = (
-            wait_for(self.model.ainvoke(messages, config))
-            if async_caller.get()
-            else self.model.invoke(messages, config)
-        )
-        return str(reply.text)
+        if async_caller.get():
+            return wait_for(self.model.ainvoke(messages, config))
+        return self.model.invoke(messages, config)
 
     def _checked(self, text: str, app: str, screen: str) -> tuple[Macro | None, list[str]]:
         try:
@@ -122,9 +120,11 @@ class _Planner:
             or (line.owner or (line.name if line.verb == "app" else app)).casefold() != app.casefold()
         ]
         warnings += [f"The parameter {name} needs a default: the goal's value." for name in macro.schema["required"]]
+        early = [line for line in steps_in(macro)[:-1] if line.verb == "return"]
+        warnings += [f"Line {line.place[0]}: the steps after return would never run." for line in early]
         # The model's own `live=true` would put its guesses beyond checking.
         macro = with_lines(Macro(tuple(line for line in macro.lines if line.verb != "app")), [Line("app", app)])
-        rehearsal = Rehearsal(self.executor, self.macros._library(self.executor.scope), screen=screen).of(macro)
+        rehearsal = Rehearsal(self.executor, self.macros._library(self.executor.scope).nested, screen=screen).of(macro)
         if rehearsal.saw_live:
             macro = Macro(tuple(Line("app", app, (), {"live": True}) if n.verb == "app" else n for n in macro.lines))
         return macro, warnings + [problem.text for problem in rehearsal.problems]

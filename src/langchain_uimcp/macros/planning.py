@@ -1,6 +1,5 @@
-"""What the planner sends and how it reads the reply (paper §6.5). Nothing here calls a model."""
+"""What the planner sends (paper §6.5). Nothing here calls a model."""
 
-import re
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -10,10 +9,9 @@ from langchain_uimcp.apps.installed import Installed
 from langchain_uimcp.apps.matching import on_screen
 from langchain_uimcp.apps.model import Element
 from langchain_uimcp.apps.opcodes import head
-from langchain_uimcp.apps.syntax import WORD, quoted
+from langchain_uimcp.apps.syntax import quoted
 from langchain_uimcp.catalog.entry import Entry, Style
 from langchain_uimcp.macros.model import Macro
-from langchain_uimcp.macros.parser import VERBS
 from langchain_uimcp.macros.recall import Recalled
 from langchain_uimcp.schema.tokens import tokenizer
 
@@ -28,17 +26,6 @@ An app with a screen also takes these, and an element can be used only on its ow
   click "label"    fill "label" "text"    select "label" "option"    check "label"    nav "/route"
   key "Enter"    wait "text"    expect "text"    expect not "text"
 Add enter=true to fill to press Enter, and row="nearby text" or row=2 for a control in a list."""
-
-_FENCED = re.compile(r"^[ \t]*(```|~~~)[^\n`]*\n(.*?)(?:^[ \t]*\1|\Z)", re.DOTALL | re.MULTILINE)
-_THOUGHTS = re.compile(r"\A.*</think(?:ing)?>", re.DOTALL)
-_BULLET = re.compile(r"\s*(?:(?:step )?\d{1,3}[.):]\s+|[-*•]\s+)?`?", re.IGNORECASE)
-_CODE = re.compile(
-    rf"""\$?\w++[ ]*=[ ]*\S                     # a named result
-    | {WORD.pattern}\#\S                         # an opcode
-    | [a-z]++[ ]++["'$].*(?<![.:!?])$ | (back|look)$  # any word and a value, so that a wrong verb is reported
-    | ({"|".join(VERBS)})[ ]++(["'$\d] | [\w./-]++($ | [(] | [ ]*[:=][ ]*\S | [ ]+["'\d-] | [ ]+live=))""",
-    re.VERBOSE | re.IGNORECASE,
-)
 
 
 @dataclass(frozen=True)
@@ -91,18 +78,6 @@ def prompt(
 
 def repair_request(warnings: list[str]) -> tuple[str, str]:
     return "human", "\n".join(["That macro has faults:", *warnings, "Reply with the whole macro, corrected."])
-
-
-def macro_text(reply: str) -> str:
-    """The last code block that has steps in it or, without one, the run of lines that look like steps."""
-    reply = _THOUGHTS.sub("", reply.replace("\r\n", "\n"))
-    blocks = [block[2] for block in _FENCED.finditer(reply)]
-    for text in [*reversed(blocks), reply]:
-        lines = [line[_BULLET.match(line).end() :].rstrip().removesuffix("`") for line in text.split("\n")]  # type: ignore[union-attr]
-        if code := [n for n, line in enumerate(lines) if _CODE.match(line)]:
-            # Whatever stands between two steps is kept: it may be a step written badly, which must not be lost.
-            return "\n".join(lines if text is not reply else lines[code[0] : code[-1] + 1]).strip()
-    return ""
 
 
 def _ranked(executor: Executor, installed: Installed, elements: list[Element], goal: str) -> list[Element]:

@@ -13,13 +13,12 @@ from langchain_uimcp.apps.model import Element
 from langchain_uimcp.apps.opcodes import Opcode, head
 from langchain_uimcp.apps.syntax import quoted
 from langchain_uimcp.errors import ActionError
-from langchain_uimcp.execution.gate import archived
 from langchain_uimcp.execution.secrets import is_secret_name
 from langchain_uimcp.execution.steps import Call
 from langchain_uimcp.macros.model import Macro
-from langchain_uimcp.macros.tool import entry_of
+from langchain_uimcp.macros.tool import ENTER, entrance
 from langchain_uimcp.macros.values import Unknown, is_unknown
-from langchain_uimcp.macros.walk import Frame, Library, TooLong, Walk
+from langchain_uimcp.macros.walk import Finder, Frame, TooLong, Walk
 from langchain_uimcp.schema.walk import Json
 
 _MAX_PROBLEMS = 20
@@ -51,8 +50,8 @@ class Rehearsal(Walk):
         screen: Where the app starts. Given this, a step on another screen than the one reached is a problem.
     """
 
-    def __init__(self, executor: Executor, library: Library, *, gated: bool = False, screen: str | None = None) -> None:
-        super().__init__(executor, library)
+    def __init__(self, executor: Executor, find: Finder, *, gated: bool = False, screen: str | None = None) -> None:
+        super().__init__(executor, find)
         self.problems: list[Problem] = []
         self.steps: list[Step] = []
         self.needs: dict[str, str] = {}
@@ -88,14 +87,18 @@ class Rehearsal(Walk):
         executor, installed = self.executor, self.executor.installed(opcode.app)
         self.apps.add(app := installed.app.name)
         screens = self._screens.setdefault(app, [self._start or ""])
+        executor.run.secrets.add(
+            [*opcode.args, opcode.kwargs.get("text")] * (verb in ("fill", None) and is_secret_name(opcode.element))
+        )
+        if isinstance(opcode.element, Unknown) and self._start is not None:
+            raise ActionError("A plan must name each element in quotes, so that it can be checked.")
         is_live = app in self.frames[-1].live and not executor.is_certain(opcode, verb)
         if is_live or isinstance(opcode.element, Unknown):
             if self._gated:
                 executor.require_some_grant(installed)
             if installed.look and (entry := executor.entry(installed, installed.look)):
                 self.needs[entry.id] = entry.record.digest
-            executor.run.secrets.add([*opcode.args, opcode.kwargs.get("text")] * is_secret_name(opcode.element))
-            self.steps.append(Step(self.frames[0].line.place[0], executor.run.secrets.mask(str(opcode))))
+            self.steps.append(Step(self.place[0], executor.run.secrets.mask(str(opcode))))
             screens.append("")
             return Unknown()
         try:
@@ -115,9 +118,9 @@ class Rehearsal(Walk):
         self._check(self.executor.tool_call(name, args, kwargs, screen=""))
         return Unknown()
 
-    def enter(self, macro: Macro, values: Json) -> None:
-        if self.executor.run.oversight.archives(entry_of(macro, self.executor)):
-            raise ActionError(archived(macro.name).text)
+    def enter(self, macro: Macro, values: Json) -> Json:
+        self._check(entrance(macro, values, self.executor))
+        return values
 
     def sleep(self, seconds: float) -> None:
         pass
@@ -130,9 +133,11 @@ class Rehearsal(Walk):
         unknown = [name for name, value in call.arguments.items() if is_unknown(value)]
         run.admit(call, unknown)
         asks = self._gated and run.check(call, unknown) is not None
+        if call.verb == ENTER and not asks:
+            return
         if call.entry.id in run.oversight.tiers.snapshot.row:
             self.needs[call.entry.id] = call.entry.record.digest
-        self.steps.append(Step(self.frames[0].line.place[0], run.action(call, call.arguments).text, "", asks))
+        self.steps.append(Step(self.place[0], run.action(call, call.arguments).text, "", asks))
 
     def _ground(self, installed: Installed, element: Element, call: Call, here: str) -> None:
         if here and element.kind != "route" and not on_screen(element, here):
@@ -147,8 +152,7 @@ class Rehearsal(Walk):
                 raise ActionError(f"{installed.app.name} has no screen {quoted(route[:200])}. Nearest: {near}.")
 
     def _note(self, error: ActionError) -> None:
-        text = self.executor.run.secrets.mask(f"{self.place}: {error}" if self.frames else str(error))
-        self.problems.append(Problem(text, *(self.frames[0].line.place if self.frames else (1, 1))))
+        self.problems.append(Problem(self.executor.run.secrets.mask(self.located(error)), *self.place))
 
 
 def _after(screens: list[str], element: Element, call: Call) -> list[str]:

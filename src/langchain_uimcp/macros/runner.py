@@ -1,12 +1,11 @@
 """Runs a macro: a rehearsal of all its steps, then each through the gate."""
 
+import hashlib
 import time
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
-
-from langchain_core.messages import ToolMessage
 
 from langchain_uimcp.apps.account import account, progress
 from langchain_uimcp.apps.executor import Executor
@@ -16,9 +15,9 @@ from langchain_uimcp.errors import ActionError
 from langchain_uimcp.execution.steps import Call
 from langchain_uimcp.macros.model import Macro
 from langchain_uimcp.macros.rehearsal import Rehearsal, Step
-from langchain_uimcp.macros.tool import entry_of
+from langchain_uimcp.macros.tool import ENTER, entrance
 from langchain_uimcp.macros.values import Result, as_text
-from langchain_uimcp.macros.walk import Library, Walk
+from langchain_uimcp.macros.walk import Finder, Walk
 from langchain_uimcp.schema.prose import shorten
 from langchain_uimcp.schema.walk import Json
 
@@ -42,17 +41,29 @@ class MacroError(ActionError):
     """A macro stopped at `line` and `column`. `steps` are those that had taken effect."""
 
     def __init__(self, message: str, place: tuple[int, int] = (1, 1), steps: list[Step] | None = None) -> None:
-        super().__init__(message)
+        super().__init__(message, started=bool(steps))
         (self.line, self.column), self.steps = place, steps or []
 
 
-def rehearse(executor: Executor, library: Library, macro: Macro, values: Mapping[str, Any]) -> Rehearsal:
-    rehearsal = Rehearsal(executor, library, gated=True).of(macro, values)
+def rehearse(executor: Executor, find: Finder, macro: Macro, values: Mapping[str, Any]) -> Rehearsal:
+    rehearsal = Rehearsal(executor, find, gated=True).of(macro, values)
     if rehearsal.problems and not executor.run.is_resumed:
         first, *_ = rehearsal.problems
         lines = [problem.text for problem in rehearsal.problems[:5]]
         raise MacroError("\n".join([*lines, "Nothing ran."]), (first.line, first.column))
     return rehearsal
+
+
+def require_unchanged(executor: Executor, macros: Iterable[Macro]) -> None:
+    """Finished steps and answers are known by their number, which in another text would be another step's."""
+    digest = hashlib.sha256(ascii(list(map(str, macros))).encode()).hexdigest()
+    if executor.run.once(lambda: digest) != digest:
+        steps = [Step(0, done.action) for done in executor.run.done_before if done.verb != ENTER]
+        lines = ["The macro was changed while this run waited, so the run is over."]
+        lines += (
+            ["These took effect:", *(f"  {shorten(s.action, 120)}" for s in steps[-20:])] if steps else ["Nothing ran."]
+        )
+        raise MacroError("\n".join(lines), steps=steps)
 
 
 def dry_run_of(rehearsal: Rehearsal) -> MacroRun:
@@ -61,8 +72,8 @@ def dry_run_of(rehearsal: Rehearsal) -> MacroRun:
 
 
 class Performance(Walk):
-    def __init__(self, executor: Executor, library: Library) -> None:
-        super().__init__(executor, library)
+    def __init__(self, executor: Executor, find: Finder) -> None:
+        super().__init__(executor, find)
         self._run = executor.run
         self._lines: list[int] = []
 
@@ -73,14 +84,15 @@ class Performance(Walk):
         except ActionError as error:
             steps = self._steps()
             effects = [f"  line {step.line}: {shorten(step.action, 120)}" for step in steps[-20:]]
-            lines = [f"{self.place}: {error}", progress(len(steps), error), *effects]
-            failure = MacroError(run.secrets.mask("\n".join(lines)), self.frames[0].line.place, steps)
-            failure.started = error.started or bool(steps)
-            raise failure from error
+            lines = [run.secrets.mask(self.located(error)), progress(len(steps), error), *effects]
+            failure = MacroError("\n".join(lines), self.place, steps)
+            failure.started |= error.started
+            raise failure from error.__cause__
         value = value.text if isinstance(value, Result) else value
         returns = any(line.verb == "return" for line in macro.lines)
-        text = shorten(as_text(value), _RETURNED_CHARS) if returns else account(run.done) or "ok"
-        return MacroRun(self._steps(), value, run.secrets.mask(text))
+        mask = run.secrets.mask
+        text = shorten(as_text(mask(value)), _RETURNED_CHARS) if returns else account(run.done, mask) or "ok"
+        return MacroRun(self._steps(), value, text)
 
     def act(self, opcode: Opcode, verb: str | None) -> Result:
         return self._step(partial(self.executor.action, opcode, verb))
@@ -88,21 +100,12 @@ class Performance(Walk):
     def call(self, name: str, args: list[Any], kwargs: Json) -> Result:
         return self._step(partial(self.executor.tool_call, name, args, kwargs))
 
-    def enter(self, macro: Macro, values: Json) -> None:
-        """A rule about a macro holds when another runs it."""
-        call = Call(
-            entry_of(macro, self.executor),
-            "run",
-            values,
-            lambda shown: f"run {macro.name}({', '.join(Writer().arguments((), shown))})",
-            lambda arguments: ToolMessage("", artifact={"arguments": arguments}, tool_call_id=""),
-            unseen=True,
-        )
-        edited = self._run.step(lambda: call).detail("arguments")
+    def enter(self, macro: Macro, values: Json) -> Json:
+        done = self._run.step(partial(entrance, macro, values, self.executor))
         self._run.done.pop()
-        if edited is None:
-            raise ActionError(f"{macro.name} was answered for by the user, and not run.")
-        values |= edited
+        if done.artifact is None:
+            raise ActionError(f"{macro.name} was not run. The user answered for it: {done.text}")
+        return {name: (values | done.detail("changed"))[name] for name in done.detail("names")}
 
     def sleep(self, seconds: float) -> None:
         def wait() -> None:
@@ -124,7 +127,7 @@ class Performance(Walk):
 
     def _step(self, prepare: Callable[[], Call]) -> Result:
         done = self._run.step(prepare)
-        self._lines.append(self.frames[0].line.place[0])
+        self._lines.append(self.place[0])
         data = done.detail("structured_content")
         return Result(done.text, done.artifact if data is None and done.verb == "call" else data)
 

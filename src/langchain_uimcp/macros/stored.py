@@ -73,7 +73,9 @@ class StoredMacros:
     def add(self, kind: str, data: Json, text: str, key: str | None = None) -> None:
         self.records.put(kind, {"version": DATA_VERSION, **data}, key=key, text=text)
         if (kept := KEPT.get(kind)) and self.records.has_more_than(kind, kept + kept // 10):
-            ours = [r for r in self.records.all(kind) if isinstance(r.data, dict) and r.data.get("version") == 1]
+            ours = [
+                r for r in self.records.all(kind) if isinstance(r.data, dict) and r.data.get("version") == DATA_VERSION
+            ]
             self.records.delete(kind, [record.key for record in ours[:-kept]])
 
     def _all(self, kind: str, build: Callable[[Json], T]) -> list[T]:

@@ -4,16 +4,22 @@ from collections.abc import Callable
 from dataclasses import replace
 
 from langchain_core.messages import ToolMessage
+from langchain_core.runnables import RunnableConfig
 
 from langchain_uimcp.apps.executor import Executor
+from langchain_uimcp.apps.syntax import Writer
 from langchain_uimcp.catalog.entry import Entry
 from langchain_uimcp.catalog.json_tool import tool_for
 from langchain_uimcp.catalog.names import MACRO_SERVER
 from langchain_uimcp.catalog.record import ToolRecord
 from langchain_uimcp.catalog.words import spaced
 from langchain_uimcp.execution.step_tool import Invocation, StepTool
+from langchain_uimcp.execution.steps import Call
 from langchain_uimcp.macros.model import Macro
 from langchain_uimcp.schema.prose import Boilerplate
+from langchain_uimcp.schema.walk import Json
+
+ENTER = "enter"
 
 
 def record_of(macro: Macro, run: Callable[[Invocation], ToolMessage] | None = None) -> ToolRecord:
@@ -21,7 +27,17 @@ def record_of(macro: Macro, run: Callable[[Invocation], ToolMessage] | None = No
     return replace(record, tool=tool_for(record, run, StepTool)) if run else record
 
 
-def entry_of(macro: Macro, executor: Executor) -> Entry:
-    """What rules about this macro are matched against, whether or not it is promoted."""
+def entrance(macro: Macro, values: Json, executor: Executor) -> Call:
+    """The step by which rules about a macro hold, promoted or not. It gives only what an edit has changed."""
     record = record_of(macro)
-    return executor.run.oversight.tiers.snapshot.get(record.id) or Entry(record, macro.name, macro.name, Boilerplate())
+    known = executor.run.oversight.tiers.snapshot.get(record.id)
+    names = (known.name, known.local_name) if known else (macro.name, macro.name)
+
+    def write(shown: Json) -> str:
+        return f"run {macro.name}({', '.join(Writer().arguments((), shown))})"
+
+    def changes(_: RunnableConfig, edited: Json) -> ToolMessage:
+        changed = {name: value for name, value in edited.items() if name not in values or values[name] != value}
+        return ToolMessage("", artifact={"names": list(edited), "changed": changed}, tool_call_id="")
+
+    return Call(Entry(record, *names, Boilerplate()), ENTER, values, write, changes)

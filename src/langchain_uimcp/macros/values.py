@@ -145,7 +145,7 @@ def as_text(value: Any) -> str:
 
 def _filled(value: Any, names: Mapping[str, Any], room: list[int]) -> Any:
     if isinstance(value, Ref):
-        return _looked_up(value, names[value.name])
+        return looked_up(value, names[value.name])
     if isinstance(value, Template):
         texts, unknown = [], False
         for part in value.parts:
@@ -164,7 +164,7 @@ def _check_size(size: int) -> None:
         raise ActionError(f"A step's values may come to {MAX_VALUE_SIZE:,} characters at most.")
 
 
-def _looked_up(ref: Ref, value: Any) -> Any:
+def looked_up(ref: Ref, value: Any) -> Any:
     if isinstance(value, Unknown):
         return Unknown(f"${ref}")
     if not ref.path:

@@ -20,7 +20,7 @@ MAX_STEPS, MAX_NESTING, MAX_WAIT = 1000, 8, 60
 _BUILTINS = {"back": BACK, "look": LOOK, "key": KEY, "type": TYPE, "wait": WAIT}
 _CHECKED = {"check": {"checked": True}, "uncheck": {"checked": False}}
 
-Library = Callable[[str, Macro], Macro]
+Finder = Callable[[str, Macro], Macro]
 """Finds a macro by name, for the macro that runs it."""
 
 
@@ -39,8 +39,8 @@ class Frame:
 
 
 class Walk(ABC):
-    def __init__(self, executor: Executor, library: Library) -> None:
-        self.executor, self._library = executor, library
+    def __init__(self, executor: Executor, find: Finder) -> None:
+        self.executor, self._find = executor, find
         self.frames: list[Frame] = []
         """After an error, these still say where it happened."""
         self._count = 0
@@ -52,8 +52,8 @@ class Walk(ABC):
     def call(self, name: str, args: list[Any], kwargs: Json) -> Any: ...
 
     @abstractmethod
-    def enter(self, macro: Macro, values: Json) -> None:
-        """Before another macro is run."""
+    def enter(self, macro: Macro, values: Json) -> Json:
+        """Before a macro with a name is run. Gives the values to run it with."""
 
     @abstractmethod
     def sleep(self, seconds: float) -> None: ...
@@ -63,7 +63,8 @@ class Walk(ABC):
 
     def through(self, macro: Macro, values: Mapping[str, Any]) -> Any:
         """What the macro returns, or else its last step's result."""
-        frame = Frame(macro, self._arguments(macro, values))
+        self._arguments(macro, values)  # a person is not asked about a call that cannot run
+        frame = Frame(macro, self._arguments(macro, self.enter(macro, dict(values)) if macro.name else values))
         self.frames.append(frame)
         last = None
         for frame.line in macro.lines:
@@ -94,7 +95,7 @@ class Walk(ABC):
         if line.verb == "call":
             return self.call(f"{line.owner}/{line.name}" if line.owner else line.name, args, kwargs)
         if line.verb == "run":
-            return self._nested(self._library(line.name, frame.macro), args, kwargs)
+            return self._nested(self._find(line.name, frame.macro), args, kwargs)
         if line.verb == "expect" and len(args) == 2:
             return self.compare(args[0], line.name, args[1])
         if line.verb == "wait" and not isinstance(args[0], str):
@@ -106,10 +107,15 @@ class Walk(ABC):
         return self.act(*self._on_screen(frame, args, kwargs))
 
     @property
-    def place(self) -> str:
+    def place(self) -> tuple[int, int]:
+        """In the outermost macro."""
+        return self.frames[0].line.place if self.frames else (1, 1)
+
+    def located(self, error: ActionError) -> str:
         places = [f"line {f.line.place[0]}, column {f.line.place[1]}" for f in self.frames]
         inner = [f"{frame.macro.name}, {place}" for frame, place in zip(self.frames[1:], places[1:], strict=True)]
-        return ", in ".join([*places[:1], *inner]).replace("line", "Line", 1)
+        where = ", in ".join([*places[:1], *inner]).replace("line", "Line", 1)
+        return f"{where}: {error}" if where else str(error)
 
     def _on_screen(self, frame: Frame, args: list[Any], kwargs: Json) -> tuple[Opcode, str | None]:
         line, app = frame.line, frame.app or self.executor.only_app()
@@ -122,7 +128,8 @@ class Walk(ABC):
         if line.verb == "nav":
             route = as_text(args[0])
             routes = [e for e in self.executor.installed(app).elements if e.kind == "route" and not e.params]
-            known = next((e for e in routes if "?" not in route and same_screen(e.leads_to, route)), None)
+            is_plain = "?" not in route and "#" not in route[2:]  # else the route's own element would drop the rest
+            known = next((e for e in routes if is_plain and same_screen(e.leads_to, route)), None)
             return (Opcode(app, known.id, (), kwargs) if known else Opcode(app, OPEN, (route,), kwargs)), None
         opcode = Opcode(app, as_text(args[0]), tuple(args[1:]), _CHECKED.get(line.verb, {}) | kwargs)
         return opcode, "click" if line.verb in _CHECKED else line.verb
@@ -132,10 +139,7 @@ class Walk(ABC):
             raise TooLong(f"{macro.name} would run itself, without end.")
         if len(self.frames) == MAX_NESTING:
             raise TooLong(f"Macros may run each other {MAX_NESTING} deep at most.")
-        values = bind(macro.name, macro.schema, args, kwargs)
-        self.executor.run.secrets.add(values.get(name) for name, kind in macro.params.items() if kind == "secret")
-        self.enter(macro, values)
-        return self.through(macro, values)
+        return self.through(macro, bind(macro.name, macro.schema, args, kwargs))
 
     def _arguments(self, macro: Macro, given: Mapping[str, Any]) -> Json:
         declared, secrets = macro.params, self.executor.run.secrets

@@ -71,5 +71,5 @@ class FixedTools:
         return "\n".join(lines) or f"Nothing matches. {overview(tiers, 300, _SETTINGS.provider)}".strip()
 
     def _tiers(self) -> Tiers:
-        self._registry._follow_servers()
+        self._registry._roster.follow_all()
         return self._registry._tiers(self._macros._snapshot(self._registry.catalog._current(), self._macros._scope))

@@ -4,20 +4,30 @@ import warnings
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
-from langchain_uimcp.apps.installed import Installed
-from langchain_uimcp.errors import ServerError, UIMCPWarning
+from langchain_uimcp._files import StrPath
+from langchain_uimcp.apps.adapters import existing
+from langchain_uimcp.apps.mcp_server import servers
+from langchain_uimcp.apps.model import App
+from langchain_uimcp.apps.roster import Roster
+from langchain_uimcp.errors import ConfigError, ServerError, UIMCPWarning
 
 
-def started(servers: list[Installed]) -> list[Installed]:
-    """Those that did. Each of the others is named in a warning."""
+def attach_servers(roster: Roster, config: StrPath) -> None:
+    """Each one that does not start is named in a warning."""
+    root, known = existing(config), {name.casefold(): app for name, app in roster.apps.items()}
+    wanted = [App(name, "mcp_server", str(root), (), {"server": own}) for name, own in servers(root).items()]
+    for app in wanted:
+        if known.get(app.name.casefold(), app).root != app.root:  # it would get that app's grants
+            raise ConfigError(f"{config} has a server named like the app {app.name!r}. Rename one of them.")
 
-    def start(server: Any) -> bool:
+    def start(server: Any) -> None:
         try:
             server.backend.start()
         except ServerError as error:
             warnings.warn(str(error), UIMCPWarning, stacklevel=1)
-            return False
-        return True
 
-    with ThreadPoolExecutor(len(servers) or 1) as pool:
-        return [server for server, works in zip(servers, pool.map(start, servers), strict=True) if works]
+    prepared = list(map(roster.prepared, wanted))
+    with ThreadPoolExecutor(len(prepared) or 1) as pool:
+        list(pool.map(start, prepared))
+    for server in prepared:
+        roster.follow(server)
