@@ -147,7 +147,7 @@ sys.modules.update(dict.fromkeys(["onnxruntime", "mcp", "langchain_mcp_adapters"
 from langchain_uimcp import Catalog, ConfigError, LocalEmbeddings
 for _ in range(2):
     print(Catalog.from_file(sys.argv[1]).search("merge")[0].id)
-for attempt in (LocalEmbeddings, lambda: Catalog.from_mcp({})):
+for attempt in (LocalEmbeddings, lambda: Catalog.from_mcp({"mcpServers": {}})):
     try:
         attempt()
     except ConfigError as error:
