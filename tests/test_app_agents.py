@@ -278,3 +278,12 @@ def test_a_rule_decides_on_real_values_and_the_person_sees_masked_ones(open_note
     assert waiting(agent)["action_requests"][0]["args"] == {"text": "on ***"}
     resume(agent, APPROVE)
     assert waiting(agent)["action_requests"][0]["args"] == {"text": "not ***"}
+
+
+def test_a_paused_call_does_not_start_again_after_its_thread_is_changed(open_notes, notes):
+    model = Scripted(script=[opcodes('notes#new; notes#title("a")')])
+    agent = Agent("middleware", model, open_notes(grants="notes:click", approve="interrupt").catalog)
+    agent.say("Hello")
+    agent.graph.update_state(agent.config(), {"messages": []})
+    resume(agent, APPROVE)
+    assert notes.ran == ["new"] and "Done before: notes#new" in agent.results()[0].text

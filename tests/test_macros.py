@@ -16,6 +16,7 @@ from langgraph.graph import START, MessagesState, StateGraph
 from langgraph.types import Command, interrupt
 
 from langchain_uimcp import Catalog, ConfigError, MacroError, Macros, Memory
+from langchain_uimcp.cli import app_commands
 from tests.support.cli import uimcp
 from tests.support.model import Scripted, call
 from tests.support.stores import FlakyStore
@@ -351,3 +352,11 @@ def test_an_edit_keeps_the_secrets_that_it_was_not_shown(open_notes, host, sent)
     with contextlib.nullcontext() if sent else pytest.raises(MacroError, match="in full"):
         macros.run_macro('call connect({"host": "hunter2 at a", "password": "hunter2"})')
     assert got == sent
+
+
+def test_slips_are_pointed_out(macros, notes):
+    assert macros.check("# nothing yet") == ["The macro has no steps."]
+    with pytest.warns(UserWarning, match="covers no known element"):
+        macros.registry.grant("notes#Save note")
+    with pytest.raises(ConfigError, match="name is not a setting"):
+        app_commands.add(notes.root, settings=["name=other"])

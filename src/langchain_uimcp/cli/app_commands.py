@@ -29,6 +29,8 @@ Url = Annotated[str | None, typer.Option(help="Where a web app is served.")]
 Discover = Annotated[bool, typer.Option("--discover", help="Also open --url, for controls that the source lacks.")]
 Patterns = Annotated[list[str], typer.Argument(help="APP, APP#ELEMENT or APP:VERB.", show_default=False)]
 
+_NOT_SETTINGS = ("self", "root", "app", "name", "framework", "discover", "stop", "on_step")
+
 apps = typer.Typer(help="Add, list, grant and remove apps.")
 
 
@@ -81,7 +83,7 @@ def add(
 ) -> None:
     """Scan an app and register it, or each server of an MCP config. Run it again after the source changes."""
     given = {key: value for key, value in (("url", url), ("command", command)) if value}
-    given |= {key: setting(text) for key, text in assignments(settings, "--set").items()}
+    given |= app_settings(settings)
     framework = framework or detect_framework(path)
     names = list(mcp_server.servers(existing(path))) if framework == "mcp_server" and not name else [name]
     added = []
@@ -162,7 +164,14 @@ def assignments(given: list[str] | None, option: str) -> dict[str, str]:
     return {name.strip(): value for name, _, value in (text.partition("=") for text in given or ())}
 
 
-def setting(text: str) -> Any:
+def app_settings(given: list[str] | None) -> Json:
+    settings = {name: _setting(text) for name, text in assignments(given, "--set").items()}
+    if wrong := [name for name in settings if name in _NOT_SETTINGS]:
+        raise ConfigError(f"{wrong[0]} is not a setting of an app, so --set cannot give it. See --help.")
+    return settings
+
+
+def _setting(text: str) -> Any:
     """A number stays text unless it could be a port or seconds, since a device's serial is all digits."""
     with contextlib.suppress(ValueError, RecursionError):
         value = json.loads(text)

@@ -15,7 +15,7 @@ from langchain_uimcp.agent.target import chat_model
 from langchain_uimcp.catalog.catalog import Catalog
 from langchain_uimcp.catalog.embedder import EmbeddingsOption
 from langchain_uimcp.catalog.sources import open_source
-from langchain_uimcp.cli.app_commands import assignments, open_registry, setting
+from langchain_uimcp.cli.app_commands import app_settings, assignments, open_registry
 from langchain_uimcp.cli.output import (
     AsJson,
     Grants,
@@ -154,7 +154,7 @@ def record(
     as_json: AsJson = False,
 ) -> None:
     """Open a web app, and save your clicks, typing and navigation as a macro."""
-    changed = {key: setting(text) for key, text in assignments(settings, "--set").items()}
+    changed = app_settings(settings)
     with _open(store, scope) as macros:
         name = name or fresh_name(f"{app[:40]}_recording", macros.saved)
         _present(macros, macros.record_app(app, name, on_step=note, **changed), output, as_json)

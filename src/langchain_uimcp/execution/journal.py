@@ -5,6 +5,8 @@ the tool call's id, and also notes a step's start, which is what a killed proces
 
 The notes are the pending writes of one checkpoint in the namespace `uimcp:<hash>`, and go when their thread does:
 `{"version": 1, "step": n, "event": "started" | "unstarted" | "paused" | "failed" | "done", ...}`.
+`update_state` gives a paused call a new task, and so a new namespace. A second one, named after the call alone,
+lists the journals in which that call has paused: `{"version": 1, "journal": namespace}`.
 """
 
 import hashlib
@@ -30,21 +32,19 @@ class Journal:
         if self._saver is None:
             return
         conf = config["configurable"]
+        self._thread = conf["thread_id"]
+        self._places: dict[str, RunnableConfig] = {}
         # An edited or changed request is another run: the notes of its steps would not fit.
-        identity = f"{conf.get('checkpoint_ns')}\0{call_id or occurrence(config, request)}\0{request}"
-        self.name = "uimcp:" + hashlib.sha256(identity.encode(errors="replace")).hexdigest()[:32]
-        place: RunnableConfig = {"configurable": {"thread_id": conf["thread_id"], "checkpoint_ns": self.name}}
+        self.name = _namespace(conf.get("checkpoint_ns"), call_id or occurrence(config, request), request)
+        self._pauses = _namespace("paused", call_id, request) if call_id else ""
         try:
-            saved = self._saver.get_tuple(place)
+            notes = self._read(self.name)
         except NotImplementedError:  # one with async methods only
             self._saver = None
             return
-        self._place = saved.config if saved else self._saver.put(place, empty_checkpoint(), {"step": -1}, {})
-        for *_, note in sorted(saved.pending_writes or () if saved else (), key=lambda write: write[2].get("order", 0)):
-            if note.get("version") != JOURNAL_VERSION:
-                raise RecordError("This run was paused by a newer release. Upgrade langchain-uimcp to resume it.")
+        for note in notes:
             self._notes[note["step"]].append(note)
-        self.is_resumed = bool(self._notes)
+        self.is_resumed = bool(notes)
 
     @property
     def is_kept(self) -> bool:
@@ -60,8 +60,46 @@ class Journal:
     def results(self) -> list[Any]:
         return [last["result"] for step in sorted(self._notes) if (last := self.last(step)).get("event") == "done"]
 
+    def take_over(self) -> list[Any]:
+        """The results of this same call where it was left paused under another task. They are given only once."""
+        names = {note["journal"] for note in self._read(self._pauses)} if self._saver and self._pauses else set()
+        results = []
+        for name in sorted(names - {self.name}):
+            if (notes := self._read(name)) and (last := notes[-1])["event"] == "paused":
+                self._write(name, last | {"order": last["order"] + 1, "event": "unstarted"})
+                results += [note["result"] for note in notes if note["event"] == "done"]
+        return results
+
     def note(self, step: int, event: str, **details: object) -> None:
         if self._saver is not None:
-            note = {"version": JOURNAL_VERSION, "step": step, "order": len(self._notes[step]), "event": event}
-            self._saver.put_writes(self._place, [("step", note | details)], str(uuid.uuid4()))
-            self._notes[step].append(note | details)
+            note = {"step": step, "order": len(self._notes[step]), "event": event, **details}
+            self._write(self.name, note)
+            self._notes[step].append(note)
+            if event == "paused" and self._pauses:
+                self._write(self._pauses, {"journal": self.name})
+
+    def _read(self, namespace: str) -> list[Json]:
+        saved = self._saver.get_tuple(self._address(namespace)) if self._saver else None
+        if saved is None:
+            return []
+        self._places[namespace] = saved.config
+        notes = [note for *_, note in saved.pending_writes or ()]
+        if any(note.get("version") != JOURNAL_VERSION for note in notes):
+            raise RecordError("This run was paused by a newer release. Upgrade langchain-uimcp to resume it.")
+        return sorted(notes, key=lambda note: (note.get("step", 0), note.get("order", 0)))
+
+    def _write(self, namespace: str, note: Json) -> None:
+        if self._saver is None:
+            return
+        if namespace not in self._places and not self._read(namespace):
+            self._places[namespace] = self._saver.put(self._address(namespace), empty_checkpoint(), {"step": -1}, {})
+        self._saver.put_writes(
+            self._places[namespace], [("step", {"version": JOURNAL_VERSION} | note)], str(uuid.uuid4())
+        )
+
+    def _address(self, namespace: str) -> RunnableConfig:
+        return {"configurable": {"thread_id": self._thread, "checkpoint_ns": namespace}}
+
+
+def _namespace(*parts: object) -> str:
+    return "uimcp:" + hashlib.sha256("\0".join(map(str, parts)).encode(errors="replace")).hexdigest()[:32]

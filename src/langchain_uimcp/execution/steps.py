@@ -22,7 +22,11 @@ from langchain_uimcp.execution.journal import Journal
 from langchain_uimcp.execution.run import run_admitted
 from langchain_uimcp.execution.secrets import MASK, Secrets, secrets_in, unmasked
 from langchain_uimcp.execution.step_tool import Oversight
+from langchain_uimcp.schema.prose import shorten
 from langchain_uimcp.schema.walk import Json
+
+ENTER = "enter"
+"""The verb of the step that only admits a macro, and does nothing."""
 
 _NO_CHECKPOINTER = "nobody can be asked here. Run it in a graph with a checkpointer, or give Registry(approve=...)"
 _CROWDED = "only one call of a reply can wait for that. Call it again by itself"
@@ -78,6 +82,7 @@ class Run:
     done: list[Done] = field(default_factory=list)
     secrets: Secrets = field(default_factory=Secrets)
     _count: int = 0
+    _has_begun: bool = False
     _opened: Journal | None = None
 
     @property
@@ -87,8 +92,7 @@ class Run:
     @property
     def done_before(self) -> list[Done]:
         """The steps that an earlier attempt finished, for a run that cannot go through them again."""
-        results = self._journal.results()
-        return [Done(**each) for each in results if isinstance(each, dict) and "action" in each]
+        return _effects(self._journal.results())
 
     def admit(self, call: Call, unknown: Collection[str] = ()) -> None:
         """Raises for an archived tool or bad arguments. The values of those in `unknown` are yet to come."""
@@ -118,7 +122,9 @@ class Run:
     def step(self, prepare: Callable[[], Call]) -> Done:
         """`prepare` is not called for a step that an earlier attempt finished."""
         number, self._count = self._count, self._count + 1
-        last = self._journal.last(number)
+        if not (self._has_begun or self.is_resumed):
+            self._refuse_restart(number)
+        self._has_begun, last = True, self._journal.last(number)
         if last.get("event") in ("started", "failed", "done"):
             _take_answers(last.get("answers", 0))
             if last["event"] != "done":
@@ -139,6 +145,12 @@ class Run:
         """Not a `cached_property`, whose one lock in Python 3.11 would make all threads queue for the database."""
         self._opened = self._opened or Journal(self.config, self.call_id, self.request)
         return self._opened
+
+    def _refuse_restart(self, number: int) -> None:
+        if before := _effects(self._journal.take_over()):
+            listed = "; ".join(shorten(done.action, 120) for done in before[-20:])
+            error = f"The thread was changed while this call waited, so it is not started again. Done before: {listed}"
+            self._journal.note(number, "failed", error=error)
 
     def _attempt(self, number: int, prepare: Callable[[], Call], scope: StepScope) -> Done:
         try:
@@ -208,6 +220,11 @@ class Run:
         self.secrets.add(secrets_in(arguments, call.secret))
         shown = self.secrets.mask(arguments) | {name: MASK for name in call.secret if name in arguments}
         return Action(call.entry.record.server, call.entry.record.name, call.verb, shown, call.write(shown))
+
+
+def _effects(results: list[Any]) -> list[Done]:
+    """Less what `once` noted."""
+    return [Done(**each) for each in results if isinstance(each, dict) and each.get("verb", ENTER) != ENTER]
 
 
 def _take_answers(count: int) -> None:

@@ -14,9 +14,9 @@ from langchain_uimcp.apps.opcodes import Opcode, head
 from langchain_uimcp.apps.syntax import quoted
 from langchain_uimcp.errors import ActionError
 from langchain_uimcp.execution.secrets import is_secret_name
-from langchain_uimcp.execution.steps import Call
-from langchain_uimcp.macros.model import Macro
-from langchain_uimcp.macros.tool import ENTER, entrance
+from langchain_uimcp.execution.steps import ENTER, Call
+from langchain_uimcp.macros.model import Macro, steps_in
+from langchain_uimcp.macros.tool import entrance
 from langchain_uimcp.macros.values import Unknown, is_unknown
 from langchain_uimcp.macros.walk import Finder, Frame, TooLong, Walk
 from langchain_uimcp.schema.walk import Json
@@ -67,6 +67,8 @@ class Rehearsal(Walk):
         if values is None:
             values = {name: Unknown(f"${name}") for name in macro.schema["required"]}
         try:
+            if not steps_in(macro):
+                raise ActionError(f"{macro.name or 'The macro'} has no steps.")
             self.through(macro, values)
         except ActionError as error:
             self._note(error)

@@ -15,7 +15,7 @@ from langchain_uimcp.errors import ActionError
 from langchain_uimcp.execution.steps import Call
 from langchain_uimcp.macros.model import Macro
 from langchain_uimcp.macros.rehearsal import Rehearsal, Step
-from langchain_uimcp.macros.tool import ENTER, entrance
+from langchain_uimcp.macros.tool import entrance
 from langchain_uimcp.macros.values import Result, as_text
 from langchain_uimcp.macros.walk import Finder, Walk
 from langchain_uimcp.schema.prose import shorten
@@ -58,7 +58,7 @@ def require_unchanged(executor: Executor, macros: Iterable[Macro]) -> None:
     """Finished steps and answers are known by their number, which in another text would be another step's."""
     digest = hashlib.sha256(ascii(list(map(str, macros))).encode()).hexdigest()
     if executor.run.once(lambda: digest) != digest:
-        steps = [Step(0, done.action) for done in executor.run.done_before if done.verb != ENTER]
+        steps = [Step(0, done.action) for done in executor.run.done_before]
         lines = ["The macro was changed while this run waited, so the run is over."]
         lines += (
             ["These took effect:", *(f"  {shorten(s.action, 120)}" for s in steps[-20:])] if steps else ["Nothing ran."]

@@ -14,12 +14,10 @@ from langchain_uimcp.catalog.names import MACRO_SERVER
 from langchain_uimcp.catalog.record import ToolRecord
 from langchain_uimcp.catalog.words import spaced
 from langchain_uimcp.execution.step_tool import Invocation, StepTool
-from langchain_uimcp.execution.steps import Call
+from langchain_uimcp.execution.steps import ENTER, Call
 from langchain_uimcp.macros.model import Macro
 from langchain_uimcp.schema.prose import Boilerplate
 from langchain_uimcp.schema.walk import Json
-
-ENTER = "enter"
 
 
 def record_of(macro: Macro, run: Callable[[Invocation], ToolMessage] | None = None) -> ToolRecord:
