@@ -1,6 +1,7 @@
 import json
 import runpy
 import shlex
+import subprocess
 import sys
 import time
 from concurrent.futures import ThreadPoolExecutor
@@ -233,6 +234,17 @@ def test_a_timeout_ends_the_children_too(tmp_path):
 
 def test_no_child_outlives_a_command(tmp_path):
     program(tmp_path, RUNNER).run(code=SPAWN)
+    assert soon(lambda: child_is_gone(tmp_path))
+
+
+def test_nor_our_own_killing(tmp_path):
+    program(tmp_path, RUNNER)
+    command = SPAWN + "import signal; time.sleep(0.3); os.kill(os.getppid(), signal.SIGKILL); time.sleep(60)"
+    ours = f"""from langchain_uimcp import Catalog, Registry
+registry = Registry(Catalog(embeddings=None), grants="tool")
+registry.register_app("tool.py")
+registry.invoke("tool", "main", {{"code": {command!r}}})"""
+    assert subprocess.run([sys.executable, "-c", ours], cwd=tmp_path).returncode == -9
     assert soon(lambda: child_is_gone(tmp_path))
 
 

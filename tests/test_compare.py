@@ -270,3 +270,16 @@ def test_it_agrees_with_the_referee(local_model, name, limit):
     for strategy, row in theirs.items():
         del row["ms"]
         assert {key: ours[names[strategy]][key] for key in row} == pytest.approx(row, rel=0.02), strategy
+
+
+def test_opcodes_count_as_overhead_and_are_not_read_as_a_users_words(open_notes):
+    catalog = open_notes(grants="notes").catalog
+    asked = "Export my notes as an archive"
+    logged = f'{asked}\n\n<tools>\nforget() "Forget."\n</tools>\n\n<opcodes>\nnotes#sync() "Sync"\n</opcodes>'
+    run = AIMessage("", tool_calls=[{"name": "run_opcodes", "args": {"opcodes": "notes#export"}, "id": "1"}])
+    clean, sent = (
+        compare(catalog, [[HumanMessage(text), run, ToolMessage("ok", tool_call_id="1")]], strategies="cached")
+        for text in (asked, logged)
+    )
+    assert sent["cached"]["uncached"] == clean["cached"]["uncached"]
+    assert clean["cached"]["failed"] == 0 and clean["cached"]["overhead"] > clean["cached"]["bound"] + 10

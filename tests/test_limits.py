@@ -119,6 +119,15 @@ def test_long_arguments_are_still_checked_to_the_end(load):
     assert "p0[6000]: 'b' does not match" in Agent("middleware", model, catalog).say("Hello")[-2].text
 
 
+def test_a_pattern_for_keys_that_backtracks_does_not_hold_up_a_call(load):
+    keyed = {"patternProperties": {"^n": {"type": "integer"}, "^(a|a)+$": {}}, "additionalProperties": False}
+    catalog = load([{"name": "thing", "inputSchema": keyed}])
+    model = Scripted(script=[call("thing", n1="x", other=1), call("thing", **{"a" * 60 + "!": 1})])
+    refused, answered = (m.text for m in Agent("middleware", model, catalog).say("Hello") if m.type == "tool")
+    assert "n1: 'x' is not of type 'integer'" in refused and "'other' was unexpected" in refused
+    assert "n1" not in answered
+
+
 ODD = [None, True, 0, -1, 1e999, 10**400, "", " ", "\0", "\ud800", "~nobody-here/x", "${", "'", "http://[", [], {}]
 ODD += [[[]], [None], [{}], {"": None}, {"a": {}}, {"type": []}, "#/", "#/properties"]
 

@@ -28,6 +28,7 @@ from langchain_uimcp.agent.running import OWN, Hooks, Result, Scene, find_tool, 
 from langchain_uimcp.agent.target import configured, target_of
 from langchain_uimcp.agent.toolset import tool_name
 from langchain_uimcp.agent.tracing import added_metadata, observed
+from langchain_uimcp.catalog.json_tool import JsonTool
 from langchain_uimcp.catalog.langchain_tools import is_provider_defined
 from langchain_uimcp.catalog.names import FIND, RESERVED
 from langchain_uimcp.catalog.snapshot import Snapshot
@@ -163,7 +164,7 @@ class UIMCPMiddleware(Operator, AgentMiddleware[_State, Any, Any]):
     def _sort(self, tools: Sequence[Any]) -> _Division:
         names = list(map(tool_name, tools))
         for name, tool in zip(names, tools, strict=True):
-            if name in RESERVED and not (getattr(tool, "metadata", None) or {}).get(OWN):
+            if name in RESERVED and not (isinstance(tool, JsonTool) and (tool.metadata or {}).get(OWN)):
                 raise ConfigError(
                     f"The agent has a tool named {name!r}, which hides ours. Rename it, or pass it as "
                     "UIMCPMiddleware([tool, ...]), where it gets an alias."

@@ -13,12 +13,11 @@ import anyio
 from anyio.abc import Process
 from mcp import ClientSession, StdioServerParameters, stdio_client
 
+from langchain_uimcp._reaper import reaper_command
 from langchain_uimcp.catalog.mcp_config import ServerConfig
 from langchain_uimcp.catalog.mcp_secrets import Keys
 from langchain_uimcp.schema.prose import printable
 
-# Waits for its stdin to end, as it does however we die. The server then has a second to leave by itself.
-_REAPER = 'read _; for signal in TERM KILL; do kill -s 0 -- "-$1" || exit; sleep 1; kill -s $signal -- "-$1"; done'
 _COLOUR = re.compile(r"\x1b\[[\d;]*m")
 _LINE_CHARS = 1 << 16
 
@@ -39,7 +38,7 @@ async def stdio_session(config: ServerConfig, **options: Any) -> AsyncIterator[C
 async def _reap(server: Process) -> None:
     """Ends the server's process group once the server has gone, or we have."""
     with anyio.CancelScope(shield=True), contextlib.suppress(FileNotFoundError):  # an image may have no shell
-        command = ["/bin/sh", "-c", _REAPER, "uimcp-reaper", str(server.pid)]
+        command = reaper_command(server.pid)
         quiet = subprocess.DEVNULL
         async with await anyio.open_process(command, stdout=quiet, stderr=quiet, start_new_session=True) as reaper:
             await server.wait()

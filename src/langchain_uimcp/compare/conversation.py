@@ -14,7 +14,18 @@ from langchain_uimcp.errors import ConfigError
 from langchain_uimcp.ranking.history import as_queries
 from langchain_uimcp.schema.walk import Json, compact
 
-APPENDED = re.compile(r"(?<!\n)\n*+<tools>\n((?:[\w-]++\(.*+(?<!<tools>)\n)++)</tools>\Z")
+_OPCODES = re.compile(r"<opcodes>\n(?:.++(?<!opcodes>)\n)++</opcodes>")
+_TOOLS = re.compile(r"<tools>\n((?:[\w-]++\(.*+(?<!<tools>)\n)++)</tools>\Z")
+
+
+def without_appended(text: str) -> tuple[str, list[str]]:
+    """A message's own text, and the names of the tools that we appended to it."""
+    if text.endswith("</opcodes>") and _OPCODES.fullmatch(text, start := max(text.rfind("<opcodes>\n"), 0)):
+        text = text[:start].rstrip("\n")
+    start = max(text.rfind("<tools>\n"), 0)
+    if not text.endswith("</tools>") or not (block := _TOOLS.match(text, start)):
+        return text, []
+    return text[:start].rstrip("\n"), [line.partition("(")[0] for line in block[1].split("\n")[:-1]]
 
 
 @dataclass
@@ -86,7 +97,7 @@ def from_messages(conversation_id: str, messages: Sequence[BaseMessage]) -> Conv
     waiting: dict[str | None, Call] = {}
     queries: list[str] = []
     for message in messages:
-        text = APPENDED.sub("", message.text)
+        text = without_appended(message.text)[0]
         if isinstance(message, HumanMessage):
             conversation.turns.append(Turn(text))
             queries = []

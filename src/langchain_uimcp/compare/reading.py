@@ -11,7 +11,7 @@ from langchain_core.messages import AIMessage, BaseMessage
 from langchain_uimcp.agent.calls import calls_as_made
 from langchain_uimcp.agent.meter import DISPATCH_TOOLS, SEARCH_TOOLS
 from langchain_uimcp.agent.toolset import tool_name
-from langchain_uimcp.compare.conversation import APPENDED
+from langchain_uimcp.compare.conversation import without_appended
 from langchain_uimcp.schema.walk import Json, compact
 
 _LISTED = re.compile(r'^  "name": "([\w-]+)",$', re.MULTILINE)  # in a result of LangChain's tool search
@@ -55,8 +55,7 @@ class Offer:
                 text = text_of(message)
                 if message.name in SEARCH_TOOLS:
                     listed.update(_LISTED.findall(text))
-                if appended := APPENDED.search(text[max(text.rfind("<tools>\n"), 0) :]):
-                    listed.update(line.partition("(")[0] for line in appended[1].split("\n")[:-1])
+                listed.update(without_appended(text)[1])
         return cls(direct, listed)
 
     @property

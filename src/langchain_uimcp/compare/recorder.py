@@ -10,7 +10,7 @@ from langchain_core.outputs import LLMResult
 
 from langchain_uimcp.agent.meter import SEARCH_TOOLS, bound_definitions, reply_of, reported_usage
 from langchain_uimcp.compare.billing import PrefixCache
-from langchain_uimcp.compare.conversation import APPENDED, real_call
+from langchain_uimcp.compare.conversation import real_call, without_appended
 from langchain_uimcp.compare.reading import Offer, text_of
 from langchain_uimcp.compare.results import Played, Step
 from langchain_uimcp.schema.walk import Json, compact
@@ -68,6 +68,5 @@ class Recorder(BaseCallbackHandler):
                 searches = {key for key, name, _ in calls if name in SEARCH_TOOLS}
                 texts.append(message.text + "".join(n + compact(a) for key, n, a in calls if key not in searches))
             elif not (isinstance(message, ToolMessage) and message.tool_call_id in searches):
-                text = str(message.text)
-                texts.append(APPENDED.sub("", text) if text.endswith("</tools>") else text)
+                texts.append(without_appended(str(message.text))[0])
         return sum(map(self._count, texts))

@@ -6,7 +6,7 @@ from typing import Any
 
 from langchain_core.messages import AIMessage, BaseMessage
 
-from langchain_uimcp.compare.conversation import APPENDED, Conversation, from_messages
+from langchain_uimcp.compare.conversation import Conversation, from_messages, without_appended
 from langchain_uimcp.compare.messages import is_message, read_messages
 from langchain_uimcp.errors import ConfigError
 from langchain_uimcp.schema.walk import Json
@@ -101,4 +101,4 @@ def _new_part(known: list[BaseMessage], request: list[BaseMessage]) -> list[Base
 
 def message_key(message: BaseMessage) -> tuple[Any, ...]:
     calls = [call["id"] for call in message.tool_calls] if isinstance(message, AIMessage) else []
-    return message.type, APPENDED.sub("", message.text), *calls
+    return message.type, without_appended(message.text)[0], *calls

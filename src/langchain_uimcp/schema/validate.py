@@ -45,8 +45,22 @@ def _adapted(draft: Any) -> Any:
     import regex  # type: ignore[import-untyped]  # unlike `re`, it can give up on a pattern that backtracks
     from jsonschema import ValidationError, validators
 
+    def matches(pattern: str, text: str) -> bool:
+        return regex.search(pattern, text, timeout=_PATTERN_SECONDS) is not None
+
+    def check_keys(validator: Any, patterns: Json, value: Any, schema: Json) -> Iterator[Any]:
+        for pattern, child in patterns.items() if isinstance(value, dict) else ():
+            for key in (key for key in value if matches(pattern, key)):
+                yield from validator.descend(value[key], child, path=key, schema_path=pattern)
+
+    def check_other_keys(validator: Any, allowed: Any, value: Any, schema: Json) -> Iterator[Any]:
+        if isinstance(value, dict) and (patterns := schema.get("patternProperties")):
+            value = {key: each for key, each in value.items() if not any(matches(p, key) for p in patterns)}
+            schema = {"properties": schema.get("properties", {})}
+        yield from draft.VALIDATORS["additionalProperties"](validator, allowed, value, schema)
+
     def check_pattern(validator: Any, pattern: str, value: Any, schema: Json) -> Iterator[Any]:
-        if isinstance(value, str) and not regex.search(pattern, value, timeout=_PATTERN_SECONDS):
+        if isinstance(value, str) and not matches(pattern, value):
             yield ValidationError(f"{value!r} does not match {pattern!r}")
 
     def for_subschema(validator: Any, **changes: Any) -> Any:
@@ -59,7 +73,8 @@ def _adapted(draft: Any) -> Any:
         if value is not None or schema.get("nullable") is not True:
             yield from draft.VALIDATORS["type"](validator, kinds, value, schema)
 
-    adapted = validators.extend(draft, {"type": check_type, "pattern": check_pattern})  # type: ignore[no-untyped-call]
+    patterned = {"pattern": check_pattern, "patternProperties": check_keys, "additionalProperties": check_other_keys}
+    adapted = validators.extend(draft, {"type": check_type, **patterned})  # type: ignore[no-untyped-call]
     adapted.evolve = for_subschema
     return adapted
 

@@ -9,6 +9,7 @@ import threading
 import weakref
 from pathlib import Path
 
+from langchain_uimcp._reaper import reaped_if_we_die
 from langchain_uimcp.apps.cli_argparse.running.command_line import secrets_in, words_for
 from langchain_uimcp.apps.cli_argparse.running.launch import HOW_TO_SET, default_command, given_command
 from langchain_uimcp.apps.cli_argparse.running.output import Capture
@@ -50,7 +51,9 @@ class CommandBackend:
         try:
             for reader in readers:
                 reader.start()
-            if code := process.wait(self._timeout):
+            with reaped_if_we_die(process.pid):
+                code = process.wait(self._timeout)
+            if code:
                 failure = f"exited with code {code}" if code > 0 else f"was ended by signal {-code}"
         except subprocess.TimeoutExpired:
             failure = f"was stopped after {self._timeout:g} s. If it needs longer, raise the app's 'timeout' setting"
