@@ -162,6 +162,11 @@ def test_a_bad_rewrite_falls_back_to_the_extract(reply):
     assert tool["description"] == "Sow seeds."
 
 
+def test_the_warning_says_why_a_model_failed():
+    with pytest.warns(UIMCPWarning, match="failed with PermissionError: no such key"):
+        ToolDistiller(lossy=Scripted(script=[PermissionError("no such key")])).distill(defined("sow", "Sow. In rows."))
+
+
 def test_example_requests_join_the_index_and_are_written_once_for_each_change(way):
     author = writer(
         lambda tool: json.dumps({"requests": ["make them whole again"] if "refund" in tool["name"] else []})

@@ -16,7 +16,7 @@ from langgraph.checkpoint.memory import InMemorySaver
 from langgraph.types import Command
 
 from langchain_uimcp import Catalog, ConfigError, Macros, Memory, Registry, UIMCPMiddleware, UIMCPWarning, plan_tool
-from tests.support import need
+from tests.support import ROOT, need
 from tests.support.cli import uimcp
 from tests.support.model import Scripted, assert_each_extends_the_last, call, find, use
 from tests.support.ways import Agent, demo_catalog
@@ -343,3 +343,17 @@ def test_the_commands_promote_the_suggestion_that_was_shown(open_notes, tmp_path
     (shown,) = json.loads(uimcp("macro", "suggest", "--min-count", 2, "--json", "--store", store).stdout)
     assert uimcp("macro", "promote", shown["name"], "--min-count", 2, "--store", store).returncode == 0
     assert str(macros.saved["new_to_title"]) == shown["source"] and shown["params"] == {"title": "string"}
+
+
+def test_a_commands_output_becomes_a_reference_too(tmp_path):
+    with Registry(Catalog(embeddings=None), grants="tasks") as registry:
+        registry.register_app(ROOT / "examples/tasks_cli/tasks.py", cwd=tmp_path)
+        macros, model = Macros(registry, learn=True), Scripted()
+        agent = Agent("middleware", model, registry.catalog, macros=macros)
+        for number, title in enumerate(["Milk", "Rent", "Post"], 1):
+            model.script += [
+                call("run_opcodes", opcodes=text) for text in (f'tasks#add("{title}")', f"tasks#done({number})")
+            ]
+            agent.say(f"Log {title} as done", thread=title)
+        macros.run_macro(macros.suggest()[0].macro, {"title": "Bins"})
+        assert registry.invoke("tasks", "list").text.endswith("4. [x] Bins (low)")

@@ -68,7 +68,7 @@ def test_no_part_of_a_definition_ends_the_block_or_adds_a_signature(hostile, opt
 
 
 def test_nor_does_any_part_of_an_apps_element(open_notes, monkeypatch):
-    element = Element(f"paint{BAD.removesuffix(CODES)}\x1b\x85", BAD, "input", (Param(BAD, choices=(BAD,)),), help=LONG)
+    element = Element(f"paint{BAD}", BAD, "input", (Param(BAD, choices=(BAD,)),), help=LONG)
     monkeypatch.setattr(notes_app, "ELEMENTS", [element, Element("paint", f"Paint {BAD}", "button", screens=(BAD,))])
     model = Scripted(script=[find("paint notes wipe")])
     Agent("middleware", model, open_notes(grants="notes").catalog, policy="cached").say("Hello")

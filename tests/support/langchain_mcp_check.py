@@ -2,6 +2,7 @@
 
 import asyncio
 
+import pytest
 from fastmcp import FastMCP
 from langchain.mcp import MCPAdapter
 
@@ -23,6 +24,16 @@ async def load():
         return await adapter.list_tools()
 
 
+async def call_while_open():
+    async with MCPAdapter(server) as adapter:
+        (tool,) = Catalog(await adapter.list_tools(), embeddings=None)
+        arguments = {"litres": 1, "config": "jet"}
+        assert "1 litres" in str(await asyncio.wait_for(asyncio.to_thread(tool.invoke, arguments), 20))
+        with pytest.raises(ValueError, match="Use ainvoke"):
+            tool.invoke(arguments)
+
+
+asyncio.run(call_while_open())
 tools = asyncio.run(load())
 assert Catalog(tools, embeddings=None).names == {"garden/water": "water"}
 for way in WAYS:

@@ -10,6 +10,7 @@ from langchain_uimcp.execution.steps import Done, Run
 from langchain_uimcp.ranking.history import STEPS
 from langchain_uimcp.schema.prose import printable, shorten
 
+_RESULT_CHARS = 2000
 _LAST_CHARS, _EARLIER_CHARS, _STEP_CHARS, _SHOWN_CHARS = 8000, 3000, 600, 1200
 
 
@@ -37,9 +38,14 @@ def progress(finished: int, error: ActionError) -> str:
 
 
 def result_of(run: Run, content: Any, *, failed: bool = False) -> ToolMessage:
-    """The artifact lists the steps, for the ranker and for recording."""
+    """The artifact lists the steps, for the ranker and for recording, with results that later calls may quote."""
     steps = [
         {"tool": step.tool, "arguments": run.secrets.mask(step.arguments), "live": bool(step.detail("live"))}
+        | (
+            {"result": run.secrets.mask(step.text)}
+            if step.verb in ("run", "call") and len(step.text) <= _RESULT_CHARS
+            else {}
+        )
         for step in run.done
     ]
     status: Any = "error" if failed else "success"

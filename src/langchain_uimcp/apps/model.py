@@ -98,7 +98,7 @@ class App:
         """For a back end: refuses any setting but these, and a value of another type."""
         for name, value in self.settings.items():
             if name not in kinds:
-                raise ConfigError(f"A {self.framework} app has no setting {name!r}. There are: {', '.join(kinds)}.")
+                raise ConfigError(f"{self.framework} has no setting {name!r}. There are: {', '.join(kinds)}.")
             if not isinstance(value, kind := kinds[name]):
                 wanted = " or ".join(each.__name__ for each in (kind if isinstance(kind, tuple) else (kind,)))
                 raise ConfigError(f"The setting {name!r} must be {wanted}, not {type(value).__name__}.")

@@ -240,5 +240,5 @@ def with_settings(app: App, settings: Json) -> App:
 def discovered(app: App) -> App:
     with contextlib.closing(Installed(app).backend) as backend:
         if not hasattr(backend, "discover"):
-            raise ConfigError(f"A {app.framework} app has no controls to discover. Leave that option out.")
+            raise ConfigError(f"{app.framework} has no controls to discover. Leave that option out.")
         return replace(app, elements=(*app.elements, *backend.discover()))

@@ -18,7 +18,8 @@ _NUMBER = re.compile(r"-?[0-9]{1,400}(\.[0-9]{1,400})?([eE][-+]?[0-9]{1,4})?(?![
 _CONSTANT = re.compile(r"(?:true|false|null|none)(?!\w)", re.IGNORECASE)
 _KEY = re.compile(rf"(?:-{{0,2}}{WORD.pattern}|{_STRING.pattern})[^\S\n]*+[=:]", re.DOTALL)
 _BLANKS, _SPACE = re.compile(r"[^\S\n]*+"), re.compile(r"\s*+")
-_UNSAFE = re.compile("[\x7f-\x9f\u2028\u2029\ufeff]|(?<=<)/")  # what JSON leaves, and a terminal or a block would not
+# What JSON leaves, and a terminal would act on. Not lone surrogates, two of which would be read back as one character.
+_UNSAFE = re.compile("[\x7f-\x9f\u2028-\u202e\u2066-\u2069\ufeff\U000e0000-\U000e007f]")
 
 
 class Reader:
@@ -152,9 +153,8 @@ class Writer:
 
 
 def quoted(text: str) -> str:
-    return _UNSAFE.sub(lambda found: f"\\u{ord(found[0]):04x}", json.dumps(text, ensure_ascii=False)).replace(
-        "<\\u002f", "<\\/"
-    )
+    safe = _UNSAFE.sub(lambda found: json.dumps(found[0])[1:-1], json.dumps(text, ensure_ascii=False))
+    return safe.replace("</", "<\\/")
 
 
 def as_name(text: str) -> str:

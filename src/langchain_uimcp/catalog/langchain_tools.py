@@ -1,5 +1,7 @@
 """Records from LangChain tools: plain ones, langchain-mcp-adapters' and `langchain.mcp`'s."""
 
+import asyncio
+import contextlib
 import functools
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import replace
@@ -84,9 +86,31 @@ def runnable_anywhere(tool: BaseTool) -> BaseTool:
 def _blocking(coroutine: Callable[..., Any]) -> Callable[..., Any]:
     @functools.wraps(coroutine)
     def run(*args: Any, **kwargs: Any) -> Any:
-        return submit(coroutine(*args, **kwargs)).result()
+        if (loop := _loop_of_session(coroutine)) is None:
+            return submit(coroutine(*args, **kwargs)).result()
+        with contextlib.suppress(RuntimeError):  # this thread has no loop
+            if asyncio.get_running_loop() is loop:
+                raise ConfigError(
+                    "This tool's open MCPAdapter needs the event loop that this call blocks. Use ainvoke."
+                )
+        return asyncio.run_coroutine_threadsafe(coroutine(*args, **kwargs), loop).result()
 
     return run
+
+
+def _loop_of_session(coroutine: Callable[..., Any]) -> asyncio.AbstractEventLoop | None:
+    """An open `langchain.mcp` client answers only on the loop that opened it."""
+    client = _captured(coroutine, "langchain.mcp", "client")
+    task = getattr(getattr(client, "_session_state", None), "session_task", None)
+    return task.get_loop() if isinstance(task, asyncio.Task) and not task.done() else None
+
+
+def _captured(function: Any, module: str, name: str) -> Any:
+    """What an adapter keeps nowhere but in its function's closure."""
+    if not getattr(function, "__module__", "").startswith(module):
+        return None
+    cells = dict(zip(function.__code__.co_freevars, function.__closure__ or (), strict=False))
+    return cells[name].cell_contents if name in cells else None
 
 
 def origin_of(tool: BaseTool) -> tuple[str, str]:
@@ -120,11 +144,7 @@ def _record(tool: BaseTool, server: str | None) -> ToolRecord:
 def _server_name(tool: BaseTool, mcp: Json) -> str:
     server = mcp.get("server")
     name = server.get("name") if isinstance(server, dict) else server
-    coroutine = getattr(tool, "coroutine", None)
-    if not name and coroutine and getattr(coroutine, "__module__", "").startswith("langchain_mcp_adapters"):
-        # The adapter keeps the server's name nowhere but in the closure.
-        cells = dict(zip(coroutine.__code__.co_freevars, coroutine.__closure__ or (), strict=False))
-        name = cells["server_name"].cell_contents if "server_name" in cells else None
+    name = name or _captured(getattr(tool, "coroutine", None), "langchain_mcp_adapters", "server_name")
     return name if isinstance(name, str) and name else LOCAL
 
 

@@ -16,6 +16,7 @@ from langchain_uimcp.errors import ConfigError, missing_extra
 DEFAULT_MODEL = "Xenova/all-MiniLM-L6-v2"
 _WEIGHTS = ("onnx/model_quantized.onnx", "model_quantized.onnx", "onnx/model.onnx", "model.onnx")
 _MAX_TOKENS = 256
+_REACH_SECONDS = 10
 
 _lock = threading.Lock()
 _models: dict[str, "_Model"] = {}
@@ -124,9 +125,10 @@ def _cached(repository: str, name: str) -> Path | None:
 
 
 def _download(repository: str, name: str) -> Path | None:
-    from huggingface_hub import hf_hub_download
+    from huggingface_hub import get_hf_file_metadata, hf_hub_download, hf_hub_url
 
     try:
+        get_hf_file_metadata(hf_hub_url(repository, name), timeout=_REACH_SECONDS)  # a download retries for long
         return Path(hf_hub_download(repository, name))
     except Exception:  # the hub client's errors share no base class
         return None

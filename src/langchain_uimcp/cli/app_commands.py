@@ -18,7 +18,7 @@ from langchain_uimcp.catalog.catalog import Catalog
 from langchain_uimcp.cli.output import AsJson, Grants, Scope, Store, show, show_json, table, warn
 from langchain_uimcp.errors import ConfigError
 from langchain_uimcp.memory.place import DEFAULT_SCOPE
-from langchain_uimcp.schema.prose import shorten
+from langchain_uimcp.schema.prose import counted, shorten
 from langchain_uimcp.schema.walk import Json
 from langchain_uimcp.store.opening import open_store
 
@@ -180,7 +180,7 @@ def _setting(text: str) -> Any:
 
 
 def _summary(app: App) -> str:
-    return f"{app.name}, a {app.framework} app with {len(app.elements):,} elements."
+    return f"{app.name} ({app.framework}), with {counted(len(app.elements), 'element')}."
 
 
 def _listed(app: App, registry: Registry) -> Json:

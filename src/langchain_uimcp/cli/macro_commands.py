@@ -38,7 +38,7 @@ from langchain_uimcp.macros.model import Macro, steps_in
 from langchain_uimcp.macros.parser import MACRO_NAME
 from langchain_uimcp.macros.runner import MacroRun
 from langchain_uimcp.memory.place import DEFAULT_SCOPE
-from langchain_uimcp.schema.prose import shorten
+from langchain_uimcp.schema.prose import counted, shorten
 from langchain_uimcp.schema.walk import Json
 
 Which = Annotated[str, typer.Argument(help="A saved macro's name, or a file.", show_default=False)]
@@ -114,7 +114,7 @@ def check(
     """Check a macro's syntax, and each step against the apps and tools."""
     with _open(store, scope, tools) as macros:
         problems = macros.check(chosen := _load(macros, which))
-    fine = f"{chosen.name}: {len(steps_in(chosen))} steps, no faults."
+    fine = f"{chosen.name}: {counted(len(steps_in(chosen)), 'step')}, no faults."
     show_json({"problems": problems}) if as_json else show(*problems or [fine])
     raise typer.Exit(bool(problems))
 

@@ -6,6 +6,8 @@ import logging
 import sys
 import warnings
 from collections.abc import Iterable
+from importlib.metadata import version
+from typing import Annotated
 
 import typer
 
@@ -47,11 +49,25 @@ def main() -> None:
         sys.exit(f"error: {printable(str(error))}")
 
 
+def _show_version(asked: bool) -> None:
+    if asked:
+        print(f"uimcp {version('langchain-uimcp')}")
+        raise typer.Exit
+
+
+def _before_any(
+    _: Annotated[
+        bool, typer.Option("--version", callback=_show_version, is_eager=True, help="Show it and exit.")
+    ] = False,
+) -> None:
+    pass
+
+
 def _app_with(names: Iterable[str]) -> typer.Typer:
     """Only these commands are imported, since most of a short run is imports."""
     app = typer.Typer(
         help="Send an agent only the tool schemas that its next step needs.",
-        callback=lambda: None,  # without one, Typer takes a lone command for the whole program
+        callback=_before_any,  # without one, Typer takes a lone command for the whole program
         add_completion=False,
         no_args_is_help=True,
         pretty_exceptions_enable=False,  # they would print local values, keys among them

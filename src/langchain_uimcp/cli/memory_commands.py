@@ -21,7 +21,7 @@ from langchain_uimcp.optimizer.distiller import ToolDistiller
 from langchain_uimcp.optimizer.optimizer import MCPOptimizer
 from langchain_uimcp.optimizer.result import OptimizedMCP
 from langchain_uimcp.optimizer.worthiness import ToolWorthinessFilter
-from langchain_uimcp.schema.prose import shorten
+from langchain_uimcp.schema.prose import counted, shorten
 
 Kind = Annotated[str | None, typer.Option(help="Only this kind of record, such as usage or mcp_optimization.")]
 
@@ -83,7 +83,7 @@ def _show_result(result: OptimizedMCP) -> None:
             show(table(headings, listed[:_LISTED]), *more)
     low = f"{len(result.dropped):,} were dropped" if result.dropped else f"{len(result.demoted):,} would rank lower"
     show(
-        f"{len(result.tools):,} tools: {result.tokens_before:,} tokens ({result.tokenizer}) down to "
+        f"{counted(len(result.tools), 'tool')}: {result.tokens_before:,} tokens ({result.tokenizer}) down to "
         f"{result.tokens_after:,}, {result.token_reduction:.1f}% less. For a low worthiness score, {low}."
     )
 
@@ -120,7 +120,7 @@ def habits(
         for tool, words in learned["words"].items()
     ]
     starts = ", ".join(learned["starts_with"]) or "nothing yet"
-    show(f"Learned from {learned['turns']:,} turns. Threads start with: {starts}.")
+    show(f"Learned from {counted(learned['turns'], 'turn')}. Threads start with: {starts}.")
     if rows:
         show(table(["tool", "words that led to it", "followed by"], rows))
 
@@ -138,4 +138,4 @@ def forget(
     if as_json:
         show_json({"erased": count})
     else:
-        show(f"Erased {count:,} records.")
+        show(f"Erased {counted(count, 'record')}.")

@@ -70,7 +70,7 @@ class Promotions:
             if len(self._known) > _SCOPES_KEPT:
                 self._known.popitem(last=False)
         if (now := time.monotonic()) - known.read_at >= _FRESH_SECONDS:
-            promoted = self._shield.attempt(lambda: self._read(scope))
+            promoted = self._shield.read(lambda: self._read(scope))
             known.promoted, known.read_at = known.promoted if promoted is None else promoted, now
         return known
 

@@ -106,13 +106,13 @@ class _Tracer:
             return
         steps = [] if _was_overruled(message) else steps_of(message)
         if entry.id == RUN_ID or entry.record.opcode:
-            self._add_steps(steps, _opcodes_of(entry, arguments))
+            self._add_steps(steps, _opcodes_of(entry, arguments), seen)
         elif steps and entry.record.server != MACRO_SERVER:  # a plan's
-            self._add_steps(steps, [])
+            self._add_steps(steps, [], seen)
         elif message.status != "error" and not _was_overruled(message):
             data = message.artifact.get("structured_content") if isinstance(message.artifact, dict) else None
             verb = "run" if entry.record.server == MACRO_SERVER else "call"
-            origins = {key: list(islice(self._origins(value, seen), _ORIGINS)) for key, value in arguments.items()}
+            origins = self._all_origins(arguments, seen)
             self.calls.append(TracedCall(entry.record.server, entry.record.name, arguments, verb, origins))
             self._results.append(Origins(Result(str(message.text), data)))
 
@@ -122,7 +122,7 @@ class _Tracer:
         self._secrets.add(value for value in self._untried if str(value) not in used)
         return Trace(self._secrets.mask(self._request), calls)
 
-    def _add_steps(self, steps: list[Json], opcodes: list[Opcode]) -> None:
+    def _add_steps(self, steps: list[Json], opcodes: list[Opcode], seen: int) -> None:
         """Steps have their secrets masked, but the model's own call holds them, and so may the user's request."""
         given = [[*opcode.args, *opcode.kwargs.values()] for opcode in opcodes]
         for step, values in zip(steps, [*given, *[[]] * len(steps)], strict=False):
@@ -131,9 +131,15 @@ class _Tracer:
             if any(arguments[key] == MASK for key in secret):
                 shown = {str(part).casefold() for part in parts_of(arguments)}
                 self._secrets.add(part for part in parts_of(values) if _is_hidden(part, shown))
-            self.calls.append(TracedCall(app, element, arguments, "live" if step["live"] else "opcode", secret=secret))
-            self._results.append(Origins(Result("")))
+            origins = self._all_origins({key: arguments[key] for key in arguments.keys() - secret}, seen)
+            self.calls.append(
+                TracedCall(app, element, arguments, "live" if step["live"] else "opcode", origins, secret)
+            )
+            self._results.append(Origins(Result(step.get("result", ""))))
         self._untried += [value for values in given[len(steps) :] for value in values]
+
+    def _all_origins(self, arguments: Json, seen: int) -> dict[str, list[Any]]:
+        return {key: list(islice(self._origins(value, seen), _ORIGINS)) for key, value in arguments.items()}
 
     def _origins(self, value: Any, seen: int) -> Iterator[list[Any]]:
         """What the user named is theirs, even if a result lists it too."""

@@ -87,6 +87,7 @@ class Writer:
         )
         saved = {record.key: record.data for record in stored or ()}
         failed: list[str] = []
+        cause = ""
         for start in range(0, len(entries), _BATCH):
             batch = entries[start : start + _BATCH]
             missing = [entry for entry in batch if keys[entry.id] not in self._known and keys[entry.id] not in saved]
@@ -102,11 +103,13 @@ class Writer:
                             self._keep(records, key)
                 except (AttributeError, LookupError, TypeError, ValueError):
                     failed.append(entry.id)
+                    if isinstance(reply := replies.get(entry.id), Exception):
+                        cause = cause or f" The model failed with {type(reply).__name__}: {shorten(str(reply), 200)}"
                 advance(self._task.name)
         if failed:
             names = shorten(", ".join(failed), 200)
             message = f"No usable {self._task.name} could be had for {len(failed)} tools ({names}), so they go without."
-            warnings.warn(message, UIMCPWarning, stacklevel=1)
+            warnings.warn(message + cause, UIMCPWarning, stacklevel=1)
         return {tool: self._known[key] for tool, key in keys.items() if key in self._known}
 
     def _keep(self, records: Records, key: str) -> None:
