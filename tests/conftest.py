@@ -25,7 +25,8 @@ for name in [name for name in os.environ if name.startswith(("LANGSMITH_", "LANG
 
 @pytest.fixture(scope="session", autouse=True)
 def _private_folders(tmp_path_factory):
-    os.environ["UIMCP_CACHE_DIR"] = str(tmp_path_factory.mktemp("vectors"))
+    own = tmp_path_factory.getbasetemp()
+    os.environ["UIMCP_CACHE_DIR"] = str((own.parent if "PYTEST_XDIST_WORKER" in os.environ else own) / "vectors")
     os.environ["UIMCP_STORE"] = str(tmp_path_factory.mktemp("store") / "store.sqlite")
 
 

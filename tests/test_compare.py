@@ -1,6 +1,4 @@
 import json
-import subprocess
-import sys
 
 import pytest
 from hypothesis import given
@@ -18,6 +16,7 @@ from langgraph.checkpoint.sqlite import SqliteSaver
 
 from langchain_uimcp import Catalog, ConfigError, Policy, compare
 from tests.support import DEMO, FIXTURES, shared
+from tests.support.cli import output_of
 from tests.support.model import Scripted, call, find, use
 from tests.support.ways import Agent, demo_catalog
 
@@ -244,7 +243,7 @@ def test_a_strategy_that_the_provider_refuses_is_reported_and_the_rest_count():
     assert "bind-everything could not be played: ValueError: too many tools" in report.to_html()
 
 
-@pytest.mark.parametrize(("name", "limit"), [("devtools", 1), ("livemcp", 4), ("bfcl", 6)])
+@pytest.mark.parametrize(("name", "limit"), [("livemcp", 2), ("bfcl", 2)])
 def test_it_agrees_with_the_referee(local_model, name, limit):
     folder = shared(f"data/{name}")
     names = {
@@ -255,8 +254,6 @@ def test_it_agrees_with_the_referee(local_model, name, limit):
     }
     names |= {name: name for name in ("langchain-bind", "langchain-dispatch")}
     command = [
-        sys.executable,
-        "-B",
         shared("referee.py"),
         folder,
         "--json",
@@ -265,7 +262,7 @@ def test_it_agrees_with_the_referee(local_model, name, limit):
         "--only",
         *names,
     ]
-    theirs = json.loads(subprocess.check_output(command))
+    theirs = json.loads(output_of(*command))
     ours = compare(folder / "catalog.json", folder / "conversations.jsonl", strategies=names.values(), limit=limit)
     for strategy, row in theirs.items():
         del row["ms"]

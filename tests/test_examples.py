@@ -1,15 +1,13 @@
-import subprocess
-import sys
-
 import pytest
 
 from tests.support import ROOT, real_app
+from tests.support.cli import output_of
 from tests.support.web import need_chromium
 
 
 @pytest.mark.parametrize("name", ["agent_middleware", "graph_node", "plain_loop"])
 def test_each_way_in_has_an_example_that_runs(name):
-    output = subprocess.check_output([sys.executable, ROOT / f"examples/{name}.py"], text=True)
+    output = output_of(ROOT / f"examples/{name}.py")
     assert output.endswith("Take an umbrella. Rain in Lyon.\n") and "sent 41 tools" not in output
 
 
@@ -20,6 +18,4 @@ def test_each_way_in_has_an_example_that_runs(name):
 def test_each_adapter_has_one_too(name, ending):
     if arguments := [real_app("web/redux")] if name == "react_app" else []:
         need_chromium()
-    assert subprocess.check_output([sys.executable, ROOT / f"examples/{name}.py", *arguments], text=True).endswith(
-        ending
-    )
+    assert output_of(ROOT / f"examples/{name}.py", *arguments).endswith(ending)

@@ -2,8 +2,6 @@
 
 import contextlib
 import json
-import subprocess
-import sys
 import threading
 import traceback
 
@@ -17,7 +15,7 @@ from langgraph.types import Command, interrupt
 
 from langchain_uimcp import Catalog, ConfigError, MacroError, Macros, Memory
 from langchain_uimcp.cli import app_commands
-from tests.support.cli import uimcp
+from tests.support.cli import output_of, python, uimcp
 from tests.support.model import Scripted, call
 from tests.support.stores import FlakyStore
 from tests.support.ways import Agent
@@ -207,10 +205,10 @@ with Registry(Catalog(embeddings=None), grants="notes") as registry, SqliteSaver
 
 
 def test_a_process_that_is_killed_in_mid_step_runs_no_step_twice(notes, tmp_path, monkeypatch):
-    command = [sys.executable, "-c", KILLED, notes.root, tmp_path / "threads.sqlite"]
+    command = ["-c", KILLED, notes.root, tmp_path / "threads.sqlite"]
     monkeypatch.setenv("NOTES_MAY_QUIT", "1")
-    assert subprocess.run([*command, "first"]).returncode == 9
-    told = subprocess.check_output(command, text=True)
+    assert python(*command, "first").returncode == 9
+    told = output_of(*command)
     assert notes.ran == ["new", "quit"] and "Step 1 took effect; step 2 may have" in told
 
 

@@ -18,7 +18,7 @@ from langchain_uimcp import ActionError, Catalog, MacroError, Macros, Opcode, Re
 from langchain_uimcp.apps.ids import slug
 from langchain_uimcp.schema.tokens import tokenizer
 from tests.support import real_app, shared
-from tests.support.cli import uimcp
+from tests.support.cli import output_of, uimcp
 from tests.support.model import Scripted, find, use
 from tests.support.ways import Agent, demo_catalog
 from tests.support.web import need_chromium, serve
@@ -189,7 +189,7 @@ def test_a_plan_runs_and_is_replayed_by_a_new_process_with_no_model(todomvc, loc
         made = plan(model, macros, "todo", 'Add "Buy milk" and "Pay rent", and complete "Buy milk"')
         assert made.approved and len(model.seen) == 2
         assert len(macros.run_macro(made).steps) == 6
-    page = subprocess.check_output([sys.executable, "-c", REPLAY, str(location)], text=True)
+    page = output_of("-c", REPLAY, location)
     assert "Walk the dog" in page and "Call home" not in page and "Buy milk" not in page and "Clear completed" in page
 
 

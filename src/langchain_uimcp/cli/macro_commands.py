@@ -2,7 +2,9 @@
 
 import contextlib
 import os
+import signal
 import sys
+import threading
 from collections.abc import Iterator
 from dataclasses import asdict
 from pathlib import Path
@@ -155,9 +157,12 @@ def record(
 ) -> None:
     """Open a web app, and save your clicks, typing and navigation as a macro."""
     changed = app_settings(settings)
+    stop = threading.Event()
+    for number in (signal.SIGINT, signal.SIGTERM):  # whichever ends it, what was recorded is saved
+        signal.signal(number, lambda *_: stop.set())
     with _open(store, scope) as macros:
         name = name or fresh_name(f"{app[:40]}_recording", macros.saved)
-        _present(macros, macros.record_app(app, name, on_step=note, **changed), output, as_json)
+        _present(macros, macros.record_app(app, name, stop=stop, on_step=note, **changed), output, as_json)
 
 
 @macro.command()
