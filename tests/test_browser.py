@@ -266,7 +266,7 @@ def test_a_killed_browser_is_reported_and_replaced(site):
         action = threads.submit(user, "spin")
         while not (site.counted or action.done()):
             time.sleep(0.02)
-        driver.children()[0].kill()
+        subprocess.run(["kill", "-9", *(str(each.pid) for each in driver.children(recursive=True))])
         with pytest.raises(ActionError, match="browser crashed") as raised:
             action.result()
         assert raised.value.started

@@ -243,9 +243,9 @@ def test_a_strategy_that_the_provider_refuses_is_reported_and_the_rest_count():
     assert "bind-everything could not be played: ValueError: too many tools" in report.to_html()
 
 
-@pytest.mark.parametrize(("name", "limit"), [("livemcp", 2), ("bfcl", 2)])
-def test_it_agrees_with_the_referee(local_model, name, limit):
-    folder = shared(f"data/{name}")
+def test_it_agrees_with_the_referee(local_model):
+    """On a sample. benchmarks/replay.py runs it on all of each set."""
+    folder, limit = shared("data/bfcl"), 3
     names = {
         "naive": "bind-everything",
         "uimcp-lean": "lean",

@@ -1,14 +1,13 @@
 """The HTML report in a real browser."""
 
 import json
-import os
-import shutil
 
 import pytest
 
 from langchain_uimcp import compare
-from tests.support import DEMO, need
+from tests.support import DEMO
 from tests.support.ways import demo_catalog
+from tests.support.web import need_chromium
 
 HOSTILE = '</text></svg><img src=x onerror="document.title=1"><script>document.title=2</script>'
 
@@ -17,8 +16,7 @@ HOSTILE = '</text></svg><img src=x onerror="document.title=1"><script>document.t
 def browser():
     from playwright.sync_api import sync_playwright
 
-    path = os.environ.get("UIMCP_TEST_CHROMIUM") or shutil.which("chromium") or shutil.which("chromium-browser")
-    need(path, "needs chromium on PATH, or UIMCP_TEST_CHROMIUM")
+    path = need_chromium()
     with sync_playwright() as playwright:
         yield playwright.chromium.launch(executable_path=path)
 

@@ -25,5 +25,7 @@ def serve(folder, handler=Files):
 
 
 def need_chromium():
-    found = environ.get("UIMCP_BROWSER") or shutil.which("chromium") or shutil.which("google-chrome")
+    programs = map(shutil.which, ("chromium-headless-shell", "chromium", "chromium-browser", "google-chrome"))
+    found = environ.get("UIMCP_BROWSER") or next(filter(None, programs), None)
     need(found, "needs Chromium on PATH, or UIMCP_BROWSER")
+    return shutil.which(found)

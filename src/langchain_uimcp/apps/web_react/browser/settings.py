@@ -24,6 +24,7 @@ KINDS: dict[str, type | tuple[type, ...]] = {
 }
 _TIMEOUT, _MAX_PAGES = 10.0, 16
 _PROGRAMS = ("chromium", "chromium-browser", "google-chrome", "google-chrome-stable", "chrome")
+_HEADLESS_PROGRAMS = ("chromium-headless-shell", "chrome-headless-shell")  # lighter than the whole browser
 _PORTS = {"http": 80, "https": 443}
 
 
@@ -74,7 +75,7 @@ class Settings:
             url=given["url"],
             origins=origins_of(app),
             headless=given.get("headless", True),
-            browser=_program(given.get("browser") or os.environ.get("UIMCP_BROWSER")),
+            browser=_program(given.get("browser") or os.environ.get("UIMCP_BROWSER"), given.get("headless", True)),
             browser_args=tuple(map(str, given.get("browser_args", ()))),
             storage_state=_stored(given["storage_state"]) if given.get("storage_state") else None,
             timeout=timeout,
@@ -92,9 +93,9 @@ def _stored(path: str) -> Any:
     return state
 
 
-def _program(named: str | None) -> str | None:
+def _program(named: str | None, headless: bool) -> str | None:
     if not named:
-        return next(filter(None, map(shutil.which, _PROGRAMS)), None)
+        return next(filter(None, map(shutil.which, _HEADLESS_PROGRAMS * headless + _PROGRAMS)), None)
     if found := shutil.which(Path(named).expanduser()):
         return found
     raise ConfigError(f"There is no program {named!r}. Point the setting 'browser', or UIMCP_BROWSER, at Chromium.")
