@@ -30,6 +30,7 @@ class Options(TypedDict, total=False):
     archived: str | Iterable[str]
     allow: Allow
     read_first: str | Iterable[str]
+    read_only: str | Iterable[str]
     embeddings: EmbeddingsOption
     optimizer: "MCPOptimizer | None"
     result_cache: "ToolResultCache | None"
@@ -52,8 +53,9 @@ class UIMCPMiddleware(EngineMiddleware):
         archived: The same, of tools that are not shown, found or run until promoted.
         allow: The same, of the only tools that exist for the caller; or a function of the run's config, sync or
             async, that gives them on each call. If it raises, nothing is allowed.
-        read_first: Names, ids or globs of tools that `directory` does not run until the model has seen their
-            signatures. Tools that set `destructiveHint` are treated so anyway.
+        read_only: Names, ids or globs of tools that change nothing, beyond those whose hints or names say so. They
+            may run before the model has their signatures, which then come with the first result.
+        read_first: The same, of tools that wait for that even though they only read. Every other tool does anyway.
         embeddings: As for `Catalog`. The default keeps a `Catalog`'s own.
         optimizer: An `MCPOptimizer`, run once for each version of the catalog.
         result_cache: A `ToolResultCache`.

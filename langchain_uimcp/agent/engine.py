@@ -67,11 +67,13 @@ class Engine:
         archived: str | Iterable[str] = (),
         allow: Allow = None,
         read_first: str | Iterable[str] = (),
+        read_only: str | Iterable[str] = (),
         embeddings: EmbeddingsOption = "auto",
     ) -> None:
         self.policy, self.locator, self.extensions = as_policy(policy), locator, extensions
         self._always, self._archived = Patterns(always or ()), Patterns(archived or ())
-        self.allow, self._read_first = AllowList(allow), Patterns(read_first or ())
+        self._read_first, self._read_only = Patterns(read_first or ()), Patterns(read_only or ())
+        self.allow = AllowList(allow)
         self._promoted: set[str] = set()
         self.cache_watch = CacheWatch()
         self._patterns_checked, self._is_new = False, True
@@ -123,8 +125,9 @@ class Engine:
             snapshot.shared.keep()
         always = Patterns([*self._always.texts, *PAPER_ALWAYS]) if self.policy.preset == "paper" else self._always
         promoted = Patterns(sorted(state.promoted | self._promoted))
+        allowed = self.allow.for_run(config)
         rules = AccessRules(
-            always, self._archived, promoted, self.allow.for_run(config), tools.withheld, self._read_first
+            always, self._archived, promoted, allowed, tools.withheld, self._read_first, self._read_only
         )
         return ToolView(snapshot, rules)
 
@@ -180,6 +183,7 @@ class Engine:
                 ("always", self._always),
                 ("archived", self._archived),
                 ("read_first", self._read_first),
+                ("read_only", self._read_only),
             ):
                 warn_of_unmatched(option, patterns, snapshot, [name for tool in others for name in names_of(tool)])
 

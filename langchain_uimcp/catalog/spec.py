@@ -9,6 +9,7 @@ from langchain_core.tools import BaseTool
 
 from langchain_uimcp._compat.handoffs import hands_off
 from langchain_uimcp._fork import cached_property
+from langchain_uimcp.catalog.effects import only_reads
 from langchain_uimcp.catalog.extras import need_definition, provider_extras
 from langchain_uimcp.catalog.memo import fingerprint
 from langchain_uimcp.errors import ConfigError
@@ -90,11 +91,10 @@ class ToolSpec:
         """Whether it works only if the provider has its definition, so that it is always bound."""
         return need_definition(self.provider_extras)
 
-    @property
-    def is_destructive(self) -> bool:
-        """Whether its server says so. MCP's default for a missing hint would take in nearly every tool."""
-        hints = self.extra.get("annotations")
-        return isinstance(hints, dict) and hints.get("destructiveHint") is True
+    @cached_property
+    def only_reads(self) -> bool:
+        """Whether its server's hints, or else its name, show that it changes nothing."""
+        return only_reads(self.name, self.extra.get("annotations"))
 
     @cached_property
     def text(self) -> str:

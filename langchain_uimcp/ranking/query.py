@@ -33,6 +33,8 @@ class RankingQuery:
     previous_tool: str = ""
     """The id of the last tool that succeeded before this turn."""
     habits: Habits | None = None
+    unread: Sequence[str] = ()
+    """The ids of the tools that the model has just called without having their signatures."""
     queries: Sequence[str] = ()
     """What the model has searched for in this turn."""
     planned_queries: Sequence[str] = ()

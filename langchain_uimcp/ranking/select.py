@@ -21,6 +21,7 @@ Reason = Literal[
     "always",
     "tool_choice",
     "small catalog",
+    "called unread",
     "found",
     "used",
     "likely",
@@ -95,6 +96,8 @@ def select(
     snapshot = view.snapshot
     if budget.forced:
         chooser.take(snapshot.row[budget.forced], "tool_choice")
+    for tool in filter(view.allows, query.unread):
+        chooser.take(snapshot.row[tool], "called unread", again=True)
     for row in np.flatnonzero(view.pinned).tolist():
         chooser.take(row, "always")
     latest, unused = _recent_finds(state, settings)
@@ -212,9 +215,11 @@ class _Chooser:
         return self._settings.policy.recency_weight * float(self.selection.recency[row]) * max(1 - kept, 0)
 
     def _form(self, entry: CatalogTool, reason: Reason) -> Form:
-        """Choose a tool's form. It is a skeleton only while the model can still see its own successful call to it."""
+        """Choose a tool's form. One that only reads is a skeleton while the model can see its own successful call."""
         used = self._state.used.get(entry.id)
-        if self._settings.mode != "lean" or used is None or reason in ("always", "tool_choice"):
+        if self._settings.mode != "lean" or used is None or self._view.reads_first(entry):
+            return self._budget.form
+        if reason in ("always", "tool_choice", "called unread"):
             return self._budget.form
         call_in_history = self._state.position - used[1] < self._query.message_count
         asked_again = reason == "found" and self._state.found[entry.id] >= used

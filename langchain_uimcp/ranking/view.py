@@ -41,6 +41,7 @@ class AccessRules:
     withheld: frozenset[str] = frozenset()
     """The names of the tools that earlier middleware took out of the request."""
     read_first: Patterns = NO_TOOLS
+    read_only: Patterns = NO_TOOLS
 
     def permits(self, names: Sequence[str]) -> bool:
         """Whether `allow` covers the tool. Only its id can match a pattern for a server, whatever it calls itself."""
@@ -52,9 +53,8 @@ class AccessRules:
     @cached_property
     def digest(self) -> bytes:
         """A key that is small however many tools the rules name."""
-        patterns = [
-            each and each.texts for each in (self.always, self.archived, self.promoted, self.allowed, self.read_first)
-        ]
+        options = (self.always, self.archived, self.promoted, self.allowed, self.read_first, self.read_only)
+        patterns = [each and each.texts for each in options]
         return hashlib.sha256(ascii([patterns, sorted(self.withheld)]).encode()).digest()
 
 
@@ -102,9 +102,11 @@ class ToolView:
         return [self.snapshot.entries[row] for row in np.flatnonzero(self.visible)]
 
     def reads_first(self, entry: CatalogTool) -> bool:
-        """Whether a model must have seen the tool's signature before it may call it."""
-        names = entry.names_for_rules if self.rules.read_first.texts else ()
-        return entry.spec.is_destructive or self.rules.read_first.match_any(names)
+        """Whether a model must have the tool's signature before it runs, and not just with its first result."""
+        rules = self.rules
+        if rules.read_first.texts and rules.read_first.match_any(entry.names_for_rules):
+            return True
+        return not (entry.spec.only_reads or rules.read_only.match(entry))
 
     def tier(self, row: int) -> Tier:
         return "always" if self.pinned[row] else "summoned" if self.visible[row] else "archived"
