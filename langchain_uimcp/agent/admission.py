@@ -12,7 +12,7 @@ from langchain_uimcp.agent.call_rules import CallRules, CompositeTool
 from langchain_uimcp.agent.nesting import misplaced, unwrapped
 from langchain_uimcp.agent.stand_ins import WrappedTool
 from langchain_uimcp.catalog.names import FIND
-from langchain_uimcp.catalog.tool import CatalogTool
+from langchain_uimcp.catalog.tool import CatalogTool, Style
 from langchain_uimcp.ranking.view import ToolView
 from langchain_uimcp.schema.arguments import rename
 from langchain_uimcp.schema.prose import shorten
@@ -78,6 +78,10 @@ def argument_refusal(entry: CatalogTool, arguments: Json, unknown: Collection[st
     if problems := argument_problems_of(entry, arguments, unknown):
         return f"{entry.name} did not run. Fix its arguments: {'; '.join(problems)}.\n{entry.brief}"
     return None
+
+
+def refusal_text(entry: CatalogTool, advice: str, style: Style) -> str:
+    return f"{entry.name} did not run. {advice}\n{entry.signature(style)}"
 
 
 def archived_text(name: str) -> str:

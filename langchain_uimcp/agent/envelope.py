@@ -3,8 +3,7 @@
 from collections.abc import Callable
 
 from langchain_uimcp.agent import log
-from langchain_uimcp.agent.admission import argument_problems_of, repaired_arguments
-from langchain_uimcp.agent.guesses import refusal_text
+from langchain_uimcp.agent.admission import argument_problems_of, refusal_text, repaired_arguments
 from langchain_uimcp.agent.meta_tools import CALL_HELP
 from langchain_uimcp.agent.nesting import (
     MAX_WRAPPERS,
