@@ -30,7 +30,7 @@ from fit_replay import PRESETS, DataSet
 
 from langchain_uimcp.ranking.weights import WEIGHTS
 
-SETS = ("devtools", "livemcp", "bfcl", "metatool")
+SETS = ("devtools", "livemcp", "bfcl", "fine-print", "metatool")
 SEARCHING = ("lean", "cached")  # the presets that depend on the ranker most, to which it is fitted
 SEARCH_PENALTY = 0.002  # five more searches in 100 calls are as bad as a bill that is 1% higher
 MIN_GAIN = 0.0005  # a step that gains less is noise
@@ -83,6 +83,7 @@ DIRECTORY = {
     **{path.replace("cached.", "directory."): limits for path, limits in RANKER.items() if path.startswith("cached.")},
     "line_cost": Range(10),
     "line_of_sibling": Range(1),
+    "listing_fill": Range(1000, whole=True),
     "listing_budget": Range(2000, off=None, whole=True),
 }
 # Weights that only a variant of the replay exercises. They are fitted with all others as shipped.
@@ -101,7 +102,7 @@ VARIANTS = {
 # The sets cannot measure these, so they are not fitted. Each has a test of its behaviour instead.
 UNFITTED = {
     *("named_in_message", "named_elsewhere", "orchestrator", "demoted", "primitive_tau", "calls_ahead"),
-    "listing_saves",
+    *("listing_saves", "error"),
     *("search.examples", "habits.other_project"),
 }
 
@@ -115,7 +116,9 @@ def figures(data, preset, weights):
     """Replay one set. The other presets' weights are put back, so that changing them needs no new replay."""
     others = {other: getattr(WEIGHTS, other) for other in PRESETS if other != preset}
     if preset != "directory":
-        others |= {name: getattr(WEIGHTS, name) for name in ("line_cost", "line_of_sibling", "listing_budget")}
+        others |= {
+            name: getattr(WEIGHTS, name) for name in ("line_cost", "line_of_sibling", "listing_fill", "listing_budget")
+        }
     return data.replay(preset, replace(weights, **others))
 
 

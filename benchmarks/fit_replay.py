@@ -4,6 +4,7 @@ The scripted model makes each recorded call once it has been sent the tool. Unti
 recorded queries, and last by the tool's name, which is a miss.
 """
 
+import hashlib
 import math
 import statistics
 from collections import Counter
@@ -20,7 +21,7 @@ from langchain_uimcp.agent.search_text import describe_found
 from langchain_uimcp.catalog.documents import document_for
 from langchain_uimcp.catalog.names import CALL, FIND
 from langchain_uimcp.catalog.snapshot import Snapshot
-from langchain_uimcp.ranking.detail import choose_detail
+from langchain_uimcp.ranking.detail import choose_detail, says_all_of_line
 from langchain_uimcp.ranking.habits import Habits, PastTurn
 from langchain_uimcp.ranking.history import observe
 from langchain_uimcp.ranking.listing import listing_for
@@ -66,6 +67,9 @@ class Lean:
     def knows_name(self, call):
         return False
 
+    def is_held(self, call):
+        return False
+
     def call_text(self, name, arguments):
         return name + compact(arguments)
 
@@ -99,15 +103,18 @@ class Cached(Lean):
 class Directory(Cached):
     """One thread under `directory`, whose head an earlier thread has put in the cache.
 
-    A line is enough for a call that uses no choice or nested key beyond it, and a bare name for one with no arguments.
+    A line is enough for a call that uses no choice or nested key beyond it, and a bare name for three tools in four,
+    as in the referee. A call to a tool that must be read is then held, and a read's signature comes with its result.
     """
 
     def __init__(self, view, settings):
         super().__init__(view, settings)
         self.listing = listing_for(view, settings)
+        self.shown = set(self.listing.explained)
         self.own_tokens = self.listing.tokens + tokens(compact(directory_definitions(PROVIDER, as_text=False)))
         self.in_cache = self.own_tokens if self.own_tokens >= SMALLEST_CACHED else 0
-        self.has_line = np.array([self.listing.details[entry.id] == "line" for entry in view.snapshot.entries])
+        details = self.listing.details
+        self.has_line = np.array([says_all_of_line(details[e.id], e, view) for e in view.snapshot.entries])
 
     def choose(self, state, query):
         none_new = np.zeros_like(self.has_line)
@@ -117,12 +124,19 @@ class Directory(Cached):
 
     def can_call(self, call):
         entry = self.view.snapshot.get(call["tool"])
-        if call["tool"] in self.shown or not self.has_line[self.view.snapshot.row[entry.id]]:
-            return call["tool"] in self.shown or (self.knows_name(call) and not call["args"])
-        return all(word in entry.line for word in spellings(entry.schema, call["args"]))
+        if entry.id in self.shown:
+            return True
+        needed = set(spellings(entry.schema, call["args"]))
+        if self.has_line[self.view.snapshot.row[entry.id]] and not self.view.reads_first(entry):
+            return all(word in entry.line for word in needed)
+        is_guessable = hashlib.sha256(entry.name.encode()).digest()[0] % 4
+        return self.knows_name(call) and needed <= set(call["args"] if is_guessable else ())
 
     def knows_name(self, call):
         return self.listing.details[call["tool"]] != "count"
+
+    def is_held(self, call):
+        return call["tool"] not in self.shown and self.view.reads_first(self.view.snapshot.get(call["tool"]))
 
 
 def spellings(schema, value):
@@ -157,10 +171,14 @@ class Thread:
                     break
                 self.totals.update(finds=1, misses=int(text is None))
                 self.find(text or name)
+            if self.preset.is_held(call):
+                self.totals.update(finds=1, bill=PROVIDER.output * tokens(self.preset.call_text(name, call["args"])))
+                self.request(unread=[call["tool"]])
             self.totals.update(calls=1)
             self.call(name, call["args"], self.preset.call_text(name, call["args"]))
             self.add(ToolMessage(call.get("result") or "ok", name=name, tool_call_id="call"))
-            self.request()
+            is_unread = self.settings.mode == "directory" and call["tool"] not in self.preset.shown
+            self.request(unread=[call["tool"]] if is_unread else ())
         self.add(AIMessage(turn.get("assistant") or "Done."))
 
     def find(self, text):
@@ -180,9 +198,11 @@ class Thread:
         if message.type == "ai":
             self.totals["bill"] += PROVIDER.output * count
 
-    def request(self):
+    def request(self, unread=()):
         self.state = observe(self.state, self.messages, self.view.snapshot)
-        self.totals["bill"] += self.preset.request(self.state, self.query(), self.history_tokens)
+        self.totals["bill"] += self.preset.request(
+            self.state, replace(self.query(), unread=unread), self.history_tokens
+        )
 
     def query(self):
         query = read_query(self.messages, self.state, self.settings.policy)

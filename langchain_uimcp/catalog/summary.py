@@ -6,11 +6,12 @@ from langchain_uimcp.schema.prose import shorten
 from langchain_uimcp.search.words import spaced, terms
 
 _WORD = re.compile(r"[^\W_]+(?:['-][^\W_]+)*")
-_MAX_WORDS, _MAX_CHARS = 7, 60
+_CLAUSE_END = re.compile(r"[;:(]| - |,? (?:that|which|so|using|including|such as) ")
+_MAX_WORDS, _MAX_CHARS = 14, 100
 
 
-def summary(name: str, server: str, description: str) -> str:
-    """Return the description's opening words if the name is one word, apart from a prefix for its server.
+def summary(name: str, server: str, sentence: str) -> str:
+    """Return the sentence, or its main clause, if the name is one word, apart from a prefix for its server.
 
     Only letters and digits are kept, so that the text cannot end its quotes or pass for a tool.
     """
@@ -19,12 +20,16 @@ def summary(name: str, server: str, description: str) -> str:
         own = own[1:]
     if len(own) > 1:
         return ""
-    words = [word for word in _WORD.findall(description) if word.lower() not in ("a", "an", "the")]
-    whole = " ".join(words)
-    if len(words) > _MAX_WORDS:  # a word such as "of" or "with" starts a phrase, so the text reads well before it
-        breaks = [place for place in range(2, _MAX_WORDS + 1) if not terms(words[place]) and terms(words[place - 1])]
-        words = words[: max(breaks, default=_MAX_WORDS)]
-    text = shorten(" ".join(words), _MAX_CHARS, "")
+    words, main_clause = _words(sentence), _words(_CLAUSE_END.split(sentence, 1)[0])
+    if len(words) > _MAX_WORDS and len(main_clause) > 2:
+        words = main_clause
+    text = " ".join(words[:_MAX_WORDS])
     if set(terms(text)) <= set(terms(spaced(name))):
         return ""
-    return text if text == whole else f"{text}…"
+    if len(words) > _MAX_WORDS:
+        text += "…"
+    return shorten(text, _MAX_CHARS)
+
+
+def _words(text: str) -> list[str]:
+    return [word for word in _WORD.findall(text) if word.lower() not in ("a", "an", "the")]

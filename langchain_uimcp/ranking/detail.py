@@ -4,6 +4,8 @@ from collections.abc import Collection
 
 import numpy as np
 
+from langchain_uimcp.catalog.tool import CatalogTool
+from langchain_uimcp.ranking.listing import Detail
 from langchain_uimcp.ranking.policy import Settings
 from langchain_uimcp.ranking.query import RankingQuery
 from langchain_uimcp.ranking.select import Pick, RequestBudget, Selection, round_trip_tokens, select
@@ -27,7 +29,7 @@ def choose_detail(
 
     Args:
         seen: The ids of the tools whose signatures the model has.
-        has_line: The tools whose lines it has.
+        has_line: The tools of which a line would tell it nothing new.
         is_new: The tools that have come or changed since the listing was written.
     """
     snapshot = view.snapshot
@@ -37,8 +39,19 @@ def choose_detail(
     lacks_line = view.visible & ~has_line
     lacks_line[[*selection.picks, *(snapshot.row[tool] for tool in seen)]] = False
     for row in _choose_lines(view, selection, lacks_line, is_new, query, settings):
-        selection.picks[row] = Pick(snapshot.entries[row], "line", "listed")
+        entry = snapshot.entries[row]
+        if entry.spec.only_reads and view.reads_first(entry):  # its line would say that it runs at once
+            selection.picks[row] = Pick(entry, "signature", "listed")
+        else:
+            selection.picks[row] = Pick(entry, "line", "listed")
     return selection
+
+
+def says_all_of_line(detail: Detail, entry: CatalogTool, view: ToolView) -> bool:
+    """Whether a listing with this detail leaves a line nothing to add. A tool that must be read needs only its name."""
+    if detail == "name":
+        return view.reads_first(entry) and not entry.spec.as_text
+    return detail != "count"
 
 
 def _worth_reading(view: ToolView) -> Mask:

@@ -80,7 +80,7 @@ def explain(
     """`unbound` limits the verdicts on tools that were not sent to that many of the best."""
     snapshot = view.snapshot
     sent = {row for row, pick in selection.picks.items() if pick.form != "line"}
-    sent |= {snapshot.row[tool] for tool in shown}
+    sent |= {snapshot.row[tool] for tool in shown if listed.get(tool) != "signature"}
     rest = [
         row for row in np.argsort(-selection.priority, kind="stable").tolist() if row not in sent and view.existing[row]
     ]
@@ -93,10 +93,10 @@ def explain(
             reason = pick.reason
         elif not view.visible[row]:
             reason = "archived"
-        elif entry.id in shown:
+        elif entry.id in shown and listed.get(entry.id) != "signature":
             reason = "sent earlier"
         elif (detail := listed.get(entry.id, "count")) != "count":
-            reason = "listed" if detail == "line" else "listed by name"
+            reason = "listed by name" if detail == "name" else "listed"
         else:
             reason = selection.refusals.get(row, reason)
         verdicts.append(

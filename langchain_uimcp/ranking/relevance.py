@@ -23,6 +23,7 @@ from langchain_uimcp.search.words import terms
 
 _MAX_TEXTS = 6  # of each kind
 _EXCERPT_CHARS = 600  # read of a reply or a result
+_ERROR = re.compile(r"\W*(?:error|failed)\b", re.IGNORECASE)  # many tools report one in an ordinary result
 _CLAUSE_BREAK = re.compile(r"[;；，]|,? (?:and then|and|then) |, (?=\w+ \w)")
 
 
@@ -75,6 +76,11 @@ class Relevance:
             called = [self._snapshot.entries[row].id for row in self._called]
             chance *= 1 - query.habits.trust
             chance += self._by_row(query.habits.next_tools(query.request, called, query.previous_tool))
+        for error in _errors(query):
+            odds = self._odds(index.scores(error), self._prior)
+            odds[self._called[:1]] = 0
+            chance += weights.error * odds / (1 + odds.sum())
+            chance[index.mentioned(error)] += weights.named_in_message
         if query.searching:
             chance *= weights.after_search
         chance[index.mentioned(query.request) + index.mentioned(query.remark)] += weights.named_in_message
@@ -140,6 +146,11 @@ def _tuning_prior(snapshot: Snapshot, weights: Weights) -> Vector:
         return prior.astype(np.float32)
 
     return snapshot.memoize(("tuning_prior", weights.orchestrator, weights.demoted), compute)
+
+
+def _errors(query: RankingQuery) -> list[str]:
+    has_failed = bool(query.called) and query.called[0] not in query.succeeded
+    return [text[:_EXCERPT_CHARS] for text in query.results[:_MAX_TEXTS] if has_failed or _ERROR.match(text)]
 
 
 def _clauses(request: str) -> list[str]:

@@ -73,9 +73,8 @@ class Weights:
     cached: PresetWeights = PresetWeights(token_cost=4.0, top_k=8, search_k=8, min_share=0.02, share_per_round_trip=0.6)
     """A spare tool stays for good under `cached`, so it has to be likelier than under `lean`."""
     directory: PresetWeights = PresetWeights(
-        token_cost=20.0, top_k=3, search_k=5, min_share=0.02, share_per_round_trip=0.6
+        token_cost=2.0, top_k=8, search_k=5, min_share=0.02, share_per_round_trip=0.6
     )
-    """A line is usually enough, so a signature has to be likelier still."""
 
     # From a search score to odds.
     fused_curve: Curve = Curve(slope=27, midpoint=0.35)
@@ -104,6 +103,8 @@ class Weights:
     """For each clause of a request that has several."""
     question: float = 0.7
     """For a question that ended the assistant's previous reply."""
+    error: float = 0.5
+    """For an error that the latest call gave, which often says what to do first. Set by judgement."""
     search_query: float = 0.08
     unanswered_request: float = 0.1
     """For the previous request, if no tool ran for it."""
@@ -158,6 +159,8 @@ class Weights:
     # The listing.
     listing_budget: int = 2800
     """The default of `Policy.listing_budget`."""
+    listing_fill: int = 1300
+    """A shorter listing is filled up to here with signatures, which cost least in a head that is cached."""
     line_cost: float = 8.0
     """The context that a tool needs for its line to be appended, for each round trip's worth of tokens."""
     line_of_sibling: float = 0.2

@@ -4,19 +4,41 @@ A line holds only names and plain words, so no server's text can end it, start a
 """
 
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 
 from langchain_uimcp.schema.arguments import ascii_words
 from langchain_uimcp.schema.walk import DEFS, Json, types_of
+
+SHARED = "...shared"
 
 _KEY = re.compile(r"[\w$@.\[\]-]{1,64}")
 _CHOICE = re.compile(r"[\w.+/:-]{1,32}")
 _MAX_CHOICES, _MAX_OPTIONAL, _MAX_KEYS, _MAX_DEPTH = 12, 12, 24, 2
 
 
-def line(name: str, schema: Json, aliases: Mapping[str, str]) -> str:
-    """Return the line. `aliases` has a stand-in for each argument whose own name cannot stand in it."""
-    return f"{name}({_keys(schema, schema, aliases, 0)})"
+def line(
+    name: str, schema: Json, aliases: Mapping[str, str], description: str = "", shared: Collection[str] = ()
+) -> str:
+    """Return the line.
+
+    Args:
+        aliases: A stand-in for each argument whose own name cannot stand in it.
+        description: The tool's description, which shows what arguments matter if there are too many.
+        shared: The options for which `SHARED` stands.
+    """
+    fields = {key: child for key, child in schema.get("properties", {}).items() if key not in shared}
+    if len(fields) > _MAX_OPTIONAL:
+        named = set(re.findall(r"[\w-]+", description.casefold()))
+        fields = dict(sorted(fields.items(), key=lambda field: _unimportance(*field, named)))
+    parts = [_keys(schema | {"properties": fields}, schema, aliases, 0)]
+    if shared:
+        parts.append(SHARED)
+    return f"{name}({', '.join(filter(None, parts))})"
+
+
+def _unimportance(key: str, child: Json, named: Collection[str]) -> tuple[bool, bool, bool]:
+    """Order arguments: those that the description names come first, then those with no default to fall back on."""
+    return bool(child.get("deprecated")), key.casefold() not in named, child.get("default") is not None
 
 
 def leaves_out_spellings(schema: Json) -> bool:

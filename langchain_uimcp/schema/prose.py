@@ -13,6 +13,8 @@ _SENTENCE_END = re.compile(r"(?<=[.!?])(?<!\b[a-z]\.[a-z]\.)\s+|(?<=[。！？])
 _PREAMBLE = re.compile(r"(?:this (?:tool|function)|use this (?:tool|function) to) (?=[a-z])", re.IGNORECASE)
 _LABEL = re.compile(r"[^\n.:|]{1,30}(?::| \|)\s+")
 _MIN_TOOLS_FOR_BOILERPLATE = 3
+_FILLERS = frozenset({"a", "an", "the", "of", "for"})
+_NAME_BREAK = re.compile(r"[\s_-]+")
 
 
 def printable(text: str) -> str:
@@ -37,6 +39,12 @@ def tidy(text: str) -> str:
 
 def sentences(text: str) -> list[str]:
     return [sentence for part in _SENTENCE_END.split(text) if (sentence := part.strip())]
+
+
+def only_repeats(text: str, *names: str) -> bool:
+    """Whether `text` says nothing beyond these names. Any other word or sign, such as "not" or "%", says more."""
+    known = _FILLERS.union(_NAME_BREAK.split(" ".join(names).casefold()))
+    return known.issuperset(_NAME_BREAK.split(text.casefold().removesuffix(".")))
 
 
 def counted(number: int, noun: str) -> str:

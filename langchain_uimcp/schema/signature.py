@@ -4,8 +4,9 @@ All free text is a JSON string, so no description can start a line or end the bl
 """
 
 import re
+from collections.abc import Collection
 
-from langchain_uimcp.schema.prose import escaped
+from langchain_uimcp.schema.prose import escaped, only_repeats
 from langchain_uimcp.schema.walk import DEFS, Json, compact, types_of
 
 _BARE_KEY = re.compile(r"[A-Za-z_][\w-]*")
@@ -36,6 +37,15 @@ def signature(name: str, description: str, schema: Json) -> str:
     if definitions := schema.get("$defs"):
         line += " where " + "; ".join(f"{key} = {_described(node)}" for key, node in definitions.items())
     return line
+
+
+def without_repeats(name: str, schema: Json, said: Collection[str] = ()) -> Json:
+    """Return `schema` less the notes that only repeat a name, and less those of the arguments in `said`."""
+    fields = dict(schema.get("properties", {}))
+    for key, child in fields.items():
+        if key in said or only_repeats(child.get("description", ""), name, key):
+            fields[key] = {keyword: value for keyword, value in child.items() if keyword != "description"}
+    return schema | {"properties": fields}
 
 
 def _literal(value: object) -> str:

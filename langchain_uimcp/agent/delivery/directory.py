@@ -19,9 +19,8 @@ from langchain_uimcp.agent.delivery.base import Delivery, DeliveryInput
 from langchain_uimcp.agent.delivery.lanes import find_lane
 from langchain_uimcp.agent.delivery.ledger import Ledger
 from langchain_uimcp.agent.delivery.references import directory_head, is_listing
-from langchain_uimcp.agent.guesses import signatures_in_refusals
 from langchain_uimcp.agent.notes import SentTool
-from langchain_uimcp.ranking.detail import choose_detail
+from langchain_uimcp.ranking.detail import choose_detail, says_all_of_line
 from langchain_uimcp.ranking.listing import TAG, Detail
 from langchain_uimcp.ranking.select import Pick, Selection
 from langchain_uimcp.ranking.view import Mask
@@ -37,6 +36,8 @@ class _Coverage:
     is_repeatable: bool
     details: Mapping[str, Detail]
     promised: Mapping[str, str]
+    explained: frozenset[str]
+    """The ids of the tools whose signatures it has, as they are now."""
     has_line: Mask
     is_new: Mask
     """The tools that have come since, or changed since their line was written."""
@@ -60,7 +61,7 @@ def list_tools(given: DeliveryInput) -> Delivery:
         note["head"] = head
     body: Any = listing.body
     coverage = _coverage(given, listing)
-    seen = ledger.current(snapshot) | signatures_in_refusals(given.messages, snapshot)
+    seen = ledger.current(snapshot) | coverage.explained
 
     picks: list[Pick] = []
     selection = None
@@ -70,7 +71,7 @@ def list_tools(given: DeliveryInput) -> Delivery:
         selection = choose_detail(given.view, given.state, given.query, given.settings, seen, has_line, coverage.is_new)
         if native and "head" in note:
             _pick_likeliest(given, selection, seen)
-        picks = _as_definitions(given, ledger, selection) if native else selection.in_catalog_order()
+        picks = _as_definitions(given, ledger, selection) if native else _likeliest_first(selection)
         likeliest = [snapshot.entries[row].id for row in np.flatnonzero(selection.context >= _IN_PLAY)]
         in_play = [*seen, *given.state.used, *likeliest, *(pick.entry.id for pick in picks)]
         instructions = [each for each in given.instructions(in_play, ledger.sent) if each.body not in body["text"]]
@@ -96,6 +97,16 @@ def list_tools(given: DeliveryInput) -> Delivery:
     )
 
 
+def _likeliest_first(selection: Selection) -> list[Pick]:
+    """Order the picks: what the model asked for, then the likely signatures, then lines."""
+
+    def place(row: int) -> tuple[bool, bool, float]:
+        pick = selection.picks[row]
+        return pick.form == "line", pick.reason == "likely", -float(selection.context[row])
+
+    return [selection.picks[row] for row in sorted(selection.picks, key=place)]
+
+
 def _pick_likeliest(given: DeliveryInput, selection: Selection, seen: frozenset[str]) -> None:
     """Load the tool that a thread's first request points to, so that the provider guides the call by its schema."""
     context = selection.context * given.view.visible
@@ -111,7 +122,7 @@ def _as_definitions(given: DeliveryInput, ledger: Ledger, selection: Selection) 
     # A provider may refuse a second definition under one name, so a changed tool stays text.
     picks = [
         replace(pick, form="full") if pick.form == "signature" and not ledger.defines(pick.entry) else pick
-        for pick in selection.in_catalog_order()
+        for pick in _likeliest_first(selection)
     ]
     return with_forced_tool(given, ledger, picks)
 
@@ -123,14 +134,19 @@ def _coverage(given: DeliveryInput, listing: SentTool) -> _Coverage:
         body: Any = listing.body
         tools = [(SentTool(key, digest, name, ""), detail) for key, name, digest, detail in body["tools"]]
         has_line, is_new = np.zeros(len(snapshot.entries), np.bool_), ~given.view.pinned
+        explained = set()
         for tool, detail in tools:
             if entry := snapshot.get(tool.id):
-                has_line[snapshot.row[tool.id]] = detail == "line" and entry.spec.digest == tool.digest
-                is_new[snapshot.row[tool.id]] = detail == "line" and entry.spec.digest != tool.digest
+                row, has_changed = snapshot.row[tool.id], entry.spec.digest != tool.digest
+                is_new[row] = has_changed and detail in ("line", "signature")
+                has_line[row] = not is_new[row] and says_all_of_line(detail, entry, given.view)
+                if detail == "signature" and not has_changed:
+                    explained.add(tool.id)
         return _Coverage(
             all(given.may_repeat(tool) for tool, _ in tools),
             {tool.id: detail for tool, detail in tools},
             {tool.name: tool.id for tool, detail in tools if detail != "count"},
+            frozenset(explained),
             has_line,
             is_new,
         )
