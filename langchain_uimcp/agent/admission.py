@@ -64,13 +64,19 @@ def repaired_arguments(entry: CatalogTool, arguments: Json) -> Json:
     spec = entry.spec
     placed = rename(unwrapped(entry, arguments), {alias: key for key, alias in entry.aliases.items()})
     repaired = repair_values(placed, spec.schema)
-    if repaired == arguments:
+    # To a tool that changes something, null may mean "clear it" or "those with none", and leaving it out does not.
+    if spec.only_reads:
+        without_nulls = repair_values(placed, spec.schema, drops_nulls=True)
+        if without_nulls != repaired and argument_problems_of(entry, repaired):
+            repaired = without_nulls
+    if compact(repaired) == compact(arguments):  # unlike `==`, this tells 30.0 from 30
         return arguments
-    if spec.tool and _coerces(spec.tool, placed, spec.schema):  # the tool has its own meaning for these nulls
-        repaired = repair_values(placed, spec.schema, drops_nulls=False)
-    elif placed == arguments and not argument_problems_of(entry, arguments):
+    is_coerced = spec.tool is not None and _coerces(spec.tool, placed, spec.schema)
+    if placed == arguments != repaired and not is_coerced and not argument_problems_of(entry, arguments):
         return arguments
-    return arguments if argument_problems_of(entry, repaired) else repaired
+    if argument_problems_of(entry, repaired):
+        return arguments
+    return repaired
 
 
 def argument_refusal(entry: CatalogTool, arguments: Json, unknown: Collection[str] = ()) -> str | None:
@@ -93,7 +99,7 @@ def argument_problems_of(entry: CatalogTool, arguments: Json, unknown: Collectio
     if unknown:
         relaxed = spec.schema | {"properties": spec.schema["properties"] | {name: {} for name in unknown}}
         relaxed.pop("anyOf", None)
-        arguments = repair_values(arguments, relaxed)  # as they will be once every value is known
+        arguments = repair_values(arguments, relaxed, drops_nulls=spec.only_reads)  # as they will be when they run
         return argument_problems(arguments, relaxed, relaxed) if not spec.tool or _is_json(spec.tool) else []
     problems = argument_problems(arguments, spec.input_schema, spec.schema)
     if problems and spec.tool and _coerces(spec.tool, arguments, spec.schema):

@@ -56,8 +56,13 @@ def _split(args: Json, lookup: Lookup) -> tuple[str, Json]:
     """Return the name, or "" if there is none, and the other keys. An envelope around the envelope is taken off."""
     for _ in range(MAX_WRAPPERS):
         names = {key: name.strip() for key in NAME_KEYS if isinstance(name := args.get(key), str)}
-        known = (key for key, name in names.items() if lookup(name))
-        key = "name" if args.keys() == {"name", "arguments"} else next(known, next(iter(names), ""))
+        known = [key for key, name in names.items() if lookup(name)]
+        if args.keys() == {"name", "arguments"}:
+            key = "name"
+        elif len({names[key] for key in known}) > 1:
+            break  # either could be the tool, and the other its argument
+        else:
+            key = next(iter(known or names), "")
         name, rest = names.get(key, CALL), {each: value for each, value in args.items() if each != key}
         if DOTTED.get(name, name) != CALL:
             return name, rest

@@ -56,14 +56,36 @@ def can_join(entry: CatalogTool, beside: Json, inner: Json) -> bool:
 def misplaced(entry: CatalogTool, arguments: Json) -> list[str]:
     """Return what is at the wrong depth, in words for the model."""
     if key := _wrapper_key(entry, arguments):
-        return [f"it does not declare {compact(shorten(key, 64))}, so send what is in it as the arguments themselves"]
-    stray = [] if takes_any_key(entry) else _strays(entry, arguments)
-    schema = entry.spec.schema
-    homes: dict[str, str] = {}
-    for name, child in schema["properties"].items() if stray else ():
-        target = schema["$defs"][child["$ref"].removeprefix(DEFS)] if "$ref" in child else child
-        homes |= {key: name for key in stray if key in target.get("properties", ())}
-    return [f"{compact(key)} belongs inside {compact(home)}" for key, home in homes.items()]
+        return [f"it does not declare {compact(key)}, so send what is in it as the arguments themselves"]
+    if takes_any_key(entry):
+        return []
+    problems = []
+    for key in _strays(entry, arguments):
+        name = compact(shorten(key, 64))
+        if parents := _parents(entry.spec.schema, key):
+            problems.append(f"{name} belongs inside {' or '.join(map(compact, parents))}")
+        elif _holds_argument(entry, arguments[key]):
+            # The key may negate what it holds, as `exclude` does, so the model is not told to take it off.
+            problems.append(f"it has no argument {name}, and would ignore what is in it")
+    return problems
+
+
+def _holds_argument(entry: CatalogTool, value: Any, depth: int = 0) -> bool:
+    """Whether a value is an object with one of the tool's arguments somewhere in it."""
+    if depth > MAX_WRAPPERS or (inner := as_object(value)) is None:
+        return False
+    return any(declares(entry, key) or _holds_argument(entry, each, depth + 1) for key, each in inner.items())
+
+
+def _parents(schema: Json, key: str) -> list[str]:
+    """Return the arguments whose objects have a field of this name."""
+    parents = []
+    for name, child in schema["properties"].items():
+        if "$ref" in child:
+            child = schema["$defs"][child["$ref"].removeprefix(DEFS)]
+        if key in child.get("properties", ()):
+            parents.append(name)
+    return parents
 
 
 def _strays(entry: CatalogTool, arguments: Json) -> list[str]:
@@ -78,18 +100,16 @@ def _own_name_key(entry: CatalogTool, arguments: Json) -> str | None:
 
 
 def _wrapper_key(entry: CatalogTool, arguments: Json, depth: int = 0) -> str | None:
-    """Return the undeclared key whose object holds the tool's arguments, if there is one."""
-    for key in _strays(entry, arguments) if depth <= MAX_WRAPPERS else ():
-        may_wrap = key in WRAPPER_KEYS or (len(arguments) == 1 and not takes_any_key(entry))
-        if not may_wrap or (inner := as_object(arguments[key])) is None:
+    """Return the envelope's key whose object holds the tool's arguments. Any other key may have a meaning."""
+    if depth > MAX_WRAPPERS:
+        return None
+    for key in _strays(entry, arguments):
+        if key not in WRAPPER_KEYS or (inner := as_object(arguments[key])) is None:
             continue
-        declared = [declares(entry, each) for each in inner]
-        if key not in WRAPPER_KEYS:
-            is_wrapper = bool(inner) and all(declared)
-        elif not takes_any_key(entry) and (key == "arguments" or not inner):
-            is_wrapper = True
-        else:
-            is_wrapper = any(declared) or bool(_own_name_key(entry, arguments) or _wrapper_key(entry, inner, depth + 1))
-        if is_wrapper:
+        if not takes_any_key(entry) and (key == "arguments" or not inner):
+            return key
+        if any(declares(entry, each) for each in inner):
+            return key
+        if _own_name_key(entry, arguments) or _wrapper_key(entry, inner, depth + 1):
             return key
     return None

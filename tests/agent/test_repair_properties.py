@@ -1,4 +1,4 @@
-"""Repair leaves valid arguments alone, gives valid ones or none, and changes nothing the second time."""
+"""Repair keeps the meaning. It leaves valid arguments alone, gives valid ones or none, and changes nothing the second time."""
 
 import json
 import random
@@ -9,12 +9,13 @@ from langchain_core.tools import StructuredTool
 
 from langchain_uimcp import Catalog
 from langchain_uimcp.agent.admission import argument_problems_of, repaired_arguments
+from langchain_uimcp.agent.envelope import unpack_call
 from tests.support import shared
 
 SCALARS = {"string": ["5", "true", "[1]", "null", "a"], "integer": [0, -7], "number": [1.5], "boolean": [True, False]}
 
 
-def entry_for(schema, name="tool"):
+def entry_for(schema, name="get_things"):
     tool = StructuredTool(name=name, description="Do it.", args_schema=schema, func=lambda **_: "")
     return Catalog([tool], embeddings=None).internal.snapshot().entries[0]
 
@@ -89,7 +90,79 @@ def test_on_awkward_schemas():
     assert changed > 30
 
 
-@pytest.mark.parametrize("text", ["NaN", "1e999", "9" * 5000, "[" * 100_000, "", "0x10", "١٢"], ids=lambda t: t[:5])
+def says_the_same(written, repaired):
+    """Whether two values differ only in their quotes. Every key and item must be there, in its place."""
+    if isinstance(written, str) and not isinstance(repaired, str):
+        written = json.loads(written)
+    if isinstance(written, dict):
+        return written.keys() == repaired.keys() and all(says_the_same(written[k], repaired[k]) for k in written)
+    if isinstance(written, list):
+        return len(written) == len(repaired) and all(map(says_the_same, written, repaired))
+    return written == repaired and isinstance(written, bool) == isinstance(repaired, bool)
+
+
+def test_a_write_keeps_every_key_and_value():
+    rng, changed = random.Random(4), 0
+    for _ in range(150):
+        schema, value = made_up(rng)
+        entry, written = entry_for(schema, "delete_things"), spoiled(rng, value, 0.15)
+        repaired = repaired_arguments(entry, written)
+        assert says_the_same(written, repaired)
+        changed += repaired is not written
+    assert changed > 30
+
+
+@pytest.mark.parametrize("openness", [{}, {"additionalProperties": False}])
+def test_only_a_known_envelope_is_unwrapped(openness):
+    rng = random.Random(5)
+    for _ in range(40):
+        schema, value = made_up(rng, unions=False)
+        entry = entry_for(schema | openness)
+        assert repaired_arguments(entry, {"kwargs": value}) == value
+        key = rng.choice(["exclude", "not", "keep", "".join(rng.sample("cdefghijk", 5))])
+        for written in ({key: value}, {key: json.dumps(value)}, value | {key: value}):
+            assert repaired_arguments(entry, written) is written
+            problems = argument_problems_of(entry, written)
+            assert problems and "arguments themselves" not in str(problems)
+        assert argument_problems_of(entry, repaired_arguments(entry, {"kwargs": {key: value}}))
+
+
+def test_a_field_of_several_objects_is_not_sent_to_one_of_them():
+    person = {"type": "object", "properties": {"sender": {"type": "string"}}}
+    entry = entry_for({"properties": {"include": person, "exclude": person}})
+    assert argument_problems_of(entry, {"sender": "boss"}) == ['"sender" belongs inside "include" or "exclude"']
+
+
+def test_an_envelope_that_names_two_tools_has_no_reading():
+    tools = {name: entry_for({"properties": {key: {}}}, name) for name, key in [("drop", "tool"), ("add", "name")]}
+    assert unpack_call({"tool": "add", "name": "drop"}, tools.get) is None
+    assert unpack_call({"tool": "add", "name": "Ann"}, tools.get) == ("add", {"name": "Ann"})
+
+
+@pytest.mark.parametrize(
+    ("field", "written", "sent"),
+    [
+        ({"type": "integer"}, 30.0, "30"),
+        ({"enum": [1, 2]}, 2.0, "2"),
+        ({"type": "array", "items": {"type": ["integer", "null"]}}, [1.0, None], "[1, null]"),
+        ({"type": "integer"}, "3e1", "30"),
+        ({"type": "integer"}, 1e23, "1e+23"),
+        ({"type": "integer"}, 30.5, "30.5"),
+        ({"type": ["integer", "number"]}, 30.0, "30.0"),
+        ({}, 30.0, "30.0"),
+        ({"type": "object"}, '{"a": 1, "a": 2}', json.dumps('{"a": 1, "a": 2}')),
+    ],
+)
+def test_a_value_changes_only_in_how_it_is_written(field, written, sent):
+    assert json.dumps(repaired_arguments(entry_for({"properties": {"n": field}}), {"n": written})["n"]) == sent
+
+
+INEXACT = ["0755", "+5", "1e-999", "0.12345678901234567890123", "1e" + "9" * 30]
+
+
+@pytest.mark.parametrize(
+    "text", ["NaN", "1e999", "9" * 5000, "[" * 100_000, "", "0x10", "١٢", *INEXACT], ids=lambda t: t[:5]
+)
 def test_text_that_is_no_plain_number_is_left_alone(text):
     arguments = {"n": text}
     assert repaired_arguments(entry_for({"properties": {"n": {"type": "number"}}}), arguments) is arguments
