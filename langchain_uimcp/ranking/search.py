@@ -66,6 +66,10 @@ def search(
             twins = _merge_twins(odds, view, settings)
             rows = _worth_loading(odds, view, query, settings, settings.budget / len(queries))
             found.twins |= {snapshot.entries[row]: twins[row] for row in rows if twins.get(row)}
+        if not names.is_all:  # the words may describe a task too, so the best matches stay
+            spelled = [row for row in index.spelled(text) if view.visible[row]][: settings.search_k]
+            rows = [*(row for row in spelled if row not in present), *rows]
+            best_present += [row for row in spelled if row in present]
         asked += names.rows
         namesakes += names.namesakes
         loaded += rows

@@ -18,6 +18,7 @@ from langchain_uimcp.search.words import spaced
 MAX_QUERY_CHARS = 16_000
 _CACHED_SCORES = 2_000_000
 _IDENTIFIER = re.compile(r"[\w./-]*\w")
+_SEPARATORS = re.compile(r"[\W_]+")
 _PLAIN_WORD = re.compile(r"[A-Za-z][a-z]*|[A-Z]+")
 
 
@@ -58,6 +59,10 @@ class SearchIndex:
         for row, document in enumerate(documents):
             for name in {name.casefold() for name in (*document.identifiers, document.alias)}:
                 self._named.setdefault(name, []).append(row)
+        self._spelled: dict[str, list[int]] = {}
+        for row, document in enumerate(documents):
+            for letters in {_letters(name) for name in (*document.identifiers, document.alias)}:
+                self._spelled.setdefault(letters, []).append(row)
         self._exact = {name: row for row, document in enumerate(documents) for name in document.identifiers}
         # Each step of a turn asks about the same few texts.
         self._by_words = lru_cache(min(512, _CACHED_SCORES // (self._size + 1)))(lexical.scores)
@@ -96,6 +101,13 @@ class SearchIndex:
         name = text[:MAX_QUERY_CHARS].strip().strip("`'\"").removesuffix("()")
         return sorted(self._named.get(name.casefold(), ()), key=lambda row: row != self._exact.get(name))
 
+    def spelled(self, text: str) -> list[int]:
+        """Return the rows with a name that `text` spells as several words, as `get user` does `getUser`."""
+        text = text[:MAX_QUERY_CHARS]
+        if len(text.split()) < 2 or not (letters := _letters(text)):
+            return []
+        return self._spelled.get(letters, [])
+
     def mentioned(self, text: str) -> list[int]:
         """Return the rows named within `text`."""
         return [row for name in self.names_within(text) for row in self._named[name.casefold()]]
@@ -124,6 +136,10 @@ def best_rows(scores: Vector, count: int) -> list[int]:
         rows = rows[scores[rows] >= np.partition(scores[rows], -count)[-count]]
     best: list[int] = rows[np.argsort(-scores[rows], kind="stable")][:count].tolist()
     return best
+
+
+def _letters(name: str) -> str:
+    return _SEPARATORS.sub("", name).casefold()
 
 
 def _texts_to_embed(document: Document) -> tuple[str, ...]:

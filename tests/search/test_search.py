@@ -172,3 +172,13 @@ def test_recall_holds(local_model, name, fused, lexical):
         catalog = Catalog.from_file(shared(f"data/{name}/catalog.json"), embeddings=embeddings)
         found = [len({hit.id for hit in catalog.search(q["query"])} & set(q["gold"])) / len(q["gold"]) for q in queries]
         assert sum(found) / len(found) >= floor
+
+
+@pytest.mark.parametrize("policy", ["directory", "lean", "paper"])
+@pytest.mark.parametrize("name", ["update-room-booking", "updateRoomBooking"])
+def test_a_name_spelled_as_words_is_loaded_however_it_ranks(policy, name):
+    rivals = [described(f"room_booking_update_{n}", "Update a room booking. " * 3) for n in range(12)]
+    catalog = Catalog([*rivals, described(name, "Change the properties of a reservation.")], embeddings=None)
+    model = Scripted(script=[find("Update room booking")])
+    result = Agent("bind_tools", model, catalog, policy=policy).say("Hello")[2]
+    assert result.text.startswith(f"Loaded {name}")
