@@ -150,16 +150,11 @@ def with_translator(model: Any, translator: Translator, amend: Amend | None = No
     return TranslatingChatModel.model_construct(**settings)
 
 
-def translating_once_bound(model: Any, translator: Translator, amend: Amend | None) -> Any:
-    """Return a copy of `model` that is wrapped only when tools are bound, since later middleware checks its class."""
-    if not isinstance(model, BaseChatModel):
-        return with_translator(model, translator, amend)
-    copy = model.model_copy()
-    vars(copy).update(
-        bind_tools=lambda *args, **kwargs: with_translator(model.bind_tools(*args, **kwargs), translator, amend),
-        model_copy=lambda **kwargs: translating_once_bound(model.model_copy(**kwargs), translator, amend),
-    )
-    return copy
+def can_translate(model: Any) -> bool:
+    """Whether `with_translator` reaches the model, so that its stream shows only calls that have been judged."""
+    while isinstance(model, RunnableBindingBase):
+        model = model.bound
+    return isinstance(model, BaseChatModel)
 
 
 def configured_model(model: Any, config: RunnableConfig | None) -> Any:

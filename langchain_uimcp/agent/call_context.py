@@ -18,9 +18,9 @@ from langchain_uimcp.agent.delivery.ledger import Ledger
 from langchain_uimcp.agent.delivery.references import ReferenceReader, tools_by_key
 from langchain_uimcp.agent.engine import AgentTools, Engine
 from langchain_uimcp.agent.envelope import envelope_refusal, tool_in, unpack_call
-from langchain_uimcp.agent.guesses import held_back_text
 from langchain_uimcp.agent.meta_tools import call_tool, find_tool
 from langchain_uimcp.agent.notes import last_reply, note_of
+from langchain_uimcp.agent.reading import refused_call_text
 from langchain_uimcp.agent.search_text import describe_found, search_queries
 from langchain_uimcp.agent.stand_ins import GuardedTool
 from langchain_uimcp.catalog.langchain_tools import names_of, origin_of
@@ -61,12 +61,12 @@ class ToolCallContext:
         return describe_found(found, self.view, settings), [entry.id for entry in found.loaded + found.present]
 
     def refuse_dispatch(self, arguments: Json) -> str:
-        """Answer a `tools_call` that did not become a real call: it is malformed, held back, or names no tool."""
+        """Answer a `tools_call` that did not become a real call: it is malformed, invalid, or names no tool."""
         if not (unpacked := unpack_call(arguments, partial(tool_in, self.view))):
             return envelope_refusal(arguments, self.view, self._last_request()[0].provider.style)
         entry = self.view.snapshot.by_name.get(unpacked[0])
         if entry and self.view.has(entry):
-            return held_back_text(entry, unpacked[1], self.view, self._last_request()[0].provider.style)
+            return refused_call_text(entry, unpacked[1], self.view, self._last_request()[0].provider.style)
         log.unknown(unpacked[0], self.view)
         return unknown_text(unpacked[0], self.view, self._can_search)
 

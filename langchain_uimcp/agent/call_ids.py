@@ -11,12 +11,11 @@ from langchain_uimcp.schema.walk import Json
 _ID_LENGTH = 9  # Mistral takes nine letters or digits and nothing else, and every other provider takes those
 
 
-def with_distinct_ids(message: AIMessage, taken: Collection[str] = (), answered: Collection[str] = ()) -> AIMessage:
+def with_distinct_ids(message: AIMessage, taken: Collection[str] = ()) -> AIMessage:
     """Return the reply with a new id for each call that has none, or that of an earlier call.
 
     Args:
         taken: The ids of the reply's calls that a stream has passed on already.
-        answered: The ids for which there is a result already, which a new id would leave without its call.
     """
     chunks = getattr(message, "tool_call_chunks", None)
     calls: Sequence[Any] = chunks or [*message.tool_calls, *message.invalid_tool_calls]
@@ -24,7 +23,7 @@ def with_distinct_ids(message: AIMessage, taken: Collection[str] = (), answered:
     for call in calls:
         key = call["id"] or ""
         continues = bool(taken) and not call["name"]  # the rest of a call that the stream has begun
-        ids.append(uuid.uuid4().hex[:_ID_LENGTH] if key in seen and key not in answered and not continues else None)
+        ids.append(uuid.uuid4().hex[:_ID_LENGTH] if key in seen and not continues else None)
         seen.add(key)
     if not any(ids):
         return message

@@ -1,6 +1,6 @@
 """The rules that hold for a caller's tool calls, and for any calls that those make in turn."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -11,6 +11,7 @@ from langchain_uimcp.agent.extension import Extension
 from langchain_uimcp.catalog.json_tool import JsonTool
 from langchain_uimcp.catalog.spec import InnerTools
 from langchain_uimcp.ranking.view import ToolView
+from langchain_uimcp.schema.walk import Json
 from langchain_uimcp.store.locator import StoreLocator
 
 
@@ -32,3 +33,5 @@ class CompositeTool(JsonTool):
     rules: SkipValidation[CallRules | None] = None
     inner_tools: SkipValidation[Any] = InnerTools()
     """The `InnerTools` that it is known to call. It is in a view only with all of them."""
+    tools_named: SkipValidation[Callable[[Json], list[str]] | None] = None
+    """Returns the ids of the tools that a call's arguments ask it to run, which the model must have read."""

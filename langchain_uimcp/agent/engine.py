@@ -49,6 +49,8 @@ class AgentTools:
     """Those two changes in a few characters, for the reply's note."""
     exempt: frozenset[str] = frozenset()
     """The names of other middleware's tools, which `allow` does not govern."""
+    for_output: Sequence[Any] = ()
+    """The tools by which the agent asks for structured output. No rule is about them."""
 
     def permits(self, tool: Any, view: ToolView) -> bool:
         """Whether `allow` covers a tool that is not the catalog's."""

@@ -11,6 +11,7 @@ from langchain_core.messages import AIMessage, BaseMessage, ToolCall
 from langchain_core.outputs import ChatGeneration, LLMResult
 
 from langchain_uimcp._fork import Lock
+from langchain_uimcp.agent.notes import note_of
 from langchain_uimcp.catalog.catalog import Catalog
 from langchain_uimcp.catalog.langchain_tools import is_provider_defined, tool_name
 from langchain_uimcp.catalog.names import CALL, FIND
@@ -25,6 +26,7 @@ _SUMMED = (
     "schema_tokens",
     "all_tools_tokens",
     "searches",
+    "holds",
     "input_tokens",
     "output_tokens",
     "cache_read_tokens",
@@ -58,6 +60,8 @@ class ModelCall:
     """How many of the reply's calls were to a tool whose signature the model had not seen."""
     refusals: int = 0
     """How many of the previous reply's calls were answered without running."""
+    holds: int = 0
+    """1 if the reply called a tool that had to be read first, so that the model was asked again."""
 
     @property
     def cache_hits(self) -> int:
@@ -83,6 +87,7 @@ class ModelCall:
         if seen is not None:
             self.guesses = sum(_tool_called(call) not in seen for call in reply.tool_calls)
         self.searches = int(any(call["name"] in SEARCH_TOOLS for call in reply.tool_calls))
+        self.holds = int("held" in note_of(reply))
         if usage := reported_usage(reply):
             self.input_tokens, self.output_tokens, self.cache_read_tokens, self.cache_write_tokens = usage
 

@@ -12,25 +12,21 @@ from langchain.agents.middleware import (
     ModelRequest,
     ModelResponse,
 )
-from langchain.agents.structured_output import ToolStrategy
-from langchain_core.messages import AIMessage, SystemMessage, ToolMessage
+from langchain_core.messages import SystemMessage
 from langchain_core.runnables import RunnableConfig, ensure_config
 from langchain_core.tools import BaseTool
 from langgraph.prebuilt.tool_node import ToolCallRequest
-from langgraph.types import Command
 
-from langchain_uimcp._background import off_loop
-from langchain_uimcp._compat.chat_model import configured_model, translating_once_bound
 from langchain_uimcp._compat.create_agent import create_agent_arguments, tools_for_subagents
+from langchain_uimcp.agent.agent_step import AgentStep
 from langchain_uimcp.agent.approval import ToolResult
 from langchain_uimcp.agent.call_context import ToolCallContext
-from langchain_uimcp.agent.channel import CHANNEL, UIMCPChannel, messages_of, saved_state, state_of
+from langchain_uimcp.agent.channel import UIMCPChannel, messages_of, saved_state, state_of
 from langchain_uimcp.agent.engine import AgentTools, Engine, PromotionMixin
 from langchain_uimcp.agent.notes import last_reply, note_of
-from langchain_uimcp.agent.request import PreparedRequest, RequestInput, explain_request
+from langchain_uimcp.agent.request import RequestInput, explain_request
 from langchain_uimcp.agent.routing import ToolCallRouter
 from langchain_uimcp.agent.served_agents import ServedAgents
-from langchain_uimcp.agent.tracing import added_metadata, prepare_traced
 from langchain_uimcp.providers.model_info import model_info
 from langchain_uimcp.ranking.explain import Explanation
 from langchain_uimcp.ranking.state import RankerState
@@ -87,11 +83,8 @@ class EngineMiddleware(PromotionMixin, AgentMiddleware[_State, Any, Any]):
         self, request: ModelRequest[Any], handler: Callable[[ModelRequest[Any]], ModelResponse[Any]]
     ) -> ExtendedModelResponse[Any]:
         """Send the model the tools that this call needs, and turn its reply's calls into real ones."""
-        prepared, outgoing, metadata = self._prepare(request)
-        with added_metadata(metadata):
-            response = _finish(prepared, request, handler(outgoing))
-        prepared.report_turn(response.model_response.result)
-        return response
+        step = AgentStep(self._engine, request, self._split)
+        return step.with_state_update(handler(step.request))
 
     async def awrap_model_call(
         self,
@@ -99,11 +92,8 @@ class EngineMiddleware(PromotionMixin, AgentMiddleware[_State, Any, Any]):
         handler: Callable[[ModelRequest[Any]], Awaitable[ModelResponse[Any]]],
     ) -> ExtendedModelResponse[Any]:
         """Like `wrap_model_call`, without blocking the event loop."""
-        prepared, outgoing, metadata = await off_loop(self._prepare, request)
-        with added_metadata(metadata):
-            response = _finish(prepared, request, await handler(outgoing))
-        await prepared.areport_turn(response.model_response.result)
-        return response
+        step = AgentStep(self._engine, request, self._split)
+        return step.with_state_update(await handler(step.request))
 
     def wrap_tool_call(self, request: ToolCallRequest, handler: Callable[[ToolCallRequest], ToolResult]) -> ToolResult:
         """Answer a search, refuse a call that may not run, and pass any other on."""
@@ -115,35 +105,10 @@ class EngineMiddleware(PromotionMixin, AgentMiddleware[_State, Any, Any]):
         """Like `wrap_tool_call`, without blocking the event loop."""
         return await self._router(request).awrap(request, handler)
 
-    def _prepare(self, request: ModelRequest[Any]) -> tuple[PreparedRequest, ModelRequest[Any], Json]:
-        config = ensure_config()
-        model = configured_model(request.model, config)
-        structured = request.response_format is not None and not isinstance(request.response_format, ToolStrategy)
-        tools = self._agents.splitter(request.tools).for_model_call(request.tools, _thread(config))
-        self._latest = tools if self._engine.catalog is None else None
-        call = RequestInput(
-            tools=tools,
-            state=state_of(request.state),
-            messages=request.messages,
-            model=model_info(model, request.model_settings, structured=structured),
-            config=config,
-            thread=request.state["messages"],
-            tool_choice=request.tool_choice,
-            system=request.system_message,
-        )
-        prepared, metadata = prepare_traced(self._engine, call)
-        messages: Any = prepared.messages
-        has_system = request.system_message is not None or bool(prepared.delivery.listing)
-        is_wrapped = prepared.needs_translation or prepared.ask_for_cache
-        model = translating_once_bound(model, prepared.translator, prepared.ask_for_cache) if is_wrapped else None
-        outgoing = request.override(
-            model=model or request.model,
-            system_message=messages[0] if has_system else None,
-            messages=messages[1:] if has_system else messages,
-            tools=prepared.tools,
-            tool_choice=prepared.tool_choice,
-        )
-        return prepared, outgoing, metadata
+    def _split(self, tools: Sequence[Any], config: RunnableConfig) -> AgentTools:
+        split = self._agents.splitter(tools).for_model_call(tools, _thread(config))
+        self._latest = split if self._engine.catalog is None else None
+        return split
 
     def _subagent_middleware(self, middleware: Sequence[Any], inherits_tools: bool) -> Sequence[Any]:
         """Return a deepagents subagent's middleware with ours added, unless it has one of its own."""
@@ -181,12 +146,3 @@ class EngineMiddleware(PromotionMixin, AgentMiddleware[_State, Any, Any]):
 
 def _thread(config: RunnableConfig) -> object:
     return config.get("configurable", {}).get("thread_id")
-
-
-def _finish(
-    prepared: PreparedRequest, request: ModelRequest[Any], response: ModelResponse[Any]
-) -> ExtendedModelResponse[Any]:
-    answered = [each.tool_call_id for each in response.result if isinstance(each, ToolMessage)]  # structured output
-    result = [prepared.finish(each, answered) if isinstance(each, AIMessage) else each for each in response.result]
-    update = {CHANNEL: prepared.given.state.since(state_of(request.state)).dump()}
-    return ExtendedModelResponse(replace(response, result=result), Command(update=update))

@@ -11,8 +11,12 @@ The note travels with the message, so it holds in every way in, and is trimmed o
     prefix      where thinking is bound to the request: a hash of that (see `delivery/thinking.py`)
     dispatched  the tools that this reply called through `tools_call`, in the plainest way
     calls       by call id, each other call that we rewrote: `name` as the model sent it, and `tool`, `keys`,
-                `text` or `args` to restore its arguments
+                `text` or `args` to restore its arguments, and `of`, a hash of the real call that they hold for
     unparsed    by call id, for calls whose arguments are not JSON: the tool's id and its signature at the time
+    unread      the keys of the tools that this reply called without their signatures, which the next request has
+    held        whether calls were dropped for that. Only a stream that had passed on an earlier call keeps such a reply
+    asked_again the keys of the tools for which earlier replies of this step were held
+    held_blocks how many content blocks at the start of a streamed reply are from those, and are not sent back
     search      on a reply that searches, outside a lane: the `provider` and the keys of the tools `shown`
     offer       which of the agent's tools other middleware left for this call, if not just all of them
 

@@ -1,6 +1,6 @@
 """Prepares a model request and finishes its reply, for all three ways in and for `explain`."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -19,8 +19,8 @@ from langchain_uimcp.agent.delivery.references import save_references, tool_key
 from langchain_uimcp.agent.delivery.thinking import PREFIX, with_valid_thinking
 from langchain_uimcp.agent.engine import AgentTools, Engine
 from langchain_uimcp.agent.extension import Extension, FinishedTurn
-from langchain_uimcp.agent.guesses import Guesses
 from langchain_uimcp.agent.notes import NOTE_VERSION, note_of, noted_replies, with_note
+from langchain_uimcp.agent.reading import ReadingRule, last_called_unread, noted_tools, read_tools
 from langchain_uimcp.agent.translation import Translator, with_unparsed_calls_answered
 from langchain_uimcp.catalog.langchain_tools import names_of, tool_name
 from langchain_uimcp.catalog.names import CALL, FIND
@@ -32,7 +32,7 @@ from langchain_uimcp.providers.quirks import binds_thinking
 from langchain_uimcp.providers.tool_results import fit_results
 from langchain_uimcp.ranking.explain import Explanation, explain
 from langchain_uimcp.ranking.history import last_turn, observe
-from langchain_uimcp.ranking.select import score
+from langchain_uimcp.ranking.select import Pick, score
 from langchain_uimcp.ranking.state import RankerState
 from langchain_uimcp.ranking.view import ToolView
 from langchain_uimcp.schema.walk import Json
@@ -55,6 +55,8 @@ class RequestInput:
     tool_choice: Any = None
     system: SystemMessage | None = None
     """The system message, if it is not among `messages`."""
+    held: Sequence[str] = ()
+    """The ids of the tools for which earlier replies of this step were held."""
     plain_tool_node: bool = False
     """Whether the reply's calls may be run without our hooks."""
     past_mode: str | None = None
@@ -88,6 +90,8 @@ class PreparedRequest:
         """Whether the model was shown anything that it cannot call by the stored name and arguments."""
         if self.translator.answers_unknown_names or any(tool.name == CALL for tool in self.delivery.bound):
             return True
+        if not self.translator.reading.is_all_read:
+            return True
         entries = filter(None, map(self.given.view.snapshot.get, self.delivery.shown))
         return any(self.translator.may_rewrite(entry.name) for entry in entries if not entry.spec.as_text)
 
@@ -100,9 +104,9 @@ class PreparedRequest:
         # A lane from before the head was marked is named by its kind. Its head must stay as it was sent.
         return Breakpoints(route, self.delivery.listing, marks_head=":" not in self.delivery.lane).add
 
-    def finish(self, reply: AIMessage, answered: Collection[str] = ()) -> AIMessage:
-        """Return the reply with real tool calls and our note. `answered` has the ids of calls that have a result."""
-        reply = self.translator.inbound(reply, answered=answered)
+    def finish(self, reply: AIMessage) -> AIMessage:
+        """Return the reply with real tool calls and our note."""
+        reply = self.translator.inbound(reply)
         return with_note(reply, note) if (note := self.note_for(reply)) else reply
 
     def note_for(self, reply: AIMessage) -> Json:
@@ -152,7 +156,7 @@ class PreparedRequest:
         if not (self.listeners and self.given.query.succeeded and isinstance(reply, AIMessage)):
             return False
         called = {call["name"] for call in reply.tool_calls}
-        return called.isdisjoint([FIND, *self.translator.others, *self.given.view.snapshot.by_local_name])
+        return called.isdisjoint([FIND, *map(tool_name, self.others), *self.given.view.snapshot.by_local_name])
 
 
 def prepare_request(engine: Engine, call: RequestInput) -> PreparedRequest:
@@ -163,7 +167,7 @@ def prepare_request(engine: Engine, call: RequestInput) -> PreparedRequest:
     others = [
         tool for tool in call.tools.others if call.tools.permits(tool, view) and not view.rules.archives(names_of(tool))
     ]
-    other_names = frozenset(map(tool_name, others))
+    other_names = frozenset(map(tool_name, [*others, *call.tools.for_output]))
     agent, settings = (
         call.agent or engine.identity(call.config, snapshot),
         engine.settings(call.model, state, call.past_mode),
@@ -172,32 +176,38 @@ def prepare_request(engine: Engine, call: RequestInput) -> PreparedRequest:
     if engine.policy.preset == "auto" and not call.past_mode:
         mode, why_policy = choose_mode(view, settings, call.messages, agent, call.model.provider, len(others))
         settings = engine.settings(call.model, state, mode)
+    query = engine.query(call.messages, state, call.config, call.system.text if call.system else "")
+    unread = [*last_called_unread(call.messages, view.snapshot), *call.held]
     given = DeliveryInput(
         view=view,
         state=state,
-        query=engine.query(call.messages, state, call.config, call.system.text if call.system else ""),
+        query=replace(query, unread=list(dict.fromkeys(unread))),
         settings=settings,
         model=call.model,
         messages=call.messages,
         agent=agent,
         is_adopted=engine.catalog is None,
         other_names=other_names,
-        other_tools=len(others),
+        other_tools=len(others) + len(call.tools.for_output),
         forced=_forced_tool(call.tool_choice, view, other_names),
         stored={message.id for message in call.thread or ()},
     )
-    delivery = DELIVERIES[given.settings.mode](given)
+    delivery = _with_unread_tools(DELIVERIES[given.settings.mode](given), given)
     answers_unknown_names = call.plain_tool_node and engine.allow.is_set
-    guesses = Guesses(view, delivery.shown) if delivery.listing else None
-    translator = Translator(view, delivery.lane, other_names, delivery.promised, answers_unknown_names, guesses)
+    reading = ReadingRule(view, read_tools(given, delivery))
+    translator = Translator(
+        view, delivery.lane, reading, other_names, delivery.promised, answers_unknown_names, bool(delivery.listing)
+    )
     messages = fit_results(translator.outbound(call.messages), call.model.result_limits)
     messages = with_additions(messages, delivery.appended, delivery.native)
     messages = [call.system, *messages] if call.system else messages
     messages = with_unparsed_calls_answered(
         with_listing(messages, delivery.listing, call.model.one_system_message), view
     )
-    tools = [*others, *bound_definitions(delivery.bound, call.model)]
+    tools = [*others, *bound_definitions(delivery.bound, call.model), *call.tools.for_output]
     note: Json = {key: part if isinstance(part, dict) else save_references(part) for key, part in delivery.note.items()}
+    if call.held:
+        note["asked_again"] = " ".join(map(tool_key, call.held))
     if binds_thinking(call.model.model):
         messages, note[PREFIX] = with_valid_thinking(messages, tools, delivery.lane, extends_lane=delivery.extends_lane)
     return PreparedRequest(
@@ -222,12 +232,29 @@ def explain_request(engine: Engine, call: RequestInput) -> Explanation:
     lane = next((note["lane"] for *_, note in reversed([*noted_replies(call.messages)]) if "lane" in note), "")
     kind, owner = lane_kind(lane, call.messages), lane_owners(call.messages).get(lane, {})
     is_answered = bool(call.messages) and isinstance(call.messages[-1], AIMessage)
-    call = replace(call, messages=call.messages[:-1] if is_answered else call.messages, agent=owner.get("agent", ""))
+    call = replace(call, agent=owner.get("agent", ""))
+    if is_answered:
+        held = noted_tools(note_of(call.messages[-1]).get("asked_again", ""), engine.extended(call.tools, call.config))
+        call = replace(call, messages=call.messages[:-1], held=held)
     if kind and not call.model.provider:  # with no model at hand, the lane says what is needed of it
         mode, provider, way = kind
         model = ModelInfo(provider, native="openai" if way == "native" else None, strict=way == "text")
         call = replace(call, model=model, past_mode=mode)
     return prepare_request(engine, call).explanation()
+
+
+def _with_unread_tools(delivery: Delivery, given: DeliveryInput) -> Delivery:
+    """Bind the tools that were called unread and could not be appended, as after a prefill."""
+    if not given.query.unread:
+        return delivery
+    read = read_tools(given, delivery)
+    missing = [tool for tool in given.query.unread if tool not in read and given.view.allows(tool)]
+    entries = [entry for entry in map(given.view.snapshot.get, missing) if entry and not entry.spec.as_text]
+    if not entries:
+        return delivery
+    picks = [Pick(entry, "full", "called unread") for entry in entries]
+    bound = [*delivery.bound, *given.render(picks)]
+    return replace(delivery, bound=bound, picks=[*delivery.picks, *picks], extends_lane=False)
 
 
 def _forced_tool(choice: Any, view: ToolView, other_names: frozenset[str]) -> CatalogTool | None:

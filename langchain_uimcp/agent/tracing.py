@@ -1,16 +1,12 @@
 """What a trace, a `Meter` or the log is told about a request. With none listening, nothing is computed."""
 
-import contextlib
-from collections.abc import Iterator
 from dataclasses import asdict
 from itertools import takewhile
 
 from langchain_core.messages import ToolCall, ToolMessage
-from langchain_core.runnables import ensure_config
 from langchain_core.runnables.config import get_callback_manager_for_config
 from langchain_core.tracers import BaseTracer
 
-from langchain_uimcp._compat.graph import ambient_config
 from langchain_uimcp.agent import request_log
 from langchain_uimcp.agent.admission import argument_problems_of
 from langchain_uimcp.agent.engine import Engine
@@ -48,17 +44,6 @@ def prepare_traced(engine: Engine, call: RequestInput) -> tuple[PreparedRequest,
     return request, _metadata(request)
 
 
-@contextlib.contextmanager
-def added_metadata(metadata: Json) -> Iterator[None]:
-    """Add metadata through the context, because `create_agent` calls the model with no config."""
-    if not metadata:
-        yield
-        return
-    config = ensure_config()
-    with ambient_config(config | {"metadata": config.get("metadata", {}) | metadata}):
-        yield
-
-
 def _prepare_logged(engine: Engine, call: RequestInput) -> PreparedRequest:
     request = prepare_request(engine, call)
     if request.why_policy:
@@ -80,7 +65,7 @@ def _metadata(request: PreparedRequest) -> Json:
         *filter(None, map(tool_name, request.tools)),
         *(tool.name for tool in appended if tool.name and tool.tag != TAG),
     ]
-    shown = filter(None, map(request.given.view.snapshot.get, request.delivery.shown))
+    shown = filter(None, map(request.given.view.snapshot.get, request.translator.reading.read))
     return {
         "uimcp_policy": request.given.settings.mode,
         "uimcp_bound_tools": list(dict.fromkeys(names)),
@@ -95,6 +80,8 @@ def _metadata(request: PreparedRequest) -> Json:
 
 def _refusals(request: PreparedRequest) -> int:
     """Count the last reply's calls that were answered without running."""
+    if "asked_again" in request.note:  # the step's first request has counted them
+        return 0
     messages = request.given.messages
     results = takewhile(lambda message: message.type not in REPLY_TYPES, reversed(messages))
     failed = {each.tool_call_id for each in results if isinstance(each, ToolMessage) and each.status == "error"}
@@ -102,7 +89,7 @@ def _refusals(request: PreparedRequest) -> int:
 
 
 def _is_refused(call: ToolCall, request: PreparedRequest) -> bool:
-    """Whether an error came from us and not from the tool. A call that was held back is stored as `tools_call`."""
+    """Whether an error came from us and not from the tool. A refused call may be stored as `tools_call`."""
     view = request.given.view
     if entry := view.snapshot.by_local_name.get(call["name"]):
         return not view.allows(entry.id) or bool(argument_problems_of(entry, call["args"]))

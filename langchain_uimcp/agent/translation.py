@@ -13,11 +13,13 @@ from typing import Any
 
 from langchain_core.messages import AIMessage, BaseMessage, ToolCall, ToolMessage
 
+from langchain_uimcp.agent import log
 from langchain_uimcp.agent.admission import repaired_arguments
 from langchain_uimcp.agent.call_ids import with_distinct_ids
-from langchain_uimcp.agent.envelope import DOTTED, unpack_call
-from langchain_uimcp.agent.guesses import Guesses
-from langchain_uimcp.agent.notes import REPLY_TYPES, note_of, with_note
+from langchain_uimcp.agent.delivery.references import tool_key
+from langchain_uimcp.agent.envelope import DOTTED, called_name, unpack_call
+from langchain_uimcp.agent.notes import REPLY_TYPES, note_of, short_hash, with_note
+from langchain_uimcp.agent.reading import ReadingRule
 from langchain_uimcp.catalog.names import CALL, FIND, is_legal, legal_name
 from langchain_uimcp.catalog.tool import CatalogTool, Style
 from langchain_uimcp.ranking.view import ToolView
@@ -25,6 +27,7 @@ from langchain_uimcp.schema.arguments import rename
 from langchain_uimcp.schema.walk import Json
 
 _UNPARSED = "The arguments were not valid JSON, so the call did not run. Send it again."
+_CALL_KEYS = ("tool_calls", "function_call")
 _OPENING_NAME = re.compile(r"""\s*+\{\s*+["']?name["']?\s*+:\s*+["']([^"']++)["']""")
 
 
@@ -32,14 +35,15 @@ _OPENING_NAME = re.compile(r"""\s*+\{\s*+["']?name["']?\s*+:\s*+["']([^"']++)["'
 class Translator:
     view: ToolView
     lane: str
+    reading: ReadingRule
     others: Collection[str] = ()
     """Names of tools in the request that are not the catalog's."""
     promised: Mapping[str, str] = field(default_factory=dict)
     """The id behind each name that this thread was shown, which a restart may since have given away."""
     answers_unknown_names: bool = False
     """Whether to send those to `tools_call`, because a plain `ToolNode` would answer with every tool's name."""
-    guesses: Guesses | None = None
-    """Under a listing, what decides which calls are held back. Those go to `tools_call`, which no rule guards."""
+    has_listing: bool = False
+    """Whether there is a listing. A call that cannot run then goes to `tools_call`, which no rule guards."""
     is_last_word: bool = False
     """Whether a call that a stream passes on cannot be repaired afterwards."""
 
@@ -47,14 +51,45 @@ class Translator:
         """Whether a call whose name starts like this can need translating."""
         if name == FIND or name in self.others:
             return False
-        entry = None if self.guesses else self._entry(name)
+        entry = None if self.has_listing else self._entry(name)
+        if entry and self.reading.may_be_unread(entry):
+            return True
         if entry and self.is_last_word and not _takes_only_text(entry):
             return True
         return entry is None or entry.local_name != name or bool(entry.aliases) or not self.view.has(entry)
 
-    def inbound(self, message: AIMessage, taken: Collection[str] = (), answered: Collection[str] = ()) -> AIMessage:
-        """Return the reply with real calls. `taken` and `answered` are as for `with_distinct_ids`."""
-        message, note = with_distinct_ids(message, taken, answered), note_of(message)
+    def inbound(self, message: AIMessage, taken: Collection[str] = ()) -> AIMessage:
+        """Return the reply with real calls, or with none if it is held.
+
+        Args:
+            taken: The ids of the reply's calls that a stream has passed on already.
+        """
+        message = self._with_real_calls(with_distinct_ids(message, taken), taken)
+        if "unread" in note_of(message):  # it has been judged inside the model's run
+            return message
+        unread = list(dict.fromkeys(tool for call in message.tool_calls for tool in self._unread(call)))
+        if not unread:
+            return message
+        note: Json = {"unread": " ".join(tool_key(entry.id) for entry in unread)}
+        held = list(filter(self.view.reads_first, unread))
+        if not held:
+            return with_note(message, note)
+        for entry in held:
+            log.held_back(entry, "its signature was not read")
+        return with_note(_without_calls(message), note | {"held": True})
+
+    def _unread(self, call: ToolCall) -> list[CatalogTool]:
+        """Return the tools that a real call, or one that is left in `tools_call` to be refused, names unread."""
+        if call["name"] == CALL:
+            entry, arguments = self._own_entry(called_name(call["args"], self.view)), {}
+        elif call["name"] in self.others:
+            return []
+        else:
+            entry, arguments = self.view.snapshot.by_local_name.get(call["name"]), call["args"]
+        return self.reading.unread(entry, arguments) if entry else []
+
+    def _with_real_calls(self, message: AIMessage, taken: Collection[str]) -> AIMessage:
+        note = note_of(message)
         changes = {
             call["id"]: change
             for call in message.tool_calls
@@ -89,18 +124,20 @@ class Translator:
             if keys := {key: aliases[key] for key in restored if key not in arguments}:
                 record["keys"] = keys
             wanted, arguments = entry.local_name, repaired_arguments(entry, restored)
-            if self.guesses and self.guesses.holds_back(entry, arguments):
+            if self.has_listing and self.reading.refuses(entry, arguments):
                 wanted, arguments = CALL, {"name": entry.name, "arguments": arguments}
         elif not is_passed:
-            if entry and entry.local_name == name and self.view.rules.permits(entry.names):
-                arguments = repaired_arguments(entry, arguments)  # earlier middleware withheld it, but it still runs
-            wanted, arguments = self._unavailable_call(wanted, arguments, is_dispatched="tool" in record)
+            # The agent would run a tool that middleware took out of the request, though the model has not read it.
+            is_dispatched = "tool" in record or wanted in self.view.rules.withheld
+            wanted, arguments = self._unavailable_call(wanted, arguments, is_dispatched=is_dispatched)
             if wanted == CALL == name:
                 return None
         if (wanted, arguments) == (name, args):
             return None
         if json.dumps(_as_made(record, arguments)[1], default=str) != json.dumps(args, default=str):
             record = {"name": name, "args": args}
+        if record != {"name": CALL, "tool": wanted}:
+            record["of"] = _call_hash(wanted, arguments)
         return wanted, arguments, record
 
     def _unavailable_call(self, name: str, arguments: Json, *, is_dispatched: bool) -> tuple[str, Json]:
@@ -136,6 +173,8 @@ class Translator:
                     text = _with_signature(message.content, reply, message.tool_call_id, self.view)
                     sent[index] = message.model_copy(update={"content": text})
             elif message.type in REPLY_TYPES:
+                if held_blocks := note_of(message).get("held_blocks"):
+                    sent[index] = message = message.model_copy(update={"content": message.content[held_blocks:]})
                 reply = message
                 if message.tool_calls and (changes := self._past_calls(message)):
                     sent[index] = replace_calls(message, changes)
@@ -147,6 +186,8 @@ class Translator:
         for call in message.tool_calls:
             record = _record_of(call, note)
             name, args = call["name"], call["args"]
+            if record and _is_edited(call, record):
+                record = {"name": CALL, "tool": name} if record["name"] == CALL != name else None
             # Another lane may not have `tools_call`, so there a dispatched call goes out as a direct one.
             if record and (note.get("lane") == self.lane or record["name"] != CALL):
                 name, args = _as_made(record, args)
@@ -189,6 +230,17 @@ def _record_of(call: ToolCall, note: Json) -> Json | None:
         record: Json = note["calls"][call["id"]]
         return record
     return {"name": CALL, "tool": call["name"]} if call["name"] in note.get("dispatched", ()) else None
+
+
+def _call_hash(name: str, arguments: Json) -> str:
+    return short_hash(json.dumps([name, arguments], sort_keys=True, default=str), 6)
+
+
+def _is_edited(call: ToolCall, record: Json) -> bool:
+    """Whether middleware or a person may have cleared or changed the call, which the record would then undo."""
+    if "of" in record:
+        return bool(record["of"] != _call_hash(call["name"], call["args"]))
+    return "args" in record
 
 
 def _legal(name: str) -> str:
@@ -260,6 +312,24 @@ def replace_calls(message: AIMessage, changes: Mapping[str, tuple[str, Json]]) -
             extra["function_call"] = _rewritten(extra["function_call"], calls[-1]["name"], calls[-1]["args"])
         update["additional_kwargs"] = extra
     return message.model_copy(update=update)
+
+
+def _without_calls(message: AIMessage) -> AIMessage:
+    """Drop a reply's calls from every place where it has them, but not the rest of one that a stream has begun."""
+    chunks = getattr(message, "tool_call_chunks", None)
+    calls: list[Any] = chunks or [*message.tool_calls, *message.invalid_tool_calls]
+    ids = {call["id"] for call in calls if call["name"]}
+    extra = {key: value for key, value in message.additional_kwargs.items() if key not in _CALL_KEYS}
+    update: Json = {"tool_calls": [], "invalid_tool_calls": [], "additional_kwargs": extra}
+    if chunks:
+        update["tool_call_chunks"] = [chunk for chunk in chunks if not chunk["name"]]
+    if isinstance(message.content, list):
+        update["content"] = [block for block in message.content if not _repeats_call(block, ids)]
+    return message.model_copy(update=update)
+
+
+def _repeats_call(block: Any, ids: Collection[str]) -> bool:
+    return isinstance(block, dict) and (block.get("call_id") or block.get("id")) in ids
 
 
 def _replace_in(block: Any, changes: Mapping[str, tuple[str, Json]]) -> Any:

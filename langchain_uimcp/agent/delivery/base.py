@@ -1,7 +1,7 @@
 """What every way of delivering tools takes and gives, and the steps that they share."""
 
 from collections.abc import Collection, Iterable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from langchain_core.messages import BaseMessage
 
@@ -89,6 +89,10 @@ class DeliveryInput:
     def pick_all(self, form: Form, shown: Collection[str] = ()) -> list[Pick]:
         return [Pick(entry, form, "small catalog") for entry in self.view.tools if entry.id not in shown]
 
+    def needs_original(self, entry: CatalogTool) -> bool:
+        """Whether the optimizer's extract of a tool will not do, because the model must read it whole."""
+        return self.view.reads_first(entry) or entry.id in self.query.unread
+
     def render(self, picks: Iterable[Pick], shown: Collection[str] = ()) -> list[SentTool]:
         """Write each pick out in its form. What all tools of a server say alike is said by the first of them only."""
         style = self.settings.provider.style
@@ -96,6 +100,8 @@ class DeliveryInput:
         sent = []
         for pick in picks:
             entry = pick.entry
+            if entry.tuning.description and self.needs_original(entry):
+                entry = replace(entry, tuning=replace(entry.tuning, description=None, schema=None), token_counts={})
             sent.append(sent_tool(entry, pick.form, style, advice=entry.spec.server not in advised))
             if pick.form not in ("skeleton", "line"):
                 advised.add(entry.spec.server)

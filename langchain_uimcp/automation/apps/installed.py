@@ -68,7 +68,7 @@ class InstalledApp:
 
 def _description(element: Element) -> str:
     if element.id.startswith("_") or element.kind == "command":
-        return shorten(element.help or element.label, 200)
+        return element.help or element.label
     where = f" on {', '.join(element.screens[:2])}" if element.screens else ""
     if len(element.screens) > 2:
         where += ", …"

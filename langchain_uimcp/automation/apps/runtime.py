@@ -23,6 +23,7 @@ from langchain_uimcp.automation.apps.sequence import (
     RUNNER_TEXT,
     answer_element,
     answer_opcodes,
+    tools_named,
 )
 from langchain_uimcp.automation.apps.stored import StoredApps
 from langchain_uimcp.automation.apps.table import AppTable
@@ -147,5 +148,9 @@ class AppRuntime:
 
     def _run_opcodes_spec(self) -> ToolSpec:
         spec = ToolSpec(OWN_SERVER, RUN, RUNNER_TEXT, RUNNER_SCHEMA)
-        tool = tool_for(spec, lambda call: answer_opcodes(self.executor_for_tool(call), call.arguments), StepTool)
+
+        def answer(call: Invocation) -> ToolMessage:
+            return answer_opcodes(self.executor_for_tool(call), call.arguments)
+
+        tool = tool_for(spec, answer, StepTool, tools_named=lambda arguments: tools_named(self.app_table, arguments))
         return replace(spec, tool=tool)

@@ -7,8 +7,10 @@ from functools import partial
 from langchain_core.messages import ToolMessage
 
 from langchain_uimcp.automation.apps.executor import Executor
+from langchain_uimcp.automation.apps.matching import choose
 from langchain_uimcp.automation.apps.opcodes import Opcode, head, parse_opcodes
 from langchain_uimcp.automation.apps.summary import progress, summarize, tool_message
+from langchain_uimcp.automation.apps.table import AppTable
 from langchain_uimcp.errors import ActionError, ConfigError
 from langchain_uimcp.schema.walk import Json
 
@@ -44,6 +46,22 @@ def _check(executor: Executor, opcode: Opcode) -> None:
         executor.run.check(call)
     else:
         executor.require_some_grant(executor.installed(opcode.app))
+
+
+def tools_named(apps: AppTable, arguments: Json) -> list[str]:
+    """Return the ids of the commands and tools that a call's opcodes name. What a control does is on its screen."""
+    try:
+        opcodes = parse_opcodes(str(arguments.get("opcodes", "")))
+    except ConfigError:
+        return []
+    ids = []
+    for opcode in opcodes:
+        installed = apps.find(opcode.app)
+        if installed and installed.look is None:
+            with contextlib.suppress(ActionError):  # the run will refuse it
+                element = choose(opcode.app, installed.elements, opcode.element, None, "", lambda _: False)
+                ids.append(f"{installed.app.name}/{element.id}")
+    return ids
 
 
 def answer_opcodes(executor: Executor, arguments: Json) -> ToolMessage:

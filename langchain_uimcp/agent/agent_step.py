@@ -1,0 +1,126 @@
+"""One model step of a `create_agent` agent.
+
+Our work is done where the agent finally binds its tools. So every other middleware, before or after ours, sees the
+real tools and messages, and what it changes holds.
+"""
+
+import copy
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field, fields, replace
+from functools import partial
+from typing import Any
+
+from langchain.agents.middleware import ExtendedModelResponse, ModelRequest, ModelResponse
+from langchain_core.messages import SystemMessage
+from langchain_core.runnables import RunnableConfig, ensure_config
+from langchain_core.tools import StructuredTool
+from langgraph.types import Command
+
+from langchain_uimcp._compat.chat_model import configured_model
+from langchain_uimcp.agent.channel import CHANNEL, messages_of, state_of
+from langchain_uimcp.agent.engine import AgentTools, Engine
+from langchain_uimcp.agent.model_call import ModelCaller
+from langchain_uimcp.agent.request import PreparedRequest, RequestInput
+from langchain_uimcp.providers.model_info import model_info
+from langchain_uimcp.ranking.state import RankerState
+
+Split = Callable[[Sequence[Any], RunnableConfig], AgentTools]
+_BINDERS = ("bind_tools", "bind")
+
+
+class AgentStep:
+    """Passes a request on so that the model is called through us, whichever model later middleware picks.
+
+    Args:
+        split: Tells the catalog's tools from the others, among those that the request ends up with.
+    """
+
+    def __init__(self, engine: Engine, request: ModelRequest[Any], split: Split) -> None:
+        self.engine, self.split, self.state = engine, split, request.state
+        self.observed: RankerState | None = None
+        """The thread's state as of the last request that was sent."""
+        values = {each.name: getattr(request, each.name) for each in fields(ModelRequest)}
+        self.request = _InterceptedRequest(step=self, **values)
+
+    def with_state_update(self, response: ModelResponse[Any]) -> ExtendedModelResponse[Any]:
+        if self.observed is None:  # later middleware answered by itself
+            return ExtendedModelResponse(response)
+        update = {CHANNEL: self.observed.since(state_of(self.state)).dump()}
+        return ExtendedModelResponse(response, Command(update=update))
+
+    def intercepted(self, model: Any, tools: Sequence[Any]) -> Any:
+        """Return a copy of `model` that binds `tools` through us. It keeps its class, which middleware checks."""
+        model = _original(configured_model(model, ensure_config()))
+        stand_in = copy.copy(model)
+        vars(stand_in)["bind_tools"] = _Binder(self._bind_tools, model, tools)
+        if not tools:  # the agent then calls `bind`
+            vars(stand_in)["bind"] = _Binder(self._bind_tools, model, tools, ())
+        return stand_in
+
+    def _bind_tools(self, model: Any, expected: Sequence[Any], tools: Sequence[Any], /, **options: Any) -> Any:
+        if expected and set(map(id, expected)).isdisjoint(map(id, tools)):  # a middleware's own use of the model
+            return model.bind_tools(tools, **options)
+        return _AgentModel(self, model, tools, options)
+
+
+class _Binder(partial[Any]):
+    """A method that we have put on a model's copy."""
+
+
+def _original(model: Any) -> Any:
+    """Return the model without the methods that we put on it, which its copies have too."""
+    ours = [name for name in _BINDERS if isinstance(vars(model).get(name), _Binder)]
+    if ours:
+        model = copy.copy(model)
+    for name in ours:
+        del vars(model)[name]
+    return model
+
+
+@dataclass(init=False)
+class _InterceptedRequest(ModelRequest[Any]):
+    """A request whose model stays intercepted, however later middleware copies or changes it."""
+
+    step: AgentStep = field(kw_only=True)
+
+    def __init__(self, *, step: AgentStep, **values: Any) -> None:
+        super().__init__(**values)
+        vars(self).update(step=step, model=step.intercepted(self.model, self.tools))
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        super().__setattr__(name, value)
+        vars(self)["model"] = self.step.intercepted(self.model, self.tools)
+
+
+class _AgentModel(ModelCaller):
+    def __init__(self, step: AgentStep, model: Any, tools: Sequence[Any], options: Mapping[str, Any]) -> None:
+        super().__init__(step.engine, model, options)
+        self._step, self._tools = step, tools
+
+    def _with_model(self, model: Any) -> ModelCaller:
+        return _AgentModel(self._step, model, self._tools, self._options)
+
+    def _describe(self, input: Any, model: Any, options: Mapping[str, Any], config: RunnableConfig) -> RequestInput:
+        messages, system = messages_of(input), None
+        if messages and isinstance(messages[0], SystemMessage):
+            system, messages = messages[0], messages[1:]
+        runnable, for_output = list(self._tools), list[Any]()
+        while runnable and _is_for_output(runnable[-1]):
+            for_output.insert(0, runnable.pop())
+        return RequestInput(
+            tools=replace(self._step.split(runnable, config), for_output=for_output),
+            state=state_of(self._step.state),
+            messages=messages,
+            model=model_info(model, options),
+            config=config,
+            thread=self._step.state["messages"],
+            system=system,
+        )
+
+    def _prepared(self, request: PreparedRequest) -> None:
+        self._step.observed = request.given.state
+
+
+def _is_for_output(tool: Any) -> bool:
+    """Whether it is one of the tools, with nothing to run, by which the agent asks for structured output."""
+    return type(tool) is StructuredTool and tool.func is None and tool.coroutine is None

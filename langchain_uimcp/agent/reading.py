@@ -1,0 +1,140 @@
+"""The reading rule: no tool that may change something runs before the model has its signature.
+
+A reply that calls such a tool unread is *held*: its calls are dropped, and the model is asked again with the
+signatures. A tool that only reads runs at once, and its signature comes with its result.
+"""
+
+from collections.abc import Collection, Iterable, Sequence
+from dataclasses import dataclass
+
+from langchain_core.messages import BaseMessage
+
+from langchain_uimcp.agent import log
+from langchain_uimcp.agent.admission import archived_text, argument_problems_of, refusal_text
+from langchain_uimcp.agent.call_rules import CompositeTool
+from langchain_uimcp.agent.delivery.base import Delivery, DeliveryInput
+from langchain_uimcp.agent.delivery.references import tools_by_key
+from langchain_uimcp.agent.notes import REPLY_TYPES, last_reply, note_of
+from langchain_uimcp.catalog.snapshot import Snapshot
+from langchain_uimcp.catalog.tool import CatalogTool, Style
+from langchain_uimcp.ranking.listing import TAG
+from langchain_uimcp.ranking.view import ToolView
+from langchain_uimcp.schema.prose import shorten
+from langchain_uimcp.schema.walk import Json, compact
+
+_MAX_UNDECLARED = 5
+
+
+@dataclass(frozen=True)
+class ReadingRule:
+    """Judges the calls of the reply to one request."""
+
+    view: ToolView
+    read: Collection[str]
+    """The ids of the tools whose whole signatures the request has."""
+
+    def unread(self, entry: CatalogTool, arguments: Json) -> list[CatalogTool]:
+        """Return the tools that a call would run unread: its own, and any that its arguments name."""
+        tools = [entry]
+        if isinstance(entry.spec.tool, CompositeTool) and entry.spec.tool.tools_named:
+            tools += filter(None, map(self.view.snapshot.get, entry.spec.tool.tools_named(arguments)))
+        return [tool for tool in tools if self.view.allows(tool.id) and tool.id not in self.read]
+
+    def may_be_unread(self, entry: CatalogTool) -> bool:
+        """Whether a call to the tool could be unread, whatever its arguments turn out to be."""
+        return entry.id not in self.read or entry.id in self.view.snapshot.runners
+
+    @property
+    def is_all_read(self) -> bool:
+        return sum(map(self.view.allows, self.read)) == self.view.visible.sum()
+
+    def refuses(self, entry: CatalogTool, arguments: Json) -> bool:
+        """Whether a call is sure not to run, so that nobody should be asked to approve it."""
+        if not self.view.allows(entry.id) or argument_problems_of(entry, arguments):
+            return True
+        return entry.id not in self.read and bool(_undeclared(entry, arguments))
+
+
+def read_tools(given: DeliveryInput, delivery: Delivery) -> frozenset[str]:
+    """Return the ids of the tools whose whole signatures the model will find in a request."""
+    abridged = {tool for tool in delivery.shown if _is_abridged(tool, given)}
+    return delivery.shown - abridged - _cleared_by_provider(given.messages, delivery)
+
+
+def noted_tools(keys: str, snapshot: Snapshot) -> list[str]:
+    """Return the ids for the keys in a note."""
+    return [entry.id for key in keys.split() for entry in tools_by_key(snapshot).get(key, ())]
+
+
+def last_called_unread(messages: Sequence[BaseMessage], snapshot: Snapshot) -> list[str]:
+    """Return the ids of the tools whose signatures are due with the results of the last reply."""
+    note = note_of(last_reply(messages))
+    unparsed = [tool for tool, _ in note.get("unparsed", {}).values()]
+    return [*noted_tools(note.get("unread", ""), snapshot), *unparsed]
+
+
+def refused_call_text(entry: CatalogTool, arguments: Json, view: ToolView, style: Style) -> str:
+    """Tell the model why its call did not run, and give it the signature."""
+    if not view.allows(entry.id):
+        log.refused(entry.name, "archived")
+        return archived_text(entry.name)
+    log.invalid(entry, arguments)
+    problems = argument_problems_of(entry, arguments)
+    if undeclared := _undeclared(entry, arguments):
+        names = ", ".join(compact(shorten(name, 64)) for name in undeclared[:_MAX_UNDECLARED])
+        problems = [f"it does not declare {names}", *problems]
+    if not problems:  # the tool has changed since the call was judged
+        return refusal_text(entry, "Read its signature. If the call is right, make it again.", style)
+    return refusal_text(entry, f"Fix its arguments: {'; '.join(problems)}.", style)
+
+
+def _undeclared(entry: CatalogTool, arguments: Json) -> list[str]:
+    schema = entry.spec.schema
+    return [name for name in arguments if name not in schema["properties"] and name not in schema.get("required", ())]
+
+
+def _is_abridged(tool_id: str, given: DeliveryInput) -> bool:
+    """Whether the model has only the optimizer's extract of a tool."""
+    entry = given.view.snapshot.get(tool_id)
+    if entry is None or not entry.tuning.description:
+        return False
+    return not given.needs_original(entry) and tool_id not in given.state.used
+
+
+def _cleared_by_provider(messages: Sequence[BaseMessage], delivery: Delivery) -> set[str]:
+    """Return the ids of the appended tools that the provider has dropped from its own copy of the history."""
+    if not delivery.appended:
+        return set()
+    cleared_places = _cleared_places(messages)
+    cleared: set[str] = set()
+    kept = {tool.id for tool in delivery.bound}
+    for place, tools in delivery.appended.items():
+        ids = {tool.id for tool in tools if tool.tag != TAG}
+        if place in cleared_places:
+            cleared |= ids
+        else:
+            kept |= ids
+    return cleared - kept
+
+
+def _cleared_places(messages: Sequence[BaseMessage]) -> set[int]:
+    """Return the indexes of the messages that a provider reports having compacted or cleared, which are the oldest."""
+    edits = last_reply(messages).response_metadata.get("context_management") or {}
+    cleared_results = sum(edit.get("cleared_tool_uses", 0) for edit in edits.get("applied_edits") or ())
+    places = set()
+    for index, message in enumerate(messages):
+        if cleared_results and message.type == "tool":
+            places.add(index)
+            cleared_results -= 1
+        elif isinstance(message.content, list) and message.type in REPLY_TYPES and _compacts(message.content):
+            places.update(range(index))
+    return places
+
+
+def _compacts(blocks: Iterable[str | Json]) -> bool:
+    for block in blocks:
+        if isinstance(block, dict) and block.get("type") == "non_standard":
+            block = block["value"]
+        if isinstance(block, dict) and block.get("type") == "compaction":
+            return True
+    return False
