@@ -4,6 +4,7 @@ import itertools
 import json
 import re
 import uuid
+from collections import Counter
 from dataclasses import dataclass
 from typing import Any
 
@@ -37,6 +38,22 @@ class Seen:
     @property
     def shown(self):
         return {*self.bound, *self.appended} - {"tools_find", "tools_call"}
+
+    @property
+    def explained(self):
+        """Each tool's definition or signature, as often as the request has it."""
+        texts = [b for m in self.messages for _, b in re.findall(r"<(tools|opcodes)>\n(.*?)\n</\1>", m.text, re.S)]
+        return Counter([*map(json.dumps, self.tools), *"\n".join(texts).split("\n"), *self._native])
+
+    @property
+    def _native(self):
+        return [json.dumps(m.content) for m in self.messages if m.type == "system" and isinstance(m.content, list)]
+
+    @property
+    def conversation(self):
+        """The messages without what was appended to them."""
+        own = [m for m in self.messages if m.type != "system"]
+        return [(m.type, m.id, re.split(r"\s*<(?:tools|opcodes|directory|instructions)", m.text)[0]) for m in own]
 
     @property
     def blocks(self):
@@ -74,6 +91,10 @@ class Scripted(BaseChatModel):
     script: Any = Field(default_factory=list)
     seen: Any = Field(default_factory=list)
     provider: str = "scripted"
+    insists: bool = True
+    """Whether it answers a hold with the same calls. `seen` then has only the request that got through."""
+    held: Any = Field(default_factory=list)
+    replies: Any = Field(default_factory=list)
 
     @property
     def _llm_type(self):
@@ -87,12 +108,24 @@ class Scripted(BaseChatModel):
 
     def _next(self, messages, options):
         seen = Seen(list(messages), options.pop("tools", []), options)
+        if self.insists and self._follows_hold(seen):
+            self.held.append(self.seen.pop())
+            self.seen.append(seen)
+            return self.replies[-1].model_copy(update={"id": None})
         self.seen.append(seen)
+        self.replies.append(AIMessage(""))
         step = self.script.pop(0) if self.script else "Done."
         if isinstance(step, Exception):
             raise step
         reply = step(seen) if callable(step) else step
-        return AIMessage(reply) if isinstance(reply, str) else reply
+        self.replies[-1] = AIMessage(reply) if isinstance(reply, str) else reply
+        return self.replies[-1]
+
+    def _follows_hold(self, seen):
+        if not (self.seen and self.replies and self.replies[-1].tool_calls):
+            return False
+        before = self.seen[-1]
+        return seen.conversation == before.conversation and bool(seen.explained - before.explained)
 
     def _generate(self, messages, stop=None, run_manager=None, **kwargs):
         return ChatResult(generations=[ChatGeneration(message=self._next(messages, kwargs))])
