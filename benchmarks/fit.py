@@ -81,6 +81,9 @@ RANKER = {
 }
 DIRECTORY = {
     **{path.replace("cached.", "directory."): limits for path, limits in RANKER.items() if path.startswith("cached.")},
+    "directory_threshold": Range(1.01, off=None, origin=1),
+    "long_thread": Range(1),
+    "partial_line": Range(1, off=1, most=1),
     "line_cost": Range(10),
     "line_of_sibling": Range(1),
     "listing_fill": Range(1000, whole=True),
@@ -116,9 +119,7 @@ def figures(data, preset, weights):
     """Replay one set. The other presets' weights are put back, so that changing them needs no new replay."""
     others = {other: getattr(WEIGHTS, other) for other in PRESETS if other != preset}
     if preset != "directory":
-        others |= {
-            name: getattr(WEIGHTS, name) for name in ("line_cost", "line_of_sibling", "listing_fill", "listing_budget")
-        }
+        others |= {name: getattr(WEIGHTS, name) for name in DIRECTORY if "." not in name}
     return data.replay(preset, replace(weights, **others))
 
 
@@ -231,7 +232,7 @@ def main():
         for left_out in [None, *(data for data in sets if data.conversations)]:
             weights = fit_directory([data for data in sets if data is not left_out])
             report(f"Fitted without {left_out.name}" if left_out else "Fitted", sets, weights)
-            print(weights.directory, weights.line_cost, weights.line_of_sibling, weights.listing_budget, flush=True)
+            print({path: attrgetter(path)(weights) for path in DIRECTORY}, flush=True)
 
 
 if __name__ == "__main__":

@@ -80,7 +80,7 @@ class Cached(Lean):
     def __init__(self, view, settings):
         super().__init__(view, settings)
         self.own_tokens += tokens(compact(call_definition(as_text=False)))
-        self.in_cache = 0
+        self.in_cache, self.advised = 0, set()
 
     def choose(self, state, query):
         return select(self.view, state, query, self.settings, RequestBudget(self.shown, form="signature")).picks
@@ -88,7 +88,11 @@ class Cached(Lean):
     def request(self, state, query, history_tokens):
         if picks := self.choose(state, query).values():
             self.shown |= {pick.entry.id for pick in picks if pick.form != "line"}
-            self.own_tokens += sum(pick.entry.tokens(pick.form, PROVIDER.style) for pick in picks)
+            for pick in picks:
+                server = pick.entry.spec.server
+                self.own_tokens += pick.entry.tokens(pick.form, PROVIDER.style, advice=server not in self.advised)
+                if pick.form != "line":
+                    self.advised.add(server)
             self.own_tokens += tokens("\n\n<tools>\n</tools>")
         total = history_tokens + self.own_tokens
         if total < SMALLEST_CACHED:
@@ -111,6 +115,7 @@ class Directory(Cached):
         super().__init__(view, settings)
         self.listing = listing_for(view, settings)
         self.shown = set(self.listing.explained)
+        self.advised = {view.snapshot.get(tool).spec.server for tool in self.shown}
         self.own_tokens = self.listing.tokens + tokens(compact(directory_definitions(PROVIDER, as_text=False)))
         self.in_cache = self.own_tokens if self.own_tokens >= SMALLEST_CACHED else 0
         details = self.listing.details

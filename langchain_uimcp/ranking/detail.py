@@ -1,6 +1,7 @@
 """Chooses the detail that a listing left out and the conversation now calls for."""
 
 from collections.abc import Collection
+from dataclasses import replace
 
 import numpy as np
 
@@ -12,6 +13,7 @@ from langchain_uimcp.ranking.select import Pick, RequestBudget, Selection, round
 from langchain_uimcp.ranking.state import RankerState
 from langchain_uimcp.ranking.view import Mask, ToolView
 from langchain_uimcp.search.index import best_rows
+from langchain_uimcp.search.vector_cache import Vector
 
 _CANDIDATES = 64
 
@@ -32,9 +34,11 @@ def choose_detail(
         has_line: The tools of which a line would tell it nothing new.
         is_new: The tools that have come or changed since the listing was written.
     """
-    snapshot = view.snapshot
-    ahead = _worth_reading(view).copy()
-    ahead[[snapshot.row[tool] for tool in state.used if tool in snapshot.row]] = False
+    snapshot, weights = view.snapshot, settings.weights
+    if settings.policy.threshold is None:
+        settings = replace(settings, threshold=settings.threshold + weights.directory_threshold - weights.threshold)
+    ahead = _chance_of_round_trip(view, weights.partial_line).copy()
+    ahead[[snapshot.row[tool] for tool in state.used if tool in snapshot.row]] = 0
     selection = select(view, state, query, settings, RequestBudget(seen, form="signature", ahead=ahead))
     lacks_line = view.visible & ~has_line
     lacks_line[[*selection.picks, *(snapshot.row[tool] for tool in seen)]] = False
@@ -54,14 +58,16 @@ def says_all_of_line(detail: Detail, entry: CatalogTool, view: ToolView) -> bool
     return detail != "count"
 
 
-def _worth_reading(view: ToolView) -> Mask:
-    """Return which tools a line may not be enough to call, so that their signatures can pay for being sent ahead."""
+def _chance_of_round_trip(view: ToolView, partial_line: float) -> Vector:
+    """Return for each tool the chance that a call without its signature is held, or needs a search first."""
 
-    def mask() -> Mask:
-        entries = view.snapshot.entries
-        return np.array([e.line_is_partial or bool(e.spec.as_text) or view.reads_first(e) for e in entries], np.bool_)
+    def chance(entry: CatalogTool) -> float:
+        if view.reads_first(entry) or entry.spec.as_text:
+            return 1
+        return partial_line if entry.line_is_partial else 0
 
-    return view.snapshot.memoize(("worth_reading", view.rules.digest), mask, shared=True)
+    key = ("chance of round trip", view.rules.digest, partial_line)
+    return view.snapshot.memoize(key, lambda: np.fromiter(map(chance, view.snapshot.entries), np.float32), shared=True)
 
 
 def _choose_lines(

@@ -17,7 +17,7 @@ from langchain_uimcp.ranking.state import RankerState
 from langchain_uimcp.ranking.view import ToolView
 from langchain_uimcp.ranking.weights import Weights
 from langchain_uimcp.schema.prose import sentences
-from langchain_uimcp.search.index import best_rows, fuse
+from langchain_uimcp.search.index import best_rows
 from langchain_uimcp.search.vector_cache import Vector
 from langchain_uimcp.search.words import terms
 
@@ -99,16 +99,14 @@ class Relevance:
     def _scored_texts(self) -> list[tuple[float, Vector]]:
         """Return the weight of each text that may ask for a tool, and every tool's search score for it."""
         query, index, weights = self._query, self._index, self._weights
-        # Clauses share the request's embedding: one each would cost several times as long, for little.
-        meaning = index.by_meaning(query.request)
-        parts = [(weights.request, query.request), *((weights.clause, clause) for clause in _clauses(query.request))]
-        texts = [(weights.question, _question(query.previous_reply))]
+        texts = [(weights.clause, clause) for clause in _clauses(query.request)]
+        texts.append((weights.question, _question(query.previous_reply)))
         texts += [(weights.search_query, text) for text in query.queries[:_MAX_TEXTS]]
         for age, text in enumerate(query.earlier_requests, 1):
             unanswered = query.unanswered and age == 1
             texts.append((weights.unanswered_request if unanswered else weights.earlier_request / age, text))
         return [
-            *((weight, fuse(index.by_words(text), meaning, weights.search)) for weight, text in parts),
+            (weights.request, index.scores(query.request)),
             *((weight, index.scores(text)) for weight, text in texts if text),
         ]
 

@@ -13,7 +13,7 @@ from langchain_uimcp.ranking.policy import Settings
 from langchain_uimcp.ranking.query import RankingQuery
 from langchain_uimcp.ranking.relevance import Relevance, recencies
 from langchain_uimcp.ranking.state import RankerState
-from langchain_uimcp.ranking.view import Mask, ToolView
+from langchain_uimcp.ranking.view import ToolView
 from langchain_uimcp.search.index import best_rows
 from langchain_uimcp.search.vector_cache import Vector
 
@@ -74,8 +74,8 @@ class RequestBudget:
     form: Form = "full"
     forced: str | None = None
     """The id of the tool that `tool_choice` names."""
-    ahead: Mask | None = None
-    """The only tools that may be sent before the model asks."""
+    ahead: Vector | None = None
+    """For each tool, the chance that a call would cost a round trip unless it is sent ahead. By default 1."""
 
 
 def score(view: ToolView, state: RankerState, query: RankingQuery, settings: Settings) -> Selection:
@@ -120,6 +120,8 @@ def select(
 def round_trip_tokens(view: ToolView, query: RankingQuery, settings: Settings) -> float:
     """Estimate the cost of one more search, in tokens: the tools that it loads, and the history read again."""
     history_price = settings.provider.cache_read if settings.appends else settings.weights.history_per_round_trip
+    if settings.mode == "directory":
+        history_price += settings.weights.long_thread
     return settings.weights.tools_per_round_trip * view.snapshot.typical_tokens + history_price * query.history_tokens
 
 
@@ -191,7 +193,8 @@ class _Chooser:
             if entry.id not in used and new == settings.top_k:
                 continue
             margin = float(margins[row]) - self._recency_discount(row)
-            tokens = entry.tokens(self._form(entry, "likely"), self._style)
+            # What a server's tools share is appended once, whichever of them comes first.
+            tokens = entry.tokens(self._form(entry, "likely"), self._style, advice=settings.mode != "directory")
             if margin < self._token_price * tokens:
                 self.selection.refusals[row] = "not worth its tokens"
             else:

@@ -73,7 +73,7 @@ class Weights:
     cached: PresetWeights = PresetWeights(token_cost=4.0, top_k=8, search_k=8, min_share=0.02, share_per_round_trip=0.6)
     """A spare tool stays for good under `cached`, so it has to be likelier than under `lean`."""
     directory: PresetWeights = PresetWeights(
-        token_cost=2.0, top_k=8, search_k=5, min_share=0.02, share_per_round_trip=0.6
+        token_cost=2.2, top_k=8, search_k=5, min_share=0.02, share_per_round_trip=0.6
     )
 
     # From a search score to odds.
@@ -159,8 +159,14 @@ class Weights:
     # The listing.
     listing_budget: int = 2800
     """The default of `Policy.listing_budget`."""
-    listing_fill: int = 1300
+    listing_fill: int = 1100
     """A shorter listing is filled up to here with signatures, which cost least in a head that is cached."""
+    directory_threshold: float = 1.002
+    """Takes the place of `threshold` beside a listing, where a short signature is worth sending at a slight chance."""
+    long_thread: float = 0.4
+    """Added to a round trip's price for each token of history: a long thread comes to need more of its tools."""
+    partial_line: float = 0.3
+    """The chance that a call to a tool that only reads needs a key or a choice which its line leaves out."""
     line_cost: float = 8.0
     """The context that a tool needs for its line to be appended, for each round trip's worth of tokens."""
     line_of_sibling: float = 0.2
