@@ -253,7 +253,7 @@ class DataSet:
 
     def replay(self, preset, weights):
         """Return the finds and misses per 100 calls, and the bill per conversation in input tokens."""
-        settings, totals = resolve_settings(Policy(preset=preset), PROVIDER, False, weights=weights), Counter()
+        settings, totals = resolve_settings(Policy(preset=preset), PROVIDER, weights=weights), Counter()
         for number, conversation in enumerate(self.conversations):
             habits = None
             if self.warmed:

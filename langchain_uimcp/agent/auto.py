@@ -1,27 +1,46 @@
-"""What `auto` comes to on one call."""
+"""What `auto` chooses for a catalog and a model."""
 
 from collections.abc import Sequence
+from typing import NamedTuple
 
 from langchain_core.messages import BaseMessage
 
 from langchain_uimcp.agent.delivery.base import is_small
 from langchain_uimcp.agent.delivery.lanes import thread_mode
-from langchain_uimcp.ranking.listing import listing_for
-from langchain_uimcp.ranking.policy import Mode, Settings
+from langchain_uimcp.ranking.costs import listing_pays
+from langchain_uimcp.ranking.policy import Mode, Policy, Settings, resolve_settings
+from langchain_uimcp.ranking.provider import Provider
 from langchain_uimcp.ranking.view import ToolView
+
+
+class AutoChoice(NamedTuple):
+    mode: Mode
+    binds_all: bool
+    reason: str
+
+
+def auto_choice(view: ToolView, provider: Provider, policy: Policy | None = None, other_tools: int = 0) -> AutoChoice:
+    """Return what `auto` chooses for a new thread. `policy` has any fields that the user has changed."""
+    settings = resolve_settings((policy or Policy()).model_copy(update={"preset": "auto"}), provider)
+    if is_small(view, settings, other_tools):
+        mode: Mode = "cached" if settings.appends else "lean"
+        return AutoChoice(mode, True, "binding every tool costs least")
+    if provider.bound_tools_only:
+        return AutoChoice("lean", False, "the model is not known to work without bound tools")
+    if not provider.caches:
+        return AutoChoice("lean", False, "the provider is not known to cache")
+    if not listing_pays(view, settings):
+        reason = "at this provider's price for cache reads, a listing costs more than the searches it saves"
+        return AutoChoice("cached", False, reason)
+    return AutoChoice("directory", False, "the provider caches")
 
 
 def choose_mode(
     view: ToolView, settings: Settings, messages: Sequence[BaseMessage], agent: str, provider: str, other_tools: int
 ) -> tuple[Mode, str]:
-    """Return the way to deliver tools, and why. `settings` are those that the provider alone suggests."""
-    if mode := thread_mode(messages, agent, provider):
+    """Return the way to deliver tools on one call, and why. `settings` are those that the provider alone suggests."""
+    # One provider can serve a large model and a small one, and the small one cannot take over a listing.
+    if not settings.provider.bound_tools_only and (mode := thread_mode(messages, agent, provider)):
         return mode, "the thread began with it"
-    if settings.mode == "lean":
-        return "lean", "the provider is not known to cache"
-    if is_small(view, settings, other_tools):
-        return "cached", "the tools are few enough to bind them all"
-    listing = listing_for(view, settings)
-    if listing.tokens * settings.provider.cache_read > settings.weights.listing_saves:
-        return "cached", "at this provider's price for cache reads, a listing costs more than the searches it saves"
-    return "directory", "the provider caches"
+    choice = auto_choice(view, settings.provider, settings.policy, other_tools)
+    return choice.mode, choice.reason

@@ -26,7 +26,8 @@ class CacheWatch:
         is_known_absent = settings.policy.preset == "auto" and provider.cache_read >= 1
         if not settings.appends or is_known_absent:
             return
-        for usage in filter(None, (reported_usage(reply) for reply in replies if isinstance(reply, AIMessage))):
+        telling = [reply for reply in replies if isinstance(reply, AIMessage) and _would_show_reads(reply, model)]
+        for usage in filter(None, map(reported_usage, telling)):
             with self._lock:
                 before = self._misses.get(key, 0)
                 if usage.cache_read or usage.cache_write:
@@ -35,6 +36,13 @@ class CacheWatch:
                 after = self._misses[key] = before + (usage.input >= provider.min_cached_tokens)
             if before < after == _CALLS:
                 warnings.warn(_message(model, settings), UIMCPWarning, stacklevel=1)
+
+
+def _would_show_reads(reply: AIMessage, model: ModelInfo) -> bool:
+    """Return whether the client passes cache reads on. Ollama's never does, and Mistral's not from a stream."""
+    if model.provider == "mistral":
+        return "token_usage" in reply.response_metadata
+    return model.host != "ollama"
 
 
 def _message(model: ModelInfo, settings: Settings) -> str:

@@ -165,7 +165,7 @@ class Engine:
 
     def settings(self, model: ModelInfo, state: RankerState, past_mode: str | None = None) -> Settings:
         provider = provider_for(model, self.policy.providers)
-        return resolve_settings(self.policy, provider, state.cache_seen, past_mode)
+        return resolve_settings(self.policy, provider, past_mode)
 
     def query(
         self, messages: Sequence[BaseMessage], state: RankerState, config: RunnableConfig, system_prompt: str = ""

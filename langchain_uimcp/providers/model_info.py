@@ -16,6 +16,8 @@ from langchain_uimcp.providers.result_limits import ResultLimits, result_limits
 CacheRoute = Literal["anthropic", "bedrock", "converse", "openai", "gateway", "openai_gateway"]
 """How a client carries cache breakpoints. `openai_gateway` is `ChatOpenAI`, which drops them from tool results."""
 
+_HOSTS = {"api.groq.com": "groq", "api.fireworks.ai": "fireworks", "api.mistral.ai": "mistral"}
+_OLLAMA_PORT = 11434
 _CLAUDE = re.compile(r"claude|anthropic[./]|\b(opus|sonnet|haiku|fable|mythos)\b", re.IGNORECASE)
 
 
@@ -36,6 +38,13 @@ class ModelInfo:
     cache_route: CacheRoute | None = None
     is_gateway: bool = False
     """Whether OpenAI's client has been pointed at someone else's server."""
+    gateway_host: str = ""
+    """Whose server that is, if its address tells."""
+
+    @property
+    def host(self) -> str:
+        """Who runs the model, whichever client reaches it."""
+        return self.gateway_host or self.provider
 
     @property
     def is_claude(self) -> bool:
@@ -71,6 +80,7 @@ def model_info(model: Any, options: Mapping[str, Any], *, structured: bool = Fal
         cache=None if cache is None else cache or {},
         cache_route=_cache_route(model, classes, provider, bool(cache and cache.get("explicit"))),
         is_gateway="BaseChatOpenAI" in classes and provider != "azure" and not _reaches_openai(model),
+        gateway_host=_gateway_host(model) if "BaseChatOpenAI" in classes else "",
         result_limits=result_limits(model, options),
     )
 
@@ -92,6 +102,13 @@ def _cache_route(model: Any, classes: set[str], provider: str, explicit: bool) -
     if "BaseChatOpenAI" in classes:  # for the Responses API, the client drops `cache_control`
         return "openai" if explicit else None if model.use_responses_api else "openai_gateway"
     return "gateway" if provider in ("openrouter", "litellm") else None
+
+
+def _gateway_host(model: Any) -> str:
+    url = getattr(model.root_async_client, "base_url", None)
+    if getattr(url, "port", None) == _OLLAMA_PORT:
+        return "ollama"
+    return _HOSTS.get(getattr(url, "host", ""), "")
 
 
 def _reaches_openai(model: Any) -> bool:

@@ -31,6 +31,10 @@ class ResultLimits:
     needs_file_names: bool = False
     parses_text: bool = False
     """Whether the client reads a result that is one string as JSON."""
+    joins_text: bool = False
+    """Whether a result must be one string, because the client would send a list as it is or as JSON text."""
+    images_as_urls: bool = False
+    """Whether an image must be in OpenAI's form, because the client does not convert one in a result."""
     max_image_size: int = _ANY
     max_file_size: int = _ANY
     max_total_size: int = _ANY
@@ -89,6 +93,16 @@ def _api_limits(model: BaseChatModel, options: Mapping[str, Any], profile: Mappi
     classes = {cls.__name__ for cls in type(model).__mro__}
     reported = tracing_params(model)
     provider, name = str(reported.get("ls_provider", "")).lower(), str(reported.get("ls_model_name", "")).lower()
+    if provider in ("deepseek", "groq", "mistral"):
+        return replace(TEXT_ONLY, joins_text=True)
+    if provider == "ollama":
+        return replace(TEXT_ONLY, image_types=IMAGE_TYPES, url_schemes=())
+    if provider == "fireworks":
+        return replace(TEXT_ONLY, image_types=IMAGE_TYPES) if profile.get("image_inputs") else TEXT_ONLY
+    if provider == "openrouter":
+        if profile.get("image_tool_message", "claude" in name):
+            return replace(_ANTHROPIC, pdfs=False, empty_success=False, images_as_urls=True)
+        return TEXT_ONLY
     if "BaseChatOpenAI" in classes:
         if uses_responses_api(model, options):
             return _RESPONSES

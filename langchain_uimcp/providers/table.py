@@ -15,7 +15,12 @@ PROVIDERS = {
     "anthropic": Provider(caches=True, cache_control=True),
     "google": Provider(caches=True, cache_write=1.0, max_tools=512, dialect="gemini"),
     "bedrock": Provider(),
-    "mistral": Provider(),
+    "mistral": Provider(cache_write=1.0),
+    "deepseek": Provider(caches=True, cache_write=1.0),
+    "fireworks": Provider(caches=True, cache_read=0.5, cache_write=1.0),
+    "groq": Provider(cache_read=1.0, cache_write=1.0),
+    "ollama": Provider(cache_write=1.0),
+    "openrouter": Provider(),
 }
 
 # Parts of the provider names that LangChain's chat models report, the first match winning.
@@ -27,6 +32,11 @@ _FAMILIES = {
     "google": "google",
     "vertex": "google",
     "mistral": "mistral",
+    "deepseek": "deepseek",
+    "fireworks": "fireworks",
+    "groq": "groq",
+    "ollama": "ollama",
+    "openrouter": "openrouter",
 }
 
 # What differs by model, as patterns for names in which dots are dashes. Later matches win, and a profile wins over all.
@@ -48,12 +58,19 @@ _MODELS: dict[str, dict[str, Any]] = {
 }
 # Families whose vendors cache a prefix unasked, with the usual price of a read. Bedrock's copies go by their profiles.
 _CACHE_READS = {
+    r"\bdeepseek-(v4-)?flash": 0.02,
+    r"\bdeepseek-v4-pro": 0.033,
     r"\bdeepseek-(chat|reasoner|v[3-9])": 0.1,
     r"\bglm-(4-[5-9]v?\b|[5-9])": 0.2,
     r"\bminimax-m[2-9]": 0.2,
     r"\bgrok-([3-9]|code)": 0.25,
     r"\bkimi-(k[2-9]|latest)": 0.25,
 }
+_CACHED_ON_GROQ = re.compile(r"gpt-oss|kimi-k2")
+# Models that can work from a listing, beside those whose names the tables above know.
+_LARGE = re.compile(r"(mistral|magistral)-(large|medium)|qwen[\w.]*-max")
+_SMALL = re.compile(r"(?<![a-z\d])e?\d{1,2}b\b|gguf")  # under 100 billion parameters, or a file on someone's machine
+_MAKERS_OF_LARGE_MODELS = ("openai", "anthropic", "google", "bedrock", "deepseek")
 _REFUSES_BREAKPOINTS = re.compile(r"anthropic\.claude-(v2|instant|3-(?!7|5-haiku))")  # on Bedrock
 _NO_CACHE = {"cache_read": 1.0, "cache_write": 1.0}
 
@@ -69,11 +86,42 @@ def named_provider(name: str) -> Provider:
 def provider_for(model: ModelInfo, overrides: Mapping[str, Mapping[str, Any]]) -> Provider:
     """Return a model's row. Overrides go by the row's name, the model's `ls_provider` or the model's name."""
     family = next((row for part, row in _FAMILIES.items() if part in model.provider), DEFAULT)
-    row = PROVIDERS[DEFAULT if model.is_gateway else family]
-    changes = _by_name(model.model, family) | _caching(model, family)
-    for key in (DEFAULT, family, model.provider, model.model.lower()):
-        changes |= overrides.get(key, {})
-    return Provider(**row.model_dump() | changes) if changes else row
+    host = model.gateway_host or family
+    if model.is_gateway and host == "openai":
+        host = DEFAULT
+    changes = _by_name(model.model, family) | _caching(model, family) | _by_host(model.model, host)
+    changes["bound_tools_only"] = _bound_tools_only(model, host)
+    for key in (DEFAULT, family, model.provider, model.gateway_host, model.model.lower()):
+        override = overrides.get(key, {})
+        if override.get("caches"):  # whoever says so asks for the policies that use a cache
+            changes["bound_tools_only"] = False
+        changes |= override
+    return Provider(**PROVIDERS[host].model_dump() | changes)
+
+
+def _by_host(name: str, host: str) -> dict[str, Any]:
+    """Return the prices of a host that serves others' models, which are not those of the models' makers."""
+    if host == "groq" and _CACHED_ON_GROQ.search(name.lower()):
+        return {"caches": True, "cache_read": 0.5, "cache_write": 1.0}
+    if host in ("groq", "fireworks", "ollama", "mistral"):
+        prices = PROVIDERS[host].model_dump(include={"cache_read", "cache_write"})
+        return prices if host == "mistral" else prices | {"caches": PROVIDERS[host].caches}
+    return {}
+
+
+def _bound_tools_only(model: ModelInfo, host: str) -> bool:
+    """Return whether the model is small, local, or one of unknown size on a server that takes many."""
+    name = model.model.lower()
+    # Ollama's client also drops the part of a schema that `tools_call` needs, and Groq checks calls by the schema.
+    if host in ("ollama", "groq"):
+        return True
+    if model.is_claude:
+        return False
+    if _SMALL.search(name):
+        return True
+    if host in _MAKERS_OF_LARGE_MODELS or _LARGE.search(name) or _by_name(name, host).get("caches"):
+        return False
+    return host != DEFAULT or model.is_gateway or bool(model.cache)
 
 
 def _by_name(name: str, family: str) -> dict[str, Any]:

@@ -55,7 +55,13 @@ def _fitted_content(message: ToolMessage, limits: ResultLimits, budget: "_MediaB
             blocks.append(block)
         elif block["text"].strip():
             blocks.append(block | {"text": encodable(block["text"])})
+    if limits.joins_text and blocks and all(map(_is_text, blocks)):
+        return "\n".join(block if isinstance(block, str) else block["text"] for block in blocks)
     return blocks if blocks or (limits.empty_success and not is_error) else _NO_OUTPUT
+
+
+def _is_text(block: Any) -> bool:
+    return isinstance(block, str) or (block.get("type") == "text" and isinstance(block.get("text"), str))
 
 
 def _parses_badly(text: str) -> bool:
@@ -111,6 +117,8 @@ class _MediaBudget:
                 "type": "text",
                 "text": description(f"{kind.capitalize()}, not shown", url, true_type, size, reason),
             }
+        if kind == "image" and self._limits.images_as_urls:
+            return {"type": "image_url", "image_url": {"url": url or f"data:{true_type};base64,{block['base64']}"}}
         is_named = {"filename", "name"} & {*block, *(block.get("extras") or ())}
         if kind == "file" and true_type == PDF and self._limits.needs_file_names and url is None and not is_named:
             # Bedrock allows no dot in a name and no name twice. OpenAI goes by the ending.

@@ -10,7 +10,6 @@ from langchain_uimcp.catalog.names import FIND
 from langchain_uimcp.catalog.snapshot import Snapshot
 from langchain_uimcp.catalog.tool import CatalogTool
 from langchain_uimcp.ranking.state import RankerState, Stamp
-from langchain_uimcp.ranking.usage import reported_usage
 from langchain_uimcp.schema.walk import Json
 
 NOT_RUN = "uimcp_cached"  # in the `response_metadata` of a result for which no tool ran
@@ -27,7 +26,7 @@ def observe(state: RankerState, messages: Sequence[BaseMessage], snapshot: Snaps
     used, repeats = (dict(state.used), dict(state.repeats)) if known else ({}, {})
     found: dict[str, Stamp] = {}
     names: dict[str | None, str] = {}
-    stamp, cache_seen = (turn, position), False
+    stamp = (turn, position)
     message: Any
     for message in messages[start:]:
         position += 1
@@ -37,8 +36,6 @@ def observe(state: RankerState, messages: Sequence[BaseMessage], snapshot: Snaps
         elif kind is AIMessage:
             stamp = (turn, position)
             names = {call["id"]: call["name"] for call in message.tool_calls}
-            usage = None if cache_seen else reported_usage(message)
-            cache_seen |= bool(usage and usage.cache_read)
         elif kind is ToolMessage:
             name = message.name or names.get(message.tool_call_id, "")
             if name == FIND:
@@ -51,7 +48,7 @@ def observe(state: RankerState, messages: Sequence[BaseMessage], snapshot: Snaps
                         repeats[tool] = repeats.get(tool, 0) + 1
                     used[tool] = stamp
     cursor = (messages[-1].id or "") if messages else ""
-    return state.merge(RankerState(turn, position, cursor, used, found, repeats, cache_seen=cache_seen))
+    return state.merge(RankerState(turn, position, cursor, used, found, repeats))
 
 
 def last_turn(messages: Sequence[BaseMessage]) -> Sequence[BaseMessage]:

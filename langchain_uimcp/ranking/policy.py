@@ -93,20 +93,27 @@ class Settings:
         return self.mode in ("cached", "directory")
 
     @property
+    def keeps_list(self) -> bool:
+        """Whether `lean` changes its tool list only when a tool is missing, for a server that reuses prefixes."""
+        return self.mode == "lean" and _may_reuse_prefixes(self.policy, self.provider)
+
+    @property
     def preset_weights(self) -> PresetWeights:
         return _preset_weights(self.weights, self.mode)
 
 
+_LOCAL_BUDGET = 1600  # a kept list fills its budget, and Ollama's default context of 4,096 also holds the conversation
 _PAPER = PresetWeights(token_cost=0.0, top_k=5, search_k=5, min_share=0.0, share_per_round_trip=0.0)
 
 
 def resolve_settings(
-    policy: Policy, provider: Provider, cache_seen: bool, past_mode: str | None = None, weights: Weights = WEIGHTS
+    policy: Policy, provider: Provider, past_mode: str | None = None, weights: Weights = WEIGHTS
 ) -> Settings:
     """Fill in what the policy leaves open. `past_mode` is what `auto` came to on a call that has been made already."""
     mode = policy.preset
     if mode == "auto":
-        past_mode = past_mode or ("directory" if provider.caches or cache_seen else "lean")
+        can_dispatch = provider.caches and not provider.bound_tools_only
+        past_mode = past_mode or ("directory" if can_dispatch else "lean")
         mode = "directory" if past_mode == "directory" else "cached" if past_mode == "cached" else "lean"
     preset = _preset_weights(weights, mode)
     threshold = weights.threshold if provider.threshold is None else provider.threshold
@@ -123,8 +130,14 @@ def resolve_settings(
         values |= {"threshold": math.inf, "budget": math.inf}
     elif mode != "lean":
         values["token_cost"] *= _appended_token_price(provider, weights) / _appended_token_price(Provider(), weights)
+    elif _may_reuse_prefixes(policy, provider) and not provider.caches:
+        values["budget"] = min(provider.budget, _LOCAL_BUDGET)
     values |= {key: chosen for key in values if (chosen := getattr(policy, key)) is not None}
     return Settings(policy, provider, mode, weights, **values)
+
+
+def _may_reuse_prefixes(policy: Policy, provider: Provider) -> bool:
+    return provider.cache_read < 1 and (policy.preset == "auto" or provider.bound_tools_only)
 
 
 def _preset_weights(weights: Weights, mode: Mode) -> PresetWeights:

@@ -16,6 +16,8 @@ class Provider(BaseModel):
 
     caches: bool = False
     """Whether it caches a prompt's prefix or ties reasoning to the tool list, so that `auto` avoids `lean`."""
+    bound_tools_only: bool = False
+    """Whether `auto` keeps to real, bound tools even so, because the model may be too small for `tools_call`."""
     cache_control: bool = False
     """Whether it writes its cache at breakpoints, which `directory` and `cached` then set."""
     cache_read: _Price = 0.1

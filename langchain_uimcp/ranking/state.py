@@ -30,7 +30,6 @@ class RankerState:
     """For a tool that was used in more than one turn, how many more."""
     promoted: frozenset[str] = frozenset()
     """Ids and patterns of archived tools that this thread may use."""
-    cache_seen: bool = False
 
     @classmethod
     def load(cls, data: Mapping[str, Any] | None) -> "RankerState":
@@ -46,7 +45,6 @@ class RankerState:
                     _stamps(data.get("found", {})),
                     {tool: int(count) for tool, count in data.get("repeats", {}).items()},
                     frozenset(_texts(data.get("promoted", []))),
-                    bool(data.get("cache_seen")),
                 )
         except (AttributeError, TypeError, ValueError, OverflowError) as error:
             raise ConfigError(f"The `uimcp` channel holds something other than our state: {error}") from None
@@ -65,7 +63,6 @@ class RankerState:
             "found": {tool: list(stamp) for tool, stamp in self.found.items()},
             "repeats": dict(self.repeats),
             "promoted": sorted(self.promoted),
-            "cache_seen": self.cache_seen,
         }
 
     def merge(self, other: "RankerState") -> "RankerState":
@@ -79,7 +76,6 @@ class RankerState:
             _latest(self.found, other.found),
             _latest(self.repeats, other.repeats),
             self.promoted | other.promoted,
-            self.cache_seen or other.cache_seen,
         )
 
     def since(self, earlier: "RankerState") -> "RankerState":

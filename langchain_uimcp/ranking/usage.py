@@ -7,7 +7,7 @@ from langchain_core.messages import AIMessage
 
 # Gateways report these beside OpenAI's fields, and `ChatOpenAI` leaves them in the reply's raw usage.
 _RAW_READS = ("cache_read_input_tokens", "prompt_cache_hit_tokens", "cached_tokens")
-_RAW_WRITES = ("cache_creation_input_tokens",)
+_RAW_WRITES = ("cache_creation_input_tokens", "cache_write_tokens")
 
 
 class Usage(NamedTuple):
@@ -34,5 +34,8 @@ def _sum(details: Mapping[str, Any], suffix: str, prefix: str = "") -> int:
 
 
 def _first(raw: Any, keys: tuple[str, ...]) -> int:
-    counts = map(raw.get, keys) if isinstance(raw, dict) else ()
+    if not isinstance(raw, dict):
+        return 0
+    nested = raw.get("prompt_tokens_details")  # where `ChatMistralAI` leaves its count
+    counts = [part.get(key) for part in (raw, nested) if isinstance(part, dict) for key in keys]
     return next((count for count in counts if count and isinstance(count, int)), 0)

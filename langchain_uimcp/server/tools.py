@@ -78,7 +78,7 @@ class FixedTools:
     ) -> None:
         self._macros, self._apps, self._allow = macros.internal, macros.registry.internal, AllowList(allow)
         self.upstreams = upstreams or Upstreams(self._apps, None)
-        self._settings = resolve_settings(as_policy(policy), Provider(), cache_seen=True)
+        self._settings = resolve_settings(as_policy(policy), Provider(caches=True))
         self._read_first = Patterns(read_first)
         self._lock = threading.Lock()
         self._sessions: LRUCache[str, Session] = LRUCache(_SESSIONS_KEPT)

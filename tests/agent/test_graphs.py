@@ -361,7 +361,6 @@ states = st.fixed_dictionaries(
         "found": stamps,
         "repeats": st.dictionaries(st.sampled_from("abc"), st.integers(1, 3)),
         "promoted": st.lists(st.sampled_from("abc")),
-        "cache_seen": st.booleans(),
     },
 )
 

@@ -13,6 +13,7 @@ from langchain_uimcp.agent.notes import SentTool
 from langchain_uimcp.catalog.names import CALL, FIND
 from langchain_uimcp.catalog.tool import Form
 from langchain_uimcp.providers.quirks import binds_thinking
+from langchain_uimcp.ranking.costs import tools_to_reach_minimum
 from langchain_uimcp.ranking.select import Pick, RequestBudget, Selection
 from langchain_uimcp.schema.walk import Json
 
@@ -141,6 +142,9 @@ def pinned_picks(given: DeliveryInput, own_tools: int, defined: frozenset[str] =
     pinned = [view.snapshot.entries[row] for row in view.pinned.nonzero()[0]]
     picks = [Pick(forced, "full", "tool_choice")] if forced else []
     picks += [Pick(entry, "full", "always") for entry in pinned if entry is not forced and not entry.spec.as_text]
+    if given.settings.policy.preset == "auto":
+        further = tools_to_reach_minimum(view, given.settings)
+        picks += [Pick(entry, "full", "always") for entry in further if entry is not forced]
     slots = max(given.settings.provider.max_tools - given.other_tools - own_tools, 0)
     return [pick for pick in picks if pick.entry.id not in defined][:slots]
 

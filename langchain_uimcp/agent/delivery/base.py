@@ -13,6 +13,7 @@ from langchain_uimcp.catalog.instructions import INSTRUCTIONS
 from langchain_uimcp.catalog.tool import CatalogTool, Form
 from langchain_uimcp.providers.model_info import ModelInfo
 from langchain_uimcp.providers.native import Native
+from langchain_uimcp.ranking.costs import binding_all_is_cheapest
 from langchain_uimcp.ranking.listing import Detail
 from langchain_uimcp.ranking.policy import Settings
 from langchain_uimcp.ranking.query import RankingQuery
@@ -20,8 +21,6 @@ from langchain_uimcp.ranking.select import Pick, RequestBudget, Selection, selec
 from langchain_uimcp.ranking.state import RankerState
 from langchain_uimcp.ranking.view import ToolView
 from langchain_uimcp.schema.walk import Json
-
-_SMALL_CATALOG_TOKENS = 1200  # under this, one search costs more than it can save
 
 
 @dataclass(frozen=True)
@@ -146,12 +145,9 @@ class Delivery:
 
 
 def is_small(view: ToolView, settings: Settings, other_tools: int = 0) -> bool:
-    """Whether `auto` binds the whole view, because a search would gain nothing."""
+    """Whether `auto` binds the whole view, because sending tools on demand would save nothing."""
     if settings.policy.preset != "auto":
         return False
-    tokens_left = min(_SMALL_CATALOG_TOKENS, settings.budget)
-    for row in (view.visible & ~view.pinned).nonzero()[0]:
-        tokens_left -= view.snapshot.entries[row].tokens("full", settings.provider.style)
-        if tokens_left < 0:
-            return False
-    return sum(not entry.spec.as_text for entry in view.tools) + other_tools <= settings.provider.max_tools
+    if sum(not entry.spec.as_text for entry in view.tools) + other_tools > settings.provider.max_tools:
+        return False
+    return binding_all_is_cheapest(view, settings)

@@ -1,4 +1,4 @@
-"""`lean` and `paper`: each request binds the tools that its step needs, whatever earlier requests bound."""
+"""`lean` and `paper`: each request binds the tools that its step needs."""
 
 from collections.abc import Sequence
 
@@ -7,11 +7,14 @@ from langchain_core.messages import BaseMessage
 from langchain_uimcp.agent.delivery.base import Delivery, DeliveryInput
 from langchain_uimcp.agent.delivery.placement import answers_code, place_before, takes_text
 from langchain_uimcp.agent.delivery.references import own_tool
+from langchain_uimcp.agent.delivery.stable_list import stable_picks
 from langchain_uimcp.agent.meta_tools import find_definition
 from langchain_uimcp.ranking.select import RequestBudget
+from langchain_uimcp.schema.walk import Json
 
 
 def rebind_tools(given: DeliveryInput) -> Delivery:
+    note: dict[str, Json] = {}
     if given.is_small:
         own, selection, picks = [], None, given.pick_all("full")
     else:
@@ -19,6 +22,8 @@ def rebind_tools(given: DeliveryInput) -> Delivery:
         forced = given.forced.id if given.forced else None
         selection = given.select(RequestBudget(tokens=tokens, tools=given.other_tools + 1, forced=forced))
         own, picks = [own_tool(find)], selection.in_catalog_order()
+        if given.settings.keeps_list:
+            picks, note = stable_picks(given, selection, tokens)
     sent = given.render(picks)
     lines = [tool for tool in sent if isinstance(tool.body, str)] + given.instructions(tool.id for tool in sent)
     place = _place(given.messages) if lines else None
@@ -28,6 +33,7 @@ def rebind_tools(given: DeliveryInput) -> Delivery:
         appended={} if place is None else {place: lines},
         picks=picks,
         selection=selection,
+        note=note,
         promised={} if place is None else {tool.name: tool.id for tool in lines if tool.id},
     )
 
