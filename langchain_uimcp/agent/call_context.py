@@ -24,6 +24,7 @@ from langchain_uimcp.agent.reading import refused_call_text
 from langchain_uimcp.agent.search_text import describe_found, search_queries
 from langchain_uimcp.agent.stand_ins import GuardedTool
 from langchain_uimcp.catalog.langchain_tools import names_of, origin_of
+from langchain_uimcp.catalog.names import FIND
 from langchain_uimcp.catalog.spec import ToolSpec
 from langchain_uimcp.catalog.tool import CatalogTool
 from langchain_uimcp.errors import ConfigError
@@ -98,6 +99,10 @@ class ToolCallContext:
 
     @property
     def _can_search(self) -> bool:
+        lane = note_of(last_reply(self._messages)).get("lane")
+        if lane and lane_kind(lane, self._messages):
+            references = ReferenceReader(self.view, self._last_request()[0])
+            return any(tool.name == FIND for tool in Ledger.read(self._messages, lane, references).sent)
         return not is_small(self.view, self._engine.settings(ModelInfo(), self.state))
 
     def _last_request(self) -> tuple[Settings, Collection[str]]:

@@ -18,6 +18,7 @@ The note travels with the message, so it holds in every way in, and is trimmed o
     asked_again the keys of the tools for which earlier replies of this step were held
     held_blocks how many content blocks at the start of a streamed reply are from those, and are not sent back
     search      on a reply that searches, outside a lane: the `provider` and the keys of the tools `shown`
+    bound       under `lean`, when a kept tool list has changed: the `agent` and the keys of the `tools`
     offer       which of the agent's tools other middleware left for this call, if not just all of them
 
 Version 1 has no `owner`, `inserted`, `prefix` or `dispatched`. Its `lane` is `cached:provider:way` and is shared by all

@@ -27,6 +27,7 @@ from langchain_uimcp.catalog.names import CALL, FIND
 from langchain_uimcp.catalog.tool import CatalogTool
 from langchain_uimcp.errors import ConfigError
 from langchain_uimcp.providers.breakpoints import Breakpoints
+from langchain_uimcp.providers.groq import allow_unbound_calls
 from langchain_uimcp.providers.model_info import ModelInfo
 from langchain_uimcp.providers.quirks import binds_thinking
 from langchain_uimcp.providers.tool_results import fit_results
@@ -98,6 +99,8 @@ class PreparedRequest:
     @property
     def ask_for_cache(self) -> Amend | None:
         """What adds cache breakpoints to the call, if the policy relies on a cache and the provider needs them."""
+        if self.given.model.host == "groq":  # it takes no breakpoints, but needs an amendment of its own
+            return allow_unbound_calls
         settings, route = self.given.settings, self.given.model.cache_route
         if not (route and settings.appends and settings.provider.cache_control):
             return None

@@ -68,7 +68,7 @@ def test_direct_calls_are_logged(way, lines):
     ]
 
 
-def test_the_policy_is_logged_once_for_a_thread_and_when_it_changes(way, lines):
+def test_the_policy_is_logged_once_for_a_thread_whatever_cache_reads_it_reports(way, lines):
     usage = {"input_tokens": 9, "output_tokens": 1, "total_tokens": 10, "input_token_details": {"cache_read": 5}}
     model, thread = Scripted(script=[find("list_issues"), AIMessage("Hi", usage_metadata=usage)]), uuid.uuid4().hex
     agent = Agent(way, model, demo_catalog())
@@ -76,7 +76,7 @@ def test_the_policy_is_logged_once_for_a_thread_and_when_it_changes(way, lines):
     assert lines(logging.INFO) == ["auto chose lean for scripted:script-1: the provider is not known to cache"]
     agent.say("Again", thread=thread)
     agent.say("And again", thread=thread)
-    assert lines(logging.INFO) == ["auto chose directory for scripted:script-1: the provider caches"]
+    assert lines(logging.INFO) == []
     agent.say("Hello", thread="another")
     assert len(lines(logging.INFO)) == 1
     Agent(way, model, demo_catalog(), policy="lean").say("Hello")
