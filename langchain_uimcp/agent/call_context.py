@@ -103,20 +103,20 @@ class ToolCallContext:
         if lane and lane_kind(lane, self._messages):
             references = ReferenceReader(self.view, self._last_request()[0])
             return any(tool.name == FIND for tool in Ledger.read(self._messages, lane, references).sent)
-        return not is_small(self.view, self._engine.settings(ModelInfo(), self.state))
+        return not is_small(self.view, self._engine.settings(ModelInfo()))
 
     def _last_request(self) -> tuple[Settings, Collection[str]]:
         """Return the settings of the request that the model answered with a search, and the ids that it showed."""
         note, snapshot = note_of(last_reply(self._messages)), self.view.snapshot
         lane, asked = note.get("lane"), note.get("search", {})
         if lane and (kind := lane_kind(lane, self._messages)):
-            settings = self._engine.settings(ModelInfo(kind[1]), self.state, kind[0])
+            settings = self._engine.settings(ModelInfo(kind[1]), kind[0])
             references = ReferenceReader(self.view, settings)
             return settings, Ledger.read(self._messages, lane, references).current(snapshot)
         shown = asked.get("shown", ())
         if isinstance(shown, str):
             shown = [entry.id for key in shown.split() for entry in tools_by_key(snapshot).get(key, ())]
-        return self._engine.settings(ModelInfo(asked.get("provider", "")), self.state, lane), shown
+        return self._engine.settings(ModelInfo(asked.get("provider", "")), lane), shown
 
 
 def guarded_tools(

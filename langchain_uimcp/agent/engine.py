@@ -163,7 +163,7 @@ class Engine:
         engine.catalog, engine.others = None, []
         return engine
 
-    def settings(self, model: ModelInfo, state: RankerState, past_mode: str | None = None) -> Settings:
+    def settings(self, model: ModelInfo, past_mode: str | None = None) -> Settings:
         provider = provider_for(model, self.policy.providers)
         return resolve_settings(self.policy, provider, past_mode)
 

@@ -173,12 +173,12 @@ def prepare_request(engine: Engine, call: RequestInput) -> PreparedRequest:
     other_names = frozenset(map(tool_name, [*others, *call.tools.for_output]))
     agent, settings = (
         call.agent or engine.identity(call.config, snapshot),
-        engine.settings(call.model, state, call.past_mode),
+        engine.settings(call.model, call.past_mode),
     )
     why_policy = ""
     if engine.policy.preset == "auto" and not call.past_mode:
         mode, why_policy = choose_mode(view, settings, call.messages, agent, call.model.provider, len(others))
-        settings = engine.settings(call.model, state, mode)
+        settings = engine.settings(call.model, mode)
     query = engine.query(call.messages, state, call.config, call.system.text if call.system else "")
     unread = [*last_called_unread(call.messages, view.snapshot), *call.held]
     given = DeliveryInput(

@@ -346,7 +346,7 @@ def test_a_scope_that_needs_a_run_does_not_stop_a_graph_with_macros_being_built(
 
 def test_a_small_catalog_gets_a_search_when_it_is_opcodes_that_outgrow_it(open_notes, notes):
     registry, model = open_notes(Catalog(embeddings=None)), Scripted(provider="openai")
-    agent = Agent("middleware", model, registry.catalog)
+    agent = Agent("middleware", model, registry.catalog, policy=Policy(budget=1200))
     agent.say("Hello")
     for number in range(8):
         registry.register_app(notes.root, name=f"notes{number}")
