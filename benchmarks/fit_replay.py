@@ -134,6 +134,8 @@ class Directory(Cached):
         needed = set(spellings(entry.schema, call["args"]))
         if self.has_line[self.view.snapshot.row[entry.id]] and not self.view.reads_first(entry):
             return all(word in entry.line for word in needed)
+        if self.listing.details[entry.id] == "name" and self.view.reads_first(entry):
+            return False
         is_guessable = hashlib.sha256(entry.name.encode()).digest()[0] % 4
         return self.knows_name(call) and needed <= set(call["args"] if is_guessable else ())
 

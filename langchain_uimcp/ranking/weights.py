@@ -157,15 +157,15 @@ class Weights:
     """The number of later calls that read an appended tool. Set by judgement."""
 
     # The listing.
-    listing_budget: int = 2800
+    listing_budget: int = 2900
     """The default of `Policy.listing_budget`."""
-    listing_fill: int = 1100
-    """A shorter listing is filled up to here with signatures, which cost least in a head that is cached."""
+    listing_fill: int = 980
+    """A shorter listing is filled up to here with signatures, since providers cache no head under 1,024 tokens."""
     directory_threshold: float = 1.002
     """Takes the place of `threshold` beside a listing, where a short signature is worth sending at a slight chance."""
     long_thread: float = 0.4
     """Added to a round trip's price for each token of history: a long thread comes to need more of its tools."""
-    partial_line: float = 0.3
+    partial_line: float = 0.25
     """The chance that a call to a tool that only reads needs a key or a choice which its line leaves out."""
     line_cost: float = 8.0
     """The context that a tool needs for its line to be appended, for each round trip's worth of tokens."""
