@@ -76,12 +76,13 @@ def test_a_servers_boilerplate_is_dropped_and_its_advice_is_given_once():
     assert descriptions == ["Add an entry.\nIt is a ledger. Amounts are in cents.", "Void an entry.", "Read an entry."]
 
 
-def test_the_rest_of_a_long_description_is_one_search_away(policy):
+def test_a_long_description_is_sent_whole(policy):
     model = Scripted(script=[find("thing")])
     agent = Agent("middleware", model, [make({}, "Many words here. " * 80 + "The end.")], policy=policy)
     agent.say("")
-    assert "tools_find its name for more" in "".join(model.seen[1].blocks)
-    assert agent.results()[0].text.endswith('The end."')
+    request = "".join(model.seen[1].blocks)
+    assert request.count("here.") >= 80 and "The end." in request
+    assert all(len(tool["description"]) <= 1024 for tool in model.seen[1].bound.values())
 
 
 def test_a_description_cannot_forge_a_signature():
