@@ -167,9 +167,11 @@ async def test_the_mcp_server(seed, open_notes, notes, tmp_path):
                 ]
             )
             found = await session.call_tool("tools_find", {"query": target})
+            await session.call_tool("tools_find", {"query": f"errand_{opcodes.index(target)}"})
             await session.call_tool(*route)
             assert notes.ran[ran:] == ([target.partition("#")[2]] if target in allowed else [])
             assert set(re.findall(r'(?<!")notes#\w+', found.content[0].text)) <= set(allowed)
+        await session.call_tool("tools_find", {"query": "counter/count"})
         for route in [
             ("tools_call", {"name": "count", "arguments": {}}),
             ("tools_call", {"name": "counter/count", "arguments": {}}),

@@ -39,7 +39,10 @@ def serve(
         str, typer.Option(help="directory lists every tool in a line; lean lists none, so the model searches.")
     ] = "directory",
     read_first: Annotated[
-        list[str] | None, typer.Option(help="A tool, or a glob, that runs only once its signature is read. Repeatable.")
+        list[str] | None, typer.Option(help="A tool, or a glob, to be read before it runs, even if it only reads.")
+    ] = None,
+    read_only: Annotated[
+        list[str] | None, typer.Option(help="A tool, or a glob, that changes nothing and so runs at once. Repeatable.")
     ] = None,
     timeout: Annotated[
         float, typer.Option(help="Seconds for a call, where the server's entry gives no timeout.")
@@ -74,7 +77,14 @@ def serve(
         contextlib.closing(Upstreams(registry.internal, upstream, timeouts, warn)) as upstreams,
     ):
         macros = Macros(registry)
-        tools = FixedTools(macros, allow or None, upstreams=upstreams, policy=policy, read_first=read_first or ())
+        tools = FixedTools(
+            macros,
+            allow or None,
+            upstreams=upstreams,
+            policy=policy,
+            read_first=read_first or (),
+            read_only=read_only or (),
+        )
 
         def stop(*_: object) -> None:
             upstreams.close()
@@ -83,13 +93,13 @@ def serve(
 
         def check_patterns() -> None:
             if upstreams.wait_for_start(math.inf):
-                for option, patterns in (("--allow", allow), ("--read-first", read_first)):
+                for option, patterns in (("--allow", allow), ("--read-first", read_first), ("--read-only", read_only)):
                     warn_of_unmatched(option, Patterns(patterns or ()), macros.internal.snapshot(), ())
 
         for number in (signal.SIGINT, signal.SIGTERM):
             signal.signal(number, stop)
         upstreams.start()
-        if allow or read_first:
+        if allow or read_first or read_only:
             threading.Thread(target=check_patterns, daemon=True).start()
         if http:
             serve_http(tools, host, port, os.environ.get("UIMCP_TOKEN"), note)

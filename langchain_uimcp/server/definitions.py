@@ -5,6 +5,7 @@ strip an input schema of over 4 KB. So the listing starts in one description and
 """
 
 import copy
+import re
 from collections.abc import Iterator
 from dataclasses import replace
 
@@ -12,7 +13,8 @@ from langchain_uimcp.agent.meta_tools import FIND_PARAMETERS, call_definition, o
 from langchain_uimcp.automation.apps.sequence import RUNNER_SCHEMA, RUNNER_TEXT
 from langchain_uimcp.automation.steps.names import RUN
 from langchain_uimcp.catalog.names import CALL, FIND
-from langchain_uimcp.ranking.listing import TAG, listing_for
+from langchain_uimcp.catalog.tool import READ_FIRST
+from langchain_uimcp.ranking.listing import TAG, Listing, listing_for
 from langchain_uimcp.ranking.policy import Settings
 from langchain_uimcp.ranking.view import ToolView
 from langchain_uimcp.schema.walk import Json, compact
@@ -20,13 +22,15 @@ from langchain_uimcp.schema.walk import Json, compact
 _FIND_TEXT = "Search tools and app opcodes by task or name; give a list for several. It returns their signatures."
 _CALL_TEXT = f"Run a tool that {FIND} listed, where ? marks an optional argument."
 _LISTED_CALL_TEXT = f"Run a tool from a <{TAG}> block, or one that {FIND} found."
+_RUN_TEXT = f"{RUNNER_TEXT} Unless it only reads, even a listed opcode needs its signature from {FIND} first."
 _OVERVIEW_TOKENS = 120
 _DESCRIPTION_BYTES, _SCHEMA_BYTES = 1024, 3950
 _FRAME_BYTES = 50  # of a part's tags, and of the key that holds it
 _NAMES_PER_LINE = 8
+_LABEL = re.compile(r'(?:"(?:[^"\\]|\\.)*"|[^,])+')  # a name, with any quoted words, which may hold a comma
 
 
-def definitions(view: ToolView, settings: Settings) -> tuple[list[Json], str]:
+def definitions(view: ToolView, settings: Settings) -> tuple[list[Json], Listing | None]:
     """Return the three tools as MCP lists them, and the listing that they hold."""
     known = overview(view, _OVERVIEW_TOKENS, settings.provider)
     find: Json = {
@@ -37,9 +41,9 @@ def definitions(view: ToolView, settings: Settings) -> tuple[list[Json], str]:
     }
     call_schema = copy.deepcopy(call_definition(as_text=False)["function"]["parameters"])
     call: Json = {"name": CALL, "description": _CALL_TEXT, "inputSchema": call_schema}
-    run: Json = {"name": RUN, "description": RUNNER_TEXT, "inputSchema": copy.deepcopy(RUNNER_SCHEMA)}
+    run: Json = {"name": RUN, "description": _RUN_TEXT, "inputSchema": copy.deepcopy(RUNNER_SCHEMA)}
     if settings.mode != "directory" or not view.visible.any():
-        return [find, call, run], ""
+        return [find, call, run], None
     call["description"] = _LISTED_CALL_TEXT
     places = [
         _place(call),
@@ -49,10 +53,10 @@ def definitions(view: ToolView, settings: Settings) -> tuple[list[Json], str]:
         _place(run),
         _place(find),
     ]
-    parts = _listing_parts(view, settings, [room for _, room in places])
+    listing, parts = _listing_parts(view, settings, [room for _, room in places])
     for (place, _), part in zip(places, parts, strict=False):
         place["description"] = f"{place.get('description', '')}\n{part}".strip()
-    return [find, call, run], "\n".join(parts)
+    return [find, call, run], listing
 
 
 def _place(tool: Json, argument: str | None = None) -> tuple[Json, int]:
@@ -63,15 +67,16 @@ def _place(tool: Json, argument: str | None = None) -> tuple[Json, int]:
     return schema["properties"][argument], _SCHEMA_BYTES - _FRAME_BYTES - len(compact(schema))
 
 
-def _listing_parts(view: ToolView, settings: Settings, sizes: list[int]) -> list[str]:
-    """Return the most detailed listing that fits, in parts."""
+def _listing_parts(view: ToolView, settings: Settings, sizes: list[int]) -> tuple[Listing | None, list[str]]:
+    """Return the most detailed listing that fits, and its parts."""
     budget = settings.listing_budget
     while budget:
         policy = settings.policy.model_copy(update={"listing_budget": budget})
-        if parts := _split(listing_for(view, replace(settings, policy=policy, listing_budget=budget)).text, sizes):
-            return parts
+        listing = listing_for(view, replace(settings, policy=policy, listing_budget=budget))
+        if parts := _split(listing.text, sizes):
+            return listing, parts
         budget = budget * 9 // 10
-    return []
+    return None, []
 
 
 def _split(listing: str, sizes: list[int]) -> list[str] | None:
@@ -100,10 +105,21 @@ def _paragraphs(listing: str) -> Iterator[list[str]]:
         if line.startswith("#"):
             heading, is_under_heading = [line], True
             continue
-        names = line.split(", ") if is_under_heading and "(" not in line and '"' not in line else [line]
-        for start in range(0, len(names), _NAMES_PER_LINE):
-            yield [*heading, ", ".join(names[start : start + _NAMES_PER_LINE])]
+        for row in _wrapped(line) if is_under_heading else [line]:
+            yield [*heading, row]
             heading = []
+
+
+def _wrapped(line: str) -> list[str]:
+    """Break a row of names into short ones. Each still says if its tools must be read first."""
+    prefix = ""
+    if line.startswith(READ_FIRST):
+        prefix = READ_FIRST
+    elif "(" in line or '"' in line:
+        return [line]
+    names = [name.strip() for name in _LABEL.findall(line.removeprefix(prefix))]
+    starts = range(0, len(names), _NAMES_PER_LINE)
+    return [prefix + ", ".join(names[start : start + _NAMES_PER_LINE]) for start in starts]
 
 
 def _size(lines: list[str]) -> int:

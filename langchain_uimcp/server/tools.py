@@ -1,5 +1,6 @@
 """Find, call and run opcodes: what the server's three tools do, apart from any transport."""
 
+import contextlib
 import threading
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
@@ -18,6 +19,7 @@ from langchain_uimcp.agent.envelope import called_name, envelope_refusal, tool_i
 from langchain_uimcp.agent.meta_tools import overview
 from langchain_uimcp.agent.search_text import left_out_lines, search_queries
 from langchain_uimcp.automation.apps.executor import Executor
+from langchain_uimcp.automation.apps.matching import exact_matches
 from langchain_uimcp.automation.apps.mcp_server.upstream import Upstreams
 from langchain_uimcp.automation.apps.opcodes import Opcode, parse_opcodes
 from langchain_uimcp.automation.apps.sequence import answer_opcodes
@@ -27,6 +29,7 @@ from langchain_uimcp.automation.steps.step_tool import Invocation
 from langchain_uimcp.catalog.instructions import quoted_instructions
 from langchain_uimcp.catalog.names import CALL, FIND
 from langchain_uimcp.catalog.patterns import Patterns
+from langchain_uimcp.catalog.tool import CatalogTool
 from langchain_uimcp.errors import ActionError, UIMCPError
 from langchain_uimcp.ranking.policy import Policy, as_policy, resolve_settings
 from langchain_uimcp.ranking.provider import Provider
@@ -75,11 +78,12 @@ class FixedTools:
         upstreams: Upstreams | None = None,
         policy: Policy | str = "auto",
         read_first: Iterable[str] = (),
+        read_only: Iterable[str] = (),
     ) -> None:
         self._macros, self._apps, self._allow = macros.internal, macros.registry.internal, AllowList(allow)
         self.upstreams = upstreams or Upstreams(self._apps, None)
         self._settings = resolve_settings(as_policy(policy), Provider(caches=True))
-        self._read_first = Patterns(read_first)
+        self._read_first, self._read_only = Patterns(read_first), Patterns(read_only)
         self._lock = threading.Lock()
         self._sessions: LRUCache[str, Session] = LRUCache(_SESSIONS_KEPT)
 
@@ -134,7 +138,7 @@ class FixedTools:
         session, found = self._session(config), found_in(view := self._view(config))
         log.searched(queries, found, view)
         lines = session.signatures(found.loaded)
-        lines += filter(None, (entry.left_out(session.style) for entry in found.named))
+        lines += session.unread_signatures(step for entry in found.loaded for step in _steps_to_read(entry, view))
         lines += left_out_lines(found)
         lines = lines or [f"Nothing matches. {overview(view, 300, self._settings.provider)}".strip()]
         return "\n".join([*lines, *session.instructions(found.loaded), *self._missing(view)])
@@ -143,17 +147,19 @@ class FixedTools:
         entry, session = view.snapshot.resolve(name), self._session(config)
         entry = entry if entry and view.has(entry) else None
         is_element = entry is not None and entry.spec.server in self._apps.app_table.apps
-        calls = [(entry, arguments)] if entry and view.allows(entry.id) else []
+        calls: list[Call] = []
+        if entry and view.allows(entry.id):
+            calls = [(entry, arguments), *((step, None) for step in _steps_to_read(entry, view))]
         if entry and is_element and not argument_problems_of(entry, arguments):
             opcode = Opcode(entry.spec.server, entry.spec.name, (), arguments)
             calls = _planned(self._executor(arguments, view, config), [opcode])
-        if refusal := session.refusal(calls, view):
-            raise ActionError(refusal)
+        if reading := session.hold(calls, view):
+            return Answer(ToolMessage(reading, tool_call_id=""))
         call = ToolCall(name=entry.local_name if entry else name, args=arguments, id="call", type="tool_call")
         if isinstance(tool := admit_call(call, CallRules(view, approval=())), str):
             raise ActionError("\n".join([tool, *(() if entry else self._missing(view))]))
         message = tool.invoke(call, config)
-        return Answer(message, is_element, _notes(message, calls, session))
+        return Answer(message, is_element, _notes(calls, session))
 
     def _run(self, arguments: Json, config: RunnableConfig) -> Answer:
         opcodes, table = _opcodes_in(arguments), self._apps.app_table
@@ -167,11 +173,16 @@ class FixedTools:
             if isinstance(verdict := admit_call(call, executor.run.rules), str):
                 raise ActionError(verdict)
             tool = verdict
-        if refusal := session.refusal(calls := _planned(executor, opcodes), view):
-            raise ActionError(f"No opcode ran.\n{refusal}" if len(opcodes) > 1 else refusal)
+        calls = _planned(executor, opcodes)
+        heading = "No opcode ran.\n" if len(opcodes) > 1 else ""
+        try:
+            if reading := session.hold(calls, view):
+                return Answer(ToolMessage(heading + reading, tool_call_id=""))
+        except ActionError as error:
+            raise ActionError(f"{heading}{error}") from None
         message = tool.invoke(call, config) if tool else answer_opcodes(executor, arguments)
         missing = () if all(table.find(opcode.app) for opcode in opcodes) else self._missing(view)
-        return Answer(message, notes=[*_notes(message, calls, session), *missing])
+        return Answer(message, notes=[*_notes(calls, session), *missing])
 
     def _executor(self, arguments: Json, view: ToolView, config: RunnableConfig) -> Executor:
         call = Invocation(RUN, arguments, None, CallRules(view, approval=()))
@@ -190,13 +201,14 @@ class FixedTools:
     def _view(self, config: RunnableConfig | None) -> ToolView:
         self._apps.app_table.sync_all_tools()
         view, allowed = self._apps.view(self._macros.snapshot()), self._allow.for_run(ensure_config(config))
-        return ToolView(view.snapshot, replace(view.rules, allowed=allowed, read_first=self._read_first))
+        rules = replace(view.rules, allowed=allowed, read_first=self._read_first, read_only=self._read_only)
+        return ToolView(view.snapshot, rules)
 
     def _session(self, config: RunnableConfig) -> Session:
-        checks_guesses = self._settings.mode == "directory" or bool(self._read_first.texts)
         with self._lock:
-            new = Session(self._settings.provider.style, checks_guesses)
-            return self._sessions.setdefault(config["configurable"]["thread_id"], new)
+            return self._sessions.setdefault(
+                config["configurable"]["thread_id"], Session(self._settings.provider.style)
+            )
 
 
 def _has(view: ToolView, name: str) -> bool:
@@ -213,24 +225,39 @@ def _opcodes_in(arguments: Json) -> list[Opcode]:
 
 
 def _planned(executor: Executor, opcodes: Sequence[Opcode]) -> list[Call]:
-    """Return the calls that may be guesses, or none if the run will be refused whatever the model has read."""
+    """Return the calls that the opcodes may make, or none if the run will be refused whatever the model has read."""
     view = executor.run.rules.view
     try:
         steps = [executor.action(opcode, screen="") for opcode in opcodes if executor.is_certain(opcode)]
         for step in steps:
             executor.run.check(step)
+        unsure = [entry for each in opcodes if not executor.is_certain(each) for entry in _candidates(executor, each)]
     except UIMCPError:
         return []
     if any(executor.run.archives(step.entry) for step in steps):
         return []
-    # An app's other elements refuse an argument that they lack by themselves.
-    guessed = [step for step in steps if step.verb == "call" or view.reads_first(step.entry)]
-    return [(step.entry, step.arguments) for step in guessed if view.allows(step.entry.id)]
+    calls: list[Call] = [(step.entry, step.arguments) for step in steps]
+    calls += [(entry, None) for entry in unsure]
+    return [(entry, arguments) for entry, arguments in calls if view.allows(entry.id)]
 
 
-def _notes(message: ToolMessage, calls: Sequence[Call], session: Session) -> list[str]:
-    """Return the signatures that go with an error, and any instructions that the listing had to cut."""
+def _candidates(executor: Executor, opcode: Opcode) -> list[CatalogTool]:
+    """Return the known elements that an opcode may turn out to mean, once the live screen is seen."""
+    installed = executor.installed(opcode.app)
+    elements = exact_matches(executor.elements(installed), opcode.element, None, "")
+    for screen in ("", installed.view(executor.session).screen):
+        with contextlib.suppress(ActionError):  # it may mean a control that only the live screen has
+            elements = [*elements, executor.element(opcode, screen=screen)]
+    return [executor.entry(installed, element) for element in elements]
+
+
+def _steps_to_read(entry: CatalogTool, view: ToolView) -> list[CatalogTool]:
+    """Return the tools that a macro calls and that must be read first, since the model's values reach them."""
+    steps = [view.snapshot.get(names[0]) for names in sorted(entry.spec.inner_tools)]
+    return [step for step in steps if step and view.allows(step.id) and view.reads_first(step)]
+
+
+def _notes(calls: Sequence[Call], session: Session) -> list[str]:
+    """Return the signatures that go with a first result, and any instructions that the listing had to cut."""
     entries = [entry for entry, _ in calls]
-    unseen = [entry for entry in entries if not session.has_seen(entry)]
-    signatures = session.signatures(unseen) if message.status == "error" and session.checks_guesses else []
-    return [*signatures, *session.unread_instructions(entries)]
+    return [*session.unread_signatures(entries), *session.unread_instructions(entries)]

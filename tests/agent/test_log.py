@@ -1,5 +1,6 @@
 """What the `langchain_uimcp` logger says, and what it never says."""
 
+import contextlib
 import logging
 import uuid
 
@@ -118,8 +119,9 @@ def test_the_server_logs_the_same(lines):
         tools = FixedTools(Macros(registry), OPTIONS["allow"], read_first=[OPTIONS["read_first"]])
         tools.list_tools(config)
         assert lines() == ["sent tools_find, tools_call, run_opcodes for 13 tools (directory)"]
+        config = {"configurable": {"thread_id": "a client that was sent no listing"}}
         for arguments, line in CALLS:
-            with pytest.raises(ActionError):
+            with contextlib.nullcontext() if line.startswith("held back") else pytest.raises(ActionError):
                 tools.answer("tools_call", arguments, config)
             assert lines() == [line]
         tools.answer("tools_find", {"query": SEARCH}, config)

@@ -1,4 +1,4 @@
-"""Repair keeps the meaning. It leaves valid arguments alone, gives valid ones or none, and changes nothing the second time."""
+"""Repair keeps the meaning, leaves valid arguments alone, gives valid ones or none, and is idempotent."""
 
 import json
 import random

@@ -179,6 +179,7 @@ def test_a_newer_format_is_named_and_left_alone(config, expired):
 
 def test_serve_uses_and_refreshes_the_tokens(server, config, expired):
     command = [sys.executable, "-m", "langchain_uimcp", "serve", config(), "--lexical", "--grant", "crm"]
+    command += ["--read-only", "whoami"]
     with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True, cwd=ROOT) as process:
 
         def send(method, **message):

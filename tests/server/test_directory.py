@@ -6,6 +6,7 @@ import re
 import pytest
 
 from langchain_uimcp import ActionError, Catalog, Macros, Registry
+from langchain_uimcp.catalog.tool import READ_FIRST
 from langchain_uimcp.server.tools import FixedTools
 from tests.support.serving import config_of
 from tests.support.upstream import INSTRUCTIONS, TOOLS, entry, ran, received, tool
@@ -43,30 +44,60 @@ def by_opcode(tools, name, session="one", **arguments):
     return said(tools, "run_opcodes", session, opcodes=f"bakery#{name}({given})")
 
 
+@pytest.mark.parametrize("policy", ["directory", "cached", "lean", "paper"])
 @pytest.mark.parametrize("call", [by_call, by_opcode])
-def test_a_guess_is_safe(call, bakery, tmp_path):
-    tools = FixedTools(bakery, read_first=["bakery/gr*"])
-    assert call(tools, "bake", loaves=2) == "bake done"
-    for session, arguments in enumerate([{"loaves": "many"}, {"loafs": 2}]):
+def test_a_tool_is_read_before_it_runs_or_with_its_first_result(call, policy, bakery, tmp_path):
+    tools = FixedTools(bakery, policy=policy, read_only=["echo", "grow"], read_first=["bakery/gr*"])
+    for session, arguments in enumerate([{"loaves": "many"}, {"loafs": 2}, {"loaves": 2}]):
         assert re.search("did not run.*At most nine", call(tools, "bake", str(session), **arguments), re.DOTALL)
     assert re.match(r"burnt\n.*echo\(", call(tools, "echo", result=FAILURE), re.DOTALL)
     assert call(tools, "echo", result=FAILURE) == "burnt"
+    assert re.match(r"echo\(", call(tools, "echo", "two", result=FAILURE | {"isError": False}).removeprefix("burnt\n"))
     for name in ("discard", "grow"):
         assert "make it again" in call(tools, name)
         assert call(tools, name) == f"{name} done"
     assert "make it again" in call(tools, "discard", "two")
     said(tools, "tools_find", "three", query="discard")
     assert call(tools, "discard", "three") == "discard done"
-    assert ran(tmp_path, "bakery") == ["bake", "echo", "echo", "discard", "grow", "discard"]
+    assert ran(tmp_path, "bakery") == ["echo", "echo", "echo", "discard", "grow", "discard"]
 
 
-def test_one_held_opcode_holds_all_and_a_macros_steps_are_no_guesses(bakery, tmp_path):
-    bakery.save("bakery#discard", "close_shop")
-    bakery.promote("close_shop")
+def test_a_hold_is_no_error_and_has_the_whole_description(registry, tmp_path):
+    text = " ".join(f"Rule {number} holds." for number in range(200)) + " Ask first."
+    (tmp_path / "bakery.json").write_text(json.dumps({"tools": [tool("bake", text)]}))
+    registry.register_app(config_of(tmp_path, bakery=entry(tmp_path, "bakery")))
+    tools = FixedTools(Macros(registry))
+    answer = tools.answer("tools_call", {"name": "bake"}, SESSION)
+    assert answer.message.status == "success" and text in answer.text and ran(tmp_path, "bakery") == []
+
+
+def test_a_signature_in_the_listing_counts_only_for_the_client_that_was_sent_it(bakery):
     tools = FixedTools(bakery)
-    assert said(tools, "run_opcodes", opcodes="bakery#bake; bakery#discard").startswith("No opcode ran.")
+    assert "At most nine" in str(tools.list_tools(SESSION))
+    assert by_call(tools, "bake") == "bake done"
+    assert "make it again" in by_call(tools, "bake", "two")
+
+
+def test_one_held_opcode_holds_all(bakery, tmp_path):
+    tools = FixedTools(bakery, read_only=["bake"])
+    for session, opcodes in enumerate(["bakery#bake; bakery#discard", "bakery#discard; bakery#bake"]):
+        assert said(tools, "run_opcodes", str(session), opcodes=opcodes).startswith("No opcode ran.")
     assert ran(tmp_path, "bakery") == []
-    assert "discard done" in by_call(tools, "close_shop", "two")
+
+
+def test_a_macro_waits_for_the_signatures_of_its_steps(bakery, tmp_path):
+    bakery.save("bakery#discard", "get_ready")
+    bakery.promote("get_ready")
+    tools = FixedTools(bakery)
+    assert "Throw away all stock" in by_call(tools, "get_ready") and ran(tmp_path, "bakery") == []
+    assert "discard done" in by_call(tools, "get_ready")
+    assert "Throw away all stock" in said(tools, "tools_find", "two", query="get_ready")
+    assert "discard done" in by_call(tools, "get_ready", "two")
+
+
+def test_part_of_a_label_does_not_get_past_a_hold(open_notes, notes):
+    tools = FixedTools(Macros(open_notes(grants="notes")))
+    assert "make it again" in said(tools, "run_opcodes", opcodes='notes#"Save no"') and notes.ran == []
 
 
 def test_opcodes_inside_tools_call_are_held_too(open_notes, notes):
@@ -123,10 +154,24 @@ def test_a_listing_of_any_size_stays_within_what_clients_pass_on(servers, each, 
 @pytest.mark.parametrize("policy", ["directory", "lean"])
 def test_a_call_is_repaired_or_refused_as_an_agent_s_is(policy, bakery, tmp_path):
     tools = FixedTools(bakery, policy=policy)
+    said(tools, "tools_find", query="bake")
     by_call(tools, "bake", loaves="1")
     by_opcode(tools, "bake", loaves="2")
-    said(tools, "tools_call", tool="bake", args={"loaves": 3})
-    said(tools, "tools_call", name="bake", arguments={"name": "bake", "arguments": {"loaves": None}})
+    said(tools, "tools_call", tool="bake", args={"loaves": 3.0})
+    said(tools, "tools_call", name="bake", arguments={"name": "bake", "arguments": {}})
+    assert "did not run" in by_call(tools, "bake", loaves=None)
     assert "\nbake(" in said(tools, "tools_call", name="bake", arguments={"loaves": 4}, loaves=5)
     made = [each["params"] for each in received(tmp_path, "bakery") if each.get("method") == "tools/call"]
-    assert [each.get("arguments", {}) for each in made] == [{"loaves": 1}, {"loaves": 2}, {"loaves": 3}, {}]
+    assert json.dumps([each.get("arguments", {}) for each in made]) == json.dumps(
+        [*({"loaves": n} for n in (1, 2, 3)), {}]
+    )
+
+
+def test_a_tool_that_is_held_is_marked_in_whichever_block_it_lands(tmp_path):
+    own = [tool(f"zap{n}", f"Erase, shred and forget record {n}. " + "Mind the rules. " * 30) for n in range(150)]
+    (tmp_path / "all.json").write_text(json.dumps({"servers": {"shop": {"tools": own}}}))
+    with Registry(Catalog.from_file(tmp_path / "all.json", embeddings=None)) as registry:
+        tools = FixedTools(Macros(registry)).list_tools(SESSION)
+    rows = [row for row in json.dumps(tools).split("\\n") if re.search(r"zap\d+\b(?!\()", row)]
+    assert len(rows) > 10 and all(row.startswith(READ_FIRST) for row in rows)
+    assert all(re.search(rf"zap{n}\b", str(tools)) for n in range(150))

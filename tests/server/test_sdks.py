@@ -42,7 +42,8 @@ def check_client(folder, server_sdk, client_sdk, mode, *target):
     assert text_of(seen["baked"]) == "bake done" and seen["progress"] == [[1, 2, "loaf 1"], [2, 2, "loaf 2"]]
     answers = [json.loads(text_of(result)) for result in seen["asked"]]
     assert answers == 2 * [{"action": "accept", "content": {"kind": "Which? Rye."}}]
-    assert [result["isError"] for result in seen["discarded"]] == [True, False]  # for each session anew
+    assert ["did not run" in text_of(result) for result in seen["discarded"]] == [True, False]  # for each session anew
+    assert not any(result["isError"] for result in seen["discarded"])
     assert str(seen["later"]).count("water_plants") == str(seen["tools"]).count("water_plants") + 1
 
 

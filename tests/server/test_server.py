@@ -66,7 +66,7 @@ def in_new_session(url, opcodes, **headers):
 
 
 def test_over_http_each_client_has_its_own_session_and_web_pages_are_kept_out(setup, notes):
-    with over_http(*setup) as (url, process):
+    with over_http(*setup, "--read-only", "notes/title") as (url, process):
         assert url.startswith("http://127.0.0.1:")
         for _ in range(2):
             in_new_session(url, 'notes#title("a"); notes#title("b")')
@@ -126,11 +126,13 @@ def test_an_allow_function_is_asked_on_each_request_and_holds_for_a_macros_steps
     macros.save('app notes\nclick "Save note"\n', "keep")
     macros.promote("keep")
     roles, tools = {"writer": ["keep", "notes/title"]}, FixedTools(macros, aallow if is_async else allow)
+    answer("writer", "tools_find", query="notes#title")
     answer("writer", "run_opcodes", opcodes='notes#title("Hi")')
     answer("writer", "tools_call", name="keep")
     with pytest.warns(UIMCPWarning, match="allow failed"):
         answer("stranger", "run_opcodes", opcodes='notes#title("No")')
     assert notes.ran == [("title", {"text": "Hi"})]
     roles["writer"].append("notes/save")
+    answer("writer", "tools_find", query="keep")
     answer("writer", "tools_call", name="keep")
     assert notes.ran[1:] == ["save"]

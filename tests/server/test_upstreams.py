@@ -35,7 +35,7 @@ def client(folder):
     }
     with over_stdio(config_of(folder, **servers), "--grant", "*", "--timeout", "0.5") as client:
         assert INSTRUCTIONS in str(client.tools())
-        client.said("tools_find", query="echo")
+        client.said("tools_find", query=["echo", "bake", "ask", "bakery/stall", "patient/stall"])
         yield client
 
 
@@ -131,6 +131,7 @@ def test_a_search_waits_for_an_upstream_and_lean_lists_nothing(tmp_path):
         (tmp_path / "bakery.slow").unlink()
         assert "bake(" in (found := text_of(client.reply(waiting))) and upstream.INSTRUCTIONS in found
         assert "discard" not in str(client.tools())
+        assert "did not run" in client.said("tools_call", name="discard")
         assert client.said("tools_call", name="discard", arguments={"all": True}) == "discard done"
 
 
@@ -147,7 +148,7 @@ def test_an_upstream_of_the_stateless_revision_serves_a_client_that_shakes_hands
         ProtocolServer(tmp_path, "stateless-http") as server,
         over_stdio(config_of(tmp_path, s=server.entry), "--grant=s", elicitation={}) as client,
     ):
-        assert "Be brief." in client.said("tools_find", query="s/delete")
+        assert "Be brief." in client.said("tools_find", query=["s/delete", "s/work"])
         answer = {"action": "accept", "content": {"sure": True}}
         result = client.result("tools_call", name="delete", arguments={"times": 2})
         assert json.loads(text_of(result)) == ["it", answer, answer] and result.keys() == {"content", "isError"}
@@ -170,7 +171,7 @@ def test_sqlite_is_needed_only_for_a_store_that_is_given_or_exists(tmp_path, mon
     monkeypatch.setenv("XDG_DATA_HOME", str(tmp_path))
     monkeypatch.delenv("UIMCP_STORE")
     config = config_of(tmp_path, bakery=entry(tmp_path, "bakery"))
-    with over_stdio(config, "--grant", "bakery") as client:
+    with over_stdio(config, "--grant", "bakery", "--read-only", "bake") as client:
         assert client.said("tools_call", name="bake", arguments={}).startswith("bake done")
     default = tmp_path / "langchain-uimcp" / "store.sqlite"
     assert not default.exists()

@@ -67,11 +67,11 @@ async def main(folder, mode, *target):
             given = {"name": name, "arguments": arguments}
             return dumped(await client.call_tool("tools_call", given, progress_callback=on_progress))
 
-        seen = {"protocol": protocol, "tools": dumped(await client.list_tools())["tools"]}
+        discarded = [await call("discard"), await call("discard")]  # before the listing explains it
+        seen = {"protocol": protocol, "discarded": discarded, "tools": dumped(await client.list_tools())["tools"]}
         seen["whole"] = await call("echo", result=upstream.EVERY_KIND)
         seen["list"] = await call("echo", result={"content": [], "structuredContent": [1]})
         seen["baked"], seen["asked"] = await call("bake"), await asyncio.gather(call("ask"), call("ask"))
-        seen["discarded"] = [await call("discard"), await call("discard")]
         if not version("mcp").startswith("1."):  # mcp 1 does not tell a server that it has given up
             calls, cancellations = count("tools/call"), count("notifications/cancelled")
             stalled = asyncio.create_task(call("stall"))
