@@ -92,7 +92,11 @@ def compare(
     always: Annotated[list[str] | None, typer.Option(help="A tool, or a glob, to keep bound.")] = None,
     allow: Annotated[list[str] | None, typer.Option(help="A tool, or a glob. With this, no others exist.")] = None,
     read_first: Annotated[
-        list[str] | None, typer.Option(help="A tool, or a glob, that does not run until its signature is read.")
+        list[str] | None,
+        typer.Option(help="A tool, or a glob, that must be read before it runs, though it only reads."),
+    ] = None,
+    read_only: Annotated[
+        list[str] | None, typer.Option(help="A tool, or a glob, that changes nothing, and so may run unread.")
     ] = None,
     provider: ProviderName = "default",
     price: PriceList = None,
@@ -118,6 +122,7 @@ def compare(
         always=always or (),
         allow=allow or None,
         read_first=read_first or (),
+        read_only=read_only or (),
         embeddings=embeddings_for(lexical),
         provider=provider,
         prices=_prices(price),

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 
 from langchain_uimcp.catalog.instructions import INSTRUCTIONS
 from langchain_uimcp.catalog.names import CALL
+from langchain_uimcp.catalog.tool import READ_FIRST
 from langchain_uimcp.ranking.listing import TAG
 
 _LISTING = re.compile(rf"<{TAG}>\n(?=.*{CALL}).*+\n((?:(?!</{TAG}>).*+\n)*+)</{TAG}>\n{{0,2}}")
@@ -13,7 +14,7 @@ _HELD_BACK = re.compile(r"([^\s(]++) did not run\. .*+\n\1\(")
 _LINE_STARTS = {
     "tools": re.compile(r"[\w-]++\("),
     "opcodes": re.compile(r"."),
-    TAG: re.compile(r"[^\s(]++\("),
+    TAG: re.compile(rf"{READ_FIRST}|[^\s(]++\("),
     INSTRUCTIONS: re.compile(r"The server \S++ says "),
 }
 
@@ -51,5 +52,8 @@ def own_text(text: str) -> str:
 
 
 def held_back_tool(result: str) -> str | None:
-    """Return the tool's name if this result says that its call did not run, and gives the signature."""
+    """Return the tool's name if this result says that its call did not run, and gives the signature.
+
+    We answer an invalid call so. Release 120f501 also answered so where we now hold the reply.
+    """
     return match[1] if (match := _HELD_BACK.match(result)) else None

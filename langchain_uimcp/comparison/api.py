@@ -38,6 +38,7 @@ def compare(
     always: str | Iterable[str] = (),
     allow: str | Iterable[str] | None = None,
     read_first: str | Iterable[str] = (),
+    read_only: str | Iterable[str] = (),
     embeddings: EmbeddingsOption = "auto",
     provider: str = "default",
     prices: Mapping[str, float] | None = None,
@@ -59,7 +60,8 @@ def compare(
         policy: Fields of `Policy` to set in each of our strategies. With a preset, that one is played by default.
         always: Tools that every strategy keeps bound.
         allow: The only tools that any strategy has.
-        read_first: Tools that `directory` holds back until their signatures have been read.
+        read_first: Tools that wait until the model has their signatures, even though they only read.
+        read_only: Tools that change nothing and so need not wait, beyond those whose hints or names say so.
         provider: The row of the provider table to play, or `"provider:name"` for one model's. It also gives the
             prices that are left out, as multiples of the input price.
         prices: Dollars for a million tokens of `input`, `output`, `cache_read` and `cache_write`.
@@ -76,7 +78,10 @@ def compare(
         raise ConfigError("A replay has no caller, so allow must be names, ids or globs, and not a function.")
     fields = policy_fields(policy)
     patterns = ToolRules(
-        Patterns(always).texts, None if allow is None else Patterns(allow).texts, Patterns(read_first).texts
+        Patterns(always).texts,
+        None if allow is None else Patterns(allow).texts,
+        Patterns(read_first).texts,
+        Patterns(read_only).texts,
     )
     recorded = load_conversations(conversations)[:limit]
     live = chat_model(model) if isinstance(model, str) else model
@@ -116,4 +121,10 @@ def _resolved(patterns: ToolRules, snapshot: Snapshot) -> ToolRules:
             raise ConfigError(
                 f'allow matches no tool: {list(patterns.allow)}. Give names, ids or globs such as "github/*".'
             )
-    return ToolRules(names(Patterns(patterns.always).match), allowed, names(Patterns(patterns.read_first).match))
+    waiting = Patterns(patterns.read_first)
+    return ToolRules(
+        always=names(Patterns(patterns.always).match),
+        allow=allowed,
+        read_first=names(lambda entry: waiting.match_any(entry.names_for_rules)),
+        read_only=names(Patterns(patterns.read_only).match),
+    )

@@ -68,7 +68,7 @@ def _search_rule(report: Findings) -> str:
         f"{report.calls_without_queries:,} of the {report.tool_calls:,} calls have no recorded search query. To find "
         "their tools it searched with the user's message, and then by exact name. A real model writes better "
         "queries, so searches, waiting and bills err high wherever tools are hidden: most for LangChain's search, "
-        "lean and cached, and little for directory."
+        "lean and cached, and less for directory."
     )
 
 
@@ -76,9 +76,10 @@ def _listing_rule(report: Findings) -> str:
     if not any(step.listed for outcome in report.outcomes for step in outcome.steps):
         return ""
     return (
-        "It called a listed tool without a search if the line or the user had spelt out all that the call needs, and "
-        f"it looked up 1 in {LOOKS_UP_ONE_IN} of the tools listed by name alone. It never guessed wrongly, as a "
-        "real model can, so there searches may err low. A call held back until its schema is read counts as a search."
+        "It looked up each tool that the listing says to read first, one at a time, unless its signature had come. "
+        "It called any other without a search if the line or the user had spelt out all that the call needs, and "
+        f"it looked up 1 in {LOOKS_UP_ONE_IN} of those listed by name alone. It never guessed wrongly, as a "
+        "real model can, so there searches may err low. A reply that is held counts as a search, and is billed."
     )
 
 

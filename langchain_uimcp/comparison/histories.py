@@ -7,7 +7,11 @@ from typing import Any
 
 from langchain_core.messages import AIMessage, BaseMessage
 
-from langchain_uimcp.comparison.additions import own_text
+from langchain_uimcp.catalog.langchain_tools import tool_name
+from langchain_uimcp.comparison.additions import own_text, split
+from langchain_uimcp.comparison.conversation import real_call
+from langchain_uimcp.comparison.messages import is_held
+from langchain_uimcp.comparison.reading import native_additions
 
 
 @dataclass
@@ -43,6 +47,31 @@ def _prefixes(messages: list[BaseMessage]) -> list[int]:
     return list(accumulate(keys, lambda chain, key: hash((chain, key)), initial=0))
 
 
+def _appended_tools(messages: list[BaseMessage]) -> set[str]:
+    """Return the names of the tools that we added to these messages."""
+    signatures = {name for message in messages for name in split(message.text).signatures}
+    return signatures | set(map(tool_name, native_additions(messages)))
+
+
+def _was_held(thread: list[BaseMessage], later: list[BaseMessage]) -> bool:
+    """Whether the reply to a thread's last request was dropped, given a later request with the same history.
+
+    A callback's log has our note. A provider's has the calls, if any reply, and then a signature that they lacked.
+    """
+    added = _appended_tools(later) - _appended_tools(thread)
+    reply = thread[-1]
+    if not isinstance(reply, AIMessage):
+        return bool(added)
+    called = {real_call(call["name"], call["args"])[0] for call in reply.tool_calls}
+    return is_held(reply) or not called.isdisjoint(added)
+
+
+def _request_of(messages: list[BaseMessage]) -> list[BaseMessage]:
+    if messages and messages[-1].type == "ai":
+        return messages[:-1]
+    return messages
+
+
 class Histories:
     """The longest request of a conversation stands for all of them."""
 
@@ -50,6 +79,7 @@ class Histories:
         self._threads: list[_Thread] = []
         self._by_end: dict[int, list[_Thread]] = defaultdict(list)
         self._by_response: dict[str, _Thread] = {}
+        self._by_request: dict[int, _Thread] = {}
         self._last: _Thread | None = None
 
     def add(self, name: str, exchange: Exchange) -> None:
@@ -58,18 +88,33 @@ class Histories:
             thread.messages += [each for each in exchange.messages if each.type != "system" or not each.text]
             thread.is_request = thread.is_request or exchange.is_reply
         else:
-            prefixes = _prefixes(exchange.messages)
+            prefixes, request = _prefixes(exchange.messages), _request_of(exchange.messages)
+            asked = _prefixes(request)[-1]
             earlier = next((ends for end in reversed(prefixes[1:-1]) if (ends := self._by_end.get(end))), None)
-            if earlier:
+            if thread := self._held_thread(asked, request):
+                thread.messages = exchange.messages
+            elif earlier:
                 thread = earlier.pop()
                 thread.messages = exchange.messages
             else:
                 thread = _Thread(name, exchange.messages, exchange.is_request)
                 self._threads.append(thread)
             self._by_end[prefixes[-1]].append(thread)
+            self._by_request[asked] = thread
         if exchange.response_id:
             self._by_response[exchange.response_id] = thread
         self._last = thread
+
+    def _held_thread(self, asked: int, request: list[BaseMessage]) -> _Thread | None:
+        """Return the thread whose last reply was held, if this request asks the model again."""
+        thread = self._by_request.get(asked)
+        if not (thread and thread.messages) or _prefixes(_request_of(thread.messages))[-1] != asked:
+            return None
+        if not _was_held(thread.messages, request):
+            return None
+        for end in _prefixes(thread.messages)[-2:]:  # a reply may have been logged on a line of its own
+            self._by_end[end] = [each for each in self._by_end[end] if each is not thread]
+        return thread
 
     def threads(self) -> list[tuple[str, list[BaseMessage]]]:
         """Return each conversation's name and messages, without requests that were retried or logged out of order."""

@@ -5,6 +5,7 @@ from typing import Any
 from langchain_core.messages import AIMessage, BaseMessage, HumanMessage, SystemMessage, convert_to_messages
 
 from langchain_uimcp._files import field
+from langchain_uimcp.agent.notes import NOTE, note_of
 from langchain_uimcp.comparison.additions import own_text
 from langchain_uimcp.comparison.content import Content, fields_of, first, fold, label, listed
 from langchain_uimcp.comparison.reading import is_addition
@@ -30,6 +31,11 @@ def is_message(value: Any) -> bool:
 def unread_in(message: BaseMessage) -> list[str]:
     """Return the kinds of content that were left out of, or just before, a message that was read here."""
     return list(message.additional_kwargs.get(_UNREAD, ()))
+
+
+def is_held(message: BaseMessage) -> bool:
+    """Whether this is a reply that was dropped, so that the model was asked again."""
+    return isinstance(message, AIMessage) and not message.tool_calls and bool(note_of(message).get("held"))
 
 
 def note_unread(messages: list[BaseMessage], kinds: list[str]) -> None:
@@ -149,6 +155,9 @@ def _reply(fields: Json, content: Content) -> BaseMessage:
     made = [*own.calls, *(call for call in content.calls if call["id"] not in repeated)]
     reply = {"role": "ai", "content": content.text, "tool_calls": made, "id": str(fields.get("id", "")) or None}
     (message,) = convert_to_messages([reply])
+    metadata = fields.get("responsemetadata")
+    if isinstance(metadata, dict) and isinstance(metadata.get(NOTE), dict) and metadata[NOTE].get("held"):
+        message.response_metadata = {NOTE: {"held": True}}
     if usage := fields.get("usagemetadata"):
         return AIMessage(**{**message.model_dump(), "usage_metadata": usage})
     return message

@@ -6,7 +6,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
-from langchain_core.messages import AIMessage, BaseMessage
+from langchain_core.messages import AIMessage, BaseMessage, ToolMessage
 from langchain_core.outputs import ChatGeneration, ChatResult
 from langchain_core.runnables import Runnable
 from pydantic import SkipValidation
@@ -22,9 +22,9 @@ from langchain_uimcp.schema.walk import Json
 class Player:
     """Makes each recorded call as soon as the request explains its tool, or lists enough of it for a guess.
 
-    A listed tool that it cannot guess is looked up by name. For any other it searches: with the recorded queries,
-    or else the user's words, and last by the exact name. That last resort is a miss, since a real model would not
-    have known the name. A call that is held back is made once more.
+    It looks a listed tool up by name if the listing tells it to, or if it cannot guess. For any other it searches:
+    with the recorded queries, or else the user's words, and last by the exact name. That last resort is a miss, since
+    a real model would not have known the name. It repeats the calls of a held reply, and a guess that was refused.
     """
 
     def __init__(self, tools: Mapping[str, CatalogTool]) -> None:
@@ -38,14 +38,13 @@ class Player:
 
     def begin_turn(self, turn: Turn) -> None:
         self._turn, self._calls, self._tries = turn, deque(turn.calls), 0
-        self._guesses: dict[str, Call] = {}
+        self._made: dict[str, Call] = {}
+        self._guessed: set[str] = set()
         self._knowledge.hear(turn.user)
 
-    def reply(self, tools: Sequence[Any], messages: Sequence[BaseMessage]) -> AIMessage:
-        offer, held = Offer.of(tools, messages), last_held_back(messages)
-        again = [replace(call, parallel=True) for key, call in self._guesses.items() if key in held]
-        self._calls.extendleft(reversed(again))
-        self._guesses = {}
+    def reply(self, offer: Offer, messages: Sequence[BaseMessage]) -> AIMessage:
+        self._calls.extendleft(reversed(self._calls_to_repeat(messages)))
+        self._made, self._guessed = {}, set()
         while self._calls:
             call = self._calls[0]
             if self._can_make(call, offer):
@@ -61,10 +60,19 @@ class Player:
             self._tries = 0
         return AIMessage(self._turn.assistant or "Done.")
 
+    def _calls_to_repeat(self, messages: Sequence[BaseMessage]) -> list[Call]:
+        answered = {message.tool_call_id for message in messages if isinstance(message, ToolMessage)}
+        held = self._made.keys() - answered
+        refused = self._guessed & last_held_back(messages).keys()
+        return [replace(call, parallel=True) for key, call in self._made.items() if key in held or key in refused]
+
     def _can_make(self, call: Call, offer: Offer) -> bool:
         entry = self._tools[call.tool]
-        line = offer.listed.get(entry.name)
-        return entry.name in offer.names or (line is not None and self._knowledge.can_guess(entry, line, call.args))
+        if entry.name in offer.names:
+            return True
+        if entry.name in offer.read_first or entry.name not in offer.listed:
+            return False
+        return self._knowledge.can_guess(entry, offer.listed[entry.name], call.args)
 
     def _ready(self, offer: Offer) -> list[Call]:
         ready, self._tries = [self._calls.popleft()], 0
@@ -76,8 +84,9 @@ class Player:
         entry = self._tools[call.tool]
         made = self._call(*offer.call(entry.name, call.args))
         self._knowledge.remember(entry, call.args)
+        self._made[made["id"]] = call
         if entry.name not in offer.names:
-            self._guesses[made["id"]] = call
+            self._guessed.add(made["id"])
         return made
 
     def _call(self, name: str, args: Json) -> Json:
@@ -103,5 +112,5 @@ class ReplayModel(NamedProviderModel):
         run_manager: Any = None,
         **kwargs: Any,
     ) -> ChatResult:
-        reply = self.player.reply(kwargs.get("tools", ()), messages)
+        reply = self.player.reply(Offer.of(kwargs.get("tools", ()), messages, run_manager.metadata), messages)
         return ChatResult(generations=[ChatGeneration(message=reply)])

@@ -86,7 +86,7 @@ def _measure(project: str, recorder: Recorder) -> Outcome:
                 **(run.get("inputs") or {}),
                 **((run.get("extra") or {}).get("invocation_params") or {}),
             }
-            recorder.request(bound_definitions(params), asked)
+            recorder.request(bound_definitions(params), asked, metadata_of(run))
             if replies and isinstance(reply := replies[0], AIMessage):
                 reply.usage_metadata = reply.usage_metadata or metadata_of(run).get("usage_metadata")
                 recorder.reply(reply)

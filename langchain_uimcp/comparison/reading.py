@@ -11,11 +11,15 @@ from langchain_core.messages import AIMessage, BaseMessage
 from langchain_uimcp.agent.meter import DISPATCH_TOOLS, SEARCH_TOOLS
 from langchain_uimcp.agent.translation import calls_as_made
 from langchain_uimcp.catalog.langchain_tools import tool_name
-from langchain_uimcp.comparison.additions import held_back_tool, split
+from langchain_uimcp.catalog.names import is_legal
+from langchain_uimcp.catalog.tool import READ_FIRST
+from langchain_uimcp.comparison.additions import split
+from langchain_uimcp.schema.line import SHARED
 from langchain_uimcp.schema.walk import Json, compact
 
 _LISTED = re.compile(r'^  "name": "([\w-]+)",$', re.MULTILINE)  # in a result of LangChain's tool search
 _LINE = re.compile(r"([^\s(]++)(\([^)]*+\))")
+_SUMMARY = re.compile(r' "[^"]*+"')
 _NAMES = re.compile(r"[^\s,]++(?:, [^\s,]++)*+")
 
 
@@ -46,25 +50,25 @@ class Offer:
     """Tools whose signatures are in the messages, to be called through a dispatcher."""
     listed: dict[str, str]
     """The arguments that a listing gives for each tool, in brackets; "" for a bare name."""
+    read_first: set[str]
+    """The tools that a listing tells the model to look up before it calls them."""
 
     @classmethod
-    def of(cls, tools: Sequence[Any], messages: Sequence[BaseMessage]) -> "Offer":
-        direct = {tool_name(tool): tool for tool in tools}
-        described: set[str] = set()
-        listed: dict[str, str] = {}
-        dispatches = not direct.keys().isdisjoint(DISPATCH_TOOLS)
+    def of(cls, tools: Sequence[Any], messages: Sequence[BaseMessage], metadata: Json) -> "Offer":
+        """Read a request. The metadata of its run says which signatures we put in it, wherever they stand."""
+        direct = {tool_name(tool): tool for tool in [*tools, *native_additions(messages)]}
+        if direct.keys().isdisjoint(DISPATCH_TOOLS):
+            return cls(direct, set(), {}, set())
+        described = set(filter(is_legal, metadata.get("uimcp_seen_tools", ())))
+        lines: list[str] = []
         for message in messages:
-            if message.type == "system" and isinstance(message.content, list):
-                direct |= {tool_name(tool): tool for block in message.content for tool in _added(block)}
-            if dispatches and message.type != "ai":
+            if message.type != "ai":
                 parts = split(text_of(message))
                 if message.name in SEARCH_TOOLS:
                     described.update(_LISTED.findall(parts.own))
-                if message.type == "tool" and (name := held_back_tool(parts.own)):
-                    described.add(name)
-                described.update(parts.signatures)
-                listed.update(_listed(parts.lines))
-        return cls(direct, described, listed)
+                lines += parts.lines
+        read_first = set(_read_first(lines))
+        return cls(direct, described, dict.fromkeys(read_first, "") | dict(_listed(lines)), read_first)
 
     @property
     def names(self) -> set[str]:
@@ -85,14 +89,27 @@ class Offer:
 
 
 def _listed(lines: Sequence[str]) -> Iterator[tuple[str, str]]:
+    shared = ""
     for line in lines:
-        if match := _LINE.match(line):
-            yield match[1], match[2]
+        if f"{SHARED}(" in line:
+            shared = line.partition(SHARED)[2]
+        elif match := _LINE.match(line):
+            yield match[1], match[2].replace(SHARED, shared)
         elif _NAMES.fullmatch(line):
             yield from ((name, "") for name in line.split(", "))
 
 
-def _added(block: str | Json) -> list[Any]:
-    if isinstance(block, str) or not is_addition(block):
-        return []
+def _read_first(lines: Sequence[str]) -> Iterator[str]:
+    for line in lines:
+        if line.startswith(READ_FIRST):
+            yield from _SUMMARY.sub("", line.removeprefix(READ_FIRST)).split(", ")
+
+
+def native_additions(messages: Sequence[BaseMessage]) -> list[Any]:
+    """Return the definitions that were added to the conversation in a provider's own form."""
+    contents = [each.content for each in messages if each.type == "system" and isinstance(each.content, list)]
+    return [tool for content in contents for block in filter(is_addition, content) for tool in _added(block)]
+
+
+def _added(block: Any) -> list[Any]:
     return list(block.get("tools") or [block.get("tool", {}).get("definition", {})])

@@ -15,6 +15,7 @@ from langchain_core.language_models import BaseChatModel
 from langchain_core.messages import HumanMessage, SystemMessage
 from langchain_core.tools import ToolException
 
+from langchain_uimcp.agent.meter import Meter
 from langchain_uimcp.api import UIMCPMiddleware
 from langchain_uimcp.catalog.json_tool import tool_for
 from langchain_uimcp.catalog.names import legal_name
@@ -122,6 +123,9 @@ class Replay:
             [self._stand_in(entry) for entry in setup.snapshot.entries], setup.embeddings, setup.rules
         )
         self._middleware = middleware
+        self._callbacks: list[Any] = [self._recorder]
+        if strategy.side == "ours":  # with a meter listening, each run's metadata names the tools that were read
+            self._callbacks.append(Meter(max_calls=0))
         provider, _, name = setup.provider.partition(":")
         self._model = setup.model or ReplayModel(player=self._player, provider=provider, model=name, cache=False)
         limit: list[Any] = [ModelCallLimitMiddleware(run_limit=_LIVE_CALLS_PER_TURN)] if setup.model else []
@@ -147,7 +151,7 @@ class Replay:
         for self._recorder.turn, turn in enumerate(conversation.turns, 1):
             self._player.begin_turn(turn)
             self._waiting = list(turn.calls)
-            config: Any = {"callbacks": [self._recorder], "configurable": {"thread_id": conversation.id}}
+            config: Any = {"callbacks": self._callbacks, "configurable": {"thread_id": conversation.id}}
             state = self._agent.invoke(state | {"messages": [*state["messages"], HumanMessage(turn.user)]}, config)
             played.tool_calls += len(turn.calls)
             played.reached += len(turn.calls) - len(self._waiting)
@@ -164,8 +168,11 @@ class Replay:
         tool.name = entry.name
         # LangChain's search matches the server's name, which it reads from here.
         tool.metadata = {**(tool.metadata or {}), "mcp": {"server": {"name": spec.server}}}
-        # A name that was prefixed stays so.
-        return replace(spec, tool=tool, name=spec.name if legal_name(spec.name) == entry.name else entry.name)
+        if legal_name(spec.name) == entry.name:
+            return replace(spec, tool=tool)
+        # A name that was prefixed stays so. The prefix would hide its verb, so a hint says whether it only reads.
+        hints = {"annotations": {"readOnlyHint": spec.only_reads}}
+        return replace(spec, tool=tool, name=entry.name, extra={**spec.extra, **hints})
 
     def _answer(self, entry: CatalogTool, arguments: Json) -> Any:
         """A live model need only pick the recorded tool. The scripted one must also get its arguments through."""

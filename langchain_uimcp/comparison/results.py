@@ -24,12 +24,12 @@ class Step:
     shown: list[str]
     output_tokens: int = 0
     searched: bool = False
-    """Whether the reply searched or had a call held back, either of which takes a round trip."""
+    """Whether the reply searched, was held or had a call refused, each of which takes a round trip."""
     called: list[str] = field(default_factory=list)
     found: list[str] = field(default_factory=list)
     """Tools that this request has thanks to the search just before it."""
     held_back: list[str] = field(default_factory=list)
-    """Tools whose calls were answered with the signature, and did not run."""
+    """Tools whose calls did not run, because the reply was held or they were answered with the signature."""
     listed: int = 0
     """How many tools a listing names."""
 

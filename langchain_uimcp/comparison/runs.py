@@ -10,6 +10,7 @@ from langchain_uimcp._files import field
 from langchain_uimcp.comparison.bodies import replies_in, request_in
 from langchain_uimcp.comparison.conversation import Conversation, from_messages
 from langchain_uimcp.comparison.histories import message_key
+from langchain_uimcp.comparison.messages import is_held
 from langchain_uimcp.errors import ConfigError
 from langchain_uimcp.schema.walk import Json
 
@@ -72,7 +73,8 @@ def conversations_of(runs: Iterable[Json]) -> list[Conversation]:
         whole: list[BaseMessage] = []
         for run in members:
             asked, replies = exchange(run)
-            whole += _new_part(whole, [*asked, *replies])
+            if not any(map(is_held, replies)):  # the next run repeats its request
+                whole += _new_part(whole, [*asked, *replies])
         conversations.append(from_messages(thread, whole))
     return conversations
 

@@ -26,7 +26,7 @@ EMBEDDING_PEERS = ("langchain-bind-embed", "langchain-dispatch-embed")
 _ABOUT = {
     NAIVE: "sends every tool's schema on every model call",
     "auto": "adapts to the provider",
-    "directory": "lists each tool in one line, and sends a full schema only when it is needed",
+    "directory": "lists the tools in brief, and sends a full schema only when it is needed",
     "cached": "hides the tools until they are needed, and then adds them without breaking the prompt cache",
     "lean": "sends only the few tools that the next step needs, and lets the model search for the rest",
     "paper": "follows the research paper that this library began from, with no tuning",
@@ -46,6 +46,7 @@ class ToolRules:
     always: Sequence[str] = ()
     allow: Sequence[str] | None = None
     read_first: Sequence[str] = ()
+    read_only: Sequence[str] = ()
 
 
 @dataclass(frozen=True)

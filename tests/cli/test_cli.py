@@ -75,7 +75,7 @@ def test_compare_takes_policy_fields_allow_and_a_models_name(tmp_path):
     result = uimcp("compare", CATALOG, tmp_path / "log.jsonl", *options.split(), "--lexical", "--json")
     report = json.loads(result.stdout)
     assert list(report["strategies"]) == ["bind-everything", "directory", "langchain-bind", "langchain-dispatch"]
-    assert report["strategies"]["directory"]["held_back"] == 1 and report["prices"]["cache_read"] == 1.5
+    assert report["strategies"]["directory"]["searches"] == 1 and report["prices"]["cache_read"] == 1.5
     assert report["strategies"]["bind-everything"]["bound"] < 2000
 
 

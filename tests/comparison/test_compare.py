@@ -234,6 +234,7 @@ def test_it_agrees_with_the_referee(local_model):
     ours = compare(folder / "catalog.json", folder / "conversations.jsonl", strategies=names.values(), limit=limit)
     for strategy, row in theirs.items():
         del row["ms"]
+        assert row.pop("unread") == 0, strategy
         assert {key: ours[names[strategy]][key] for key in row} == pytest.approx(row, rel=0.02), strategy
 
 

@@ -6,7 +6,7 @@ from collections import Counter
 
 import pytest
 
-from langchain_uimcp import Catalog, ConfigError, Policy, compare
+from langchain_uimcp import Catalog, ConfigError, Meter, Policy, compare
 from langchain_uimcp.comparison.conversation import Call, Conversation, Turn
 from langchain_uimcp.comparison.recorder import Recorder
 from langchain_uimcp.schema.tokens import tokenizer
@@ -25,7 +25,7 @@ def assert_code_gives_what_was_played(outcome, **variables):
     variables["model"] = Scripted(provider="openai")
     exec(outcome.code, variables)
     recorder = Recorder(tokenizer("o200k_base").count, 1024)
-    variables["agent"].invoke({"messages": "Hello"}, {"callbacks": [recorder]})
+    variables["agent"].invoke({"messages": "Hello"}, {"callbacks": [recorder, Meter()]})
     (sent,), played = recorder.played.steps, outcome.steps[0]
     assert (sent.input_tokens, sent.shown, sent.listed) == (played.input_tokens, played.shown, played.listed)
     assert max(map(len, outcome.code.split("\n"))) <= 80
@@ -59,6 +59,7 @@ def test_it_opens_with_the_answer_at_the_users_volume(report):
         {"strategies": "auto"},
         {"policy": {"preset": "directory", "listing_budget": 500}, "always": "forget", "allow": ["memory/*", "fs/*"]},
         {"strategies": "langchain-dispatch", "always": ["memory/*"], "read_first": "fs/*"},
+        {"strategies": "directory", "read_only": "memory/recall", "read_first": "list_*"},
     ],
 )
 def test_the_code_runs_and_sends_what_was_measured(options):

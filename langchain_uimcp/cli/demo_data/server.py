@@ -8,10 +8,34 @@ import sys
 from pathlib import Path
 from typing import Any
 
+# Many servers give no hints. These four do, as the common servers of their kinds do.
+_READING_TOOLS = {
+    "codehost": {
+        "get_pull_request",
+        "get_workflow_logs",
+        "list_branches",
+        "list_issues",
+        "list_pull_requests",
+        "list_workflow_runs",
+    },
+    "tracker": {
+        "get_cycle_status",
+        "get_ticket",
+        "list_projects",
+        "list_teams",
+        "list_ticket_comments",
+        "search_tickets",
+    },
+    "fs": {"fs.list", "fs.read"},
+    "browser": {"browser.listen", "browser.wait"},
+}
+
 
 def serve(name: str) -> None:
     folder = Path(__file__).parent
     tools = json.loads((folder / "catalog.json").read_bytes())["servers"][name]["tools"]
+    if name in _READING_TOOLS:
+        tools = [tool | {"annotations": {"readOnlyHint": tool["name"] in _READING_TOOLS[name]}} for tool in tools]
     turns = json.loads((folder / "conversation.jsonl").read_bytes())["turns"]
     script = [call for turn in turns for call in turn["calls"]]
 
