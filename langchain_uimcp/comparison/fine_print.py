@@ -79,7 +79,8 @@ def _listing_rule(report: Findings) -> str:
         "It looked up each tool that the listing says to read first, one at a time, unless its signature had come. "
         "It called any other without a search if the line or the user had spelt out all that the call needs, and "
         f"it looked up 1 in {LOOKS_UP_ONE_IN} of those listed by name alone. It never guessed wrongly, as a "
-        "real model can, so there searches may err low. A reply that is held counts as a search, and is billed."
+        "real model can, so there searches may err low. A model that skips a lookup is held, and asked again: "
+        "that takes the same round trip, but can cost more, since the last message is cached anew."
     )
 
 

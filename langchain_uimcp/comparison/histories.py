@@ -8,6 +8,7 @@ from typing import Any
 from langchain_core.messages import AIMessage, BaseMessage
 
 from langchain_uimcp.catalog.langchain_tools import tool_name
+from langchain_uimcp.catalog.names import legal_name
 from langchain_uimcp.comparison.additions import own_text, split
 from langchain_uimcp.comparison.conversation import real_call
 from langchain_uimcp.comparison.messages import is_held
@@ -38,7 +39,9 @@ def message_key(message: BaseMessage) -> tuple[Any, ...]:
     """Return what identifies a message. An app may keep a reply stripped, or keep only its calls."""
     calls = message.tool_calls if isinstance(message, AIMessage) else []
     text = "" if calls else own_text(message.text).strip()
-    return message.type, text, *((call["id"], call["name"]) for call in calls)
+    # A callback sees a call by its real name, and the next request repeats it as the model made it.
+    names = [(call["id"], legal_name(real_call(call["name"], call["args"])[0])) for call in calls]
+    return message.type, text, *names
 
 
 def _prefixes(messages: list[BaseMessage]) -> list[int]:

@@ -70,9 +70,12 @@ class Player:
         entry = self._tools[call.tool]
         if entry.name in offer.names:
             return True
-        if entry.name in offer.read_first or entry.name not in offer.listed:
+        if entry.name not in offer.listed or self._is_told_to_read(entry, offer):
             return False
         return self._knowledge.can_guess(entry, offer.listed[entry.name], call.args)
+
+    def _is_told_to_read(self, entry: CatalogTool, offer: Offer) -> bool:
+        return entry.name in offer.read_first
 
     def _ready(self, offer: Offer) -> list[Call]:
         ready, self._tries = [self._calls.popleft()], 0

@@ -71,7 +71,7 @@ def test_compare_takes_prices_and_strategies():
 
 def test_compare_takes_policy_fields_allow_and_a_models_name(tmp_path):
     (tmp_path / "log.jsonl").write_text(json.dumps(RECORD))
-    options = "--policy Directory --policy top-k=0 --allow memory/* --read-first forget --provider openai:gpt-4o"
+    options = "--policy Directory --policy top-k=0 --allow memory/* --read-only memory/* --read-first forget --provider openai:gpt-4o"
     result = uimcp("compare", CATALOG, tmp_path / "log.jsonl", *options.split(), "--lexical", "--json")
     report = json.loads(result.stdout)
     assert list(report["strategies"]) == ["bind-everything", "directory", "langchain-bind", "langchain-dispatch"]

@@ -25,11 +25,13 @@ PAINT = {
     },
 }
 DEMOLISH = PAINT | {"name": "demolish_wall", "annotations": {"destructiveHint": True}}
+YARD = [PAINT | {"name": f"rake_{number}"} for number in range(150)]  # these leave a listing no room for signatures
 
 
 @pytest.fixture
 def catalog(tmp_path):
     servers = {"site": {"instructions": "Wear a hat.", "tools": [PAINT, DEMOLISH]}}
+    servers["yard"] = {"tools": YARD}
     (tmp_path / "tools.json").write_text(json.dumps({"servers": servers}))
     return Catalog.from_file(tmp_path / "tools.json", embeddings=None)
 
@@ -68,9 +70,16 @@ def test_it_looks_up_once_what_the_listing_says_to_read_first(catalog, tool, opt
     assert [row[key] for key in ("searches", "held_back", "model_calls")] == [searches, 0, 3 + searches]
 
 
+def test_a_signature_in_the_listing_needs_no_lookup(tmp_path):
+    (catalog := tmp_path / "tools.json").write_text(json.dumps([DEMOLISH]))
+    assert played(catalog, "Go", {"tool": "demolish_wall", "args": {"wall": "n", "finish": "matt"}})["searches"] == 0
+
+
 def test_a_reading_verb_counts_behind_a_servers_prefix(tmp_path):
     tool = PAINT | {"name": "get_wall", "annotations": {}}
-    (catalog := tmp_path / "tools.json").write_text(json.dumps({"servers": {"east": [tool], "west": [tool]}}))
+    (catalog := tmp_path / "tools.json").write_text(
+        json.dumps({"servers": {"east": [tool], "west": [tool], "yard": YARD}})
+    )
     assert played(catalog, "Go on", {"tool": "east/get_wall", "args": {"wall": "north"}})["searches"] == 0
 
 
