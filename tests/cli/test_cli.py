@@ -71,12 +71,20 @@ def test_compare_takes_prices_and_strategies():
 
 def test_compare_takes_policy_fields_allow_and_a_models_name(tmp_path):
     (tmp_path / "log.jsonl").write_text(json.dumps(RECORD))
-    options = "--policy Directory --policy top-k=0 --allow memory/* --read-only memory/* --read-first forget --provider openai:gpt-4o"
+    options = "--policy Directory --policy top-k=0 --allow memory/* --provider openai:gpt-4o"
     result = uimcp("compare", CATALOG, tmp_path / "log.jsonl", *options.split(), "--lexical", "--json")
     report = json.loads(result.stdout)
     assert list(report["strategies"]) == ["bind-everything", "directory", "langchain-bind", "langchain-dispatch"]
-    assert report["strategies"]["directory"]["searches"] == 1 and report["prices"]["cache_read"] == 1.5
+    assert report["strategies"]["directory"]["failed"] == 0 and report["prices"]["cache_read"] == 1.5
     assert report["strategies"]["bind-everything"]["bound"] < 2000
+
+
+@pytest.mark.parametrize(("rules", "searches"), [("", 0), ("--read-first forget", 1)])
+def test_compare_takes_which_tools_may_run_unread(tmp_path, rules, searches):
+    (tmp_path / "log.jsonl").write_text(json.dumps(RECORD))
+    options = f"--strategy directory --policy top-k=0 --read-only * {rules} --lexical --json"
+    report = json.loads(uimcp("compare", CATALOG, tmp_path / "log.jsonl", *options.split()).stdout)
+    assert report["strategies"]["directory"]["searches"] == searches
 
 
 @pytest.mark.parametrize(
