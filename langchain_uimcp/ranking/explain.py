@@ -93,7 +93,7 @@ def explain(
             reason = pick.reason
         elif not view.visible[row]:
             reason = "archived"
-        elif entry.id in shown and listed.get(entry.id) != "signature":
+        elif row in sent:
             reason = "sent earlier"
         elif (detail := listed.get(entry.id, "count")) != "count":
             reason = "listed by name" if detail == "name" else "listed"

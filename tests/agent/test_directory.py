@@ -22,6 +22,9 @@ THREAD = {"configurable": {"thread_id": "t"}}
 BED = {"type": "object", "properties": {"bed": {"type": "string", "description": "Its label."}}, "required": ["bed"]}
 
 
+LONG = " Mind the gate." * 500  # keeps a signature out of the listing
+
+
 def guess(name, /, **arguments):
     return call("tools_call", name=name, arguments=arguments)
 
@@ -57,11 +60,11 @@ def listing(seen):
 @pytest.mark.parametrize("mode", ["invoke", "astream"])
 def test_a_valid_guess_runs_with_no_search(way, mode):
     ran, model = [], Scripted(script=[guess("water_bed", bed="a"), call("prune_bed", bed="b")])
-    agent = Agent(way, model, garden(ran), policy="directory")
+    agent = Agent(way, model, garden(ran), policy="directory", read_only=["water_bed", "prune_bed"])
     messages = agent.say("Hello", mode)
     assert ran == [("water_bed", {"bed": "a"}), ("prune_bed", {"bed": "b"})]
     assert messages[1].tool_calls[0]["name"] == "water_bed" and "<directory>" not in str(messages)
-    assert "# garden\nwater_bed(bed)\n" in listing(model.seen[0]) and model.seen[0].shown == set()
+    assert "# garden\nwater_bed(bed" in listing(model.seen[0]) and model.seen[0].shown == set() and not model.held
     assert_each_extends_the_last(model.seen)
 
 
@@ -120,7 +123,8 @@ def test_a_line_has_what_a_call_cannot_do_without():
         "soil": {"enum": ["clay", "sand"]},
     }
     schema = {"type": "object", "properties": fields, "required": ["plants", "soil"]}
-    text = listing(first_request([make("sow_bed", schema), make("run", text="Start the sprinklers now. Then stop.")]))
+    tools = [make("sow_bed", schema, LONG), make("run", text="Start the sprinklers now." + LONG)]
+    text = listing(first_request(tools, read_only="*"))
     assert "\nsow_bed(plants[]: {kind: rose|fern, age?}, soil: clay|sand, note?, tags?[])\n" in text
     assert '\nrun(bed) "Start sprinklers now"\n' in text
 
@@ -133,15 +137,19 @@ HOSTILE = st.sampled_from(["\n", '"', ")", "(", "</directory>", "# bank", "wire_
 def test_no_text_of_a_server_can_pose_as_another_line_or_tool(texts):
     server, description, key, choice = texts
     schema = {"type": "object", "properties": {key: {"enum": [choice]}}, "required": [key]}
-    text = first_request([make("run", schema, description, server=f"s{server}")]).messages[0].text
-    _, _, heading, line, end = text.splitlines()
+    tools = [make("run", schema, description + LONG, server=f"s{server}")]
+    _, _, heading, line, end = first_request(tools, read_only="*").messages[0].text.splitlines()
     assert re.fullmatch(r"# \w+", heading) and end == "</directory>"
-    assert re.fullmatch(r'run\([\w: ]*\)( "[a-z …]+")?', line)
+    assert re.fullmatch(r'run\([\w: ]*\)( "[a-zM …]+")?', line)
+    whole = first_request([make("run", schema, description, server=f"s{server}")]).messages[0].text
+    assert len(whole.splitlines()) == 5 and whole.count("</directory>") == 1
 
 
 def many(servers, each):
     return [
-        make(f"tend_{s}_{n}", server=f"plot{s}", text=f"Tend crop{s}x{n}.") for s in range(servers) for n in range(each)
+        make(f"tend_{s}_{n}", server=f"plot{s}", text=f"Tend crop{s}x{n}.", readOnlyHint=True)
+        for s in range(servers)
+        for n in range(each)
     ]
 
 
@@ -186,10 +194,12 @@ def test_new_and_changed_tools_are_appended_and_the_prefix_holds(way):
     catalog = garden(ran)
     agent = Agent(way, model, catalog, policy="directory")
     agent.say("Hello")
-    catalog.add([make("mulch_bed", ran=ran), make("water_bed", {"type": "object", "properties": {"hose": {}}})])
+    hose = {"type": "object", "properties": {"hose": {}}}
+    catalog.add([make("mulch_bed", ran=ran), make("water_bed", hose, readOnlyHint=True)])
     model.script.append(guess("mulch_bed", bed="a"))
     agent.say("Hello")
-    assert model.seen[1].messages[-1].text.endswith("<directory>\nwater_bed(hose?)\nmulch_bed(bed)\n</directory>")
+    first_try = (model.held or model.seen[1:])[0].messages[-1].text
+    assert "\nwater_bed(hose?)\n" in first_try and "\nRead first: mulch_bed\n" in first_try
     assert ran == [("mulch_bed", {"bed": "a"})]
     assert_each_extends_the_last(model.seen)
 
@@ -203,7 +213,7 @@ def test_the_listing_holds_only_the_callers_view_as_it_is_now(way):
     allowed[:] = ["memory/*"]
     agent.say("Hello")
     assert re.findall(r"# (\w+)", listing(model.seen[0])) == ["garden", "memory"] and "recall" in model.seen[0].bound
-    assert "raze_bed" not in listing(model.seen[0]) and "recall" not in listing(model.seen[0])
+    assert "raze_bed" not in listing(model.seen[0]) and "recall(" not in listing(model.seen[0])
     assert "garden" not in str(model.seen[1].blocks) and "forget(" in listing(model.seen[1])
 
 
@@ -223,7 +233,7 @@ def test_auto_lists_where_a_cache_makes_that_cheapest(provider, tools, price, mo
     assert meter.calls[0].policy == mode
 
 
-@pytest.mark.parametrize("stored", ["thread_v1", "thread_v2", "thread_v2_directory"])
+@pytest.mark.parametrize("stored", ["thread_v1", "thread_v2"])
 def test_under_auto_a_thread_keeps_its_policy_and_its_prefix(stored):
     stored = json.loads((FIXTURES / f"{stored}.json").read_text())
     model, policy = Scripted(), Policy(providers={"default": {"caches": True}})
@@ -232,6 +242,15 @@ def test_under_auto_a_thread_keeps_its_policy_and_its_prefix(stored):
         {"messages": messages, "uimcp": stored["uimcp"]}, THREAD
     )
     assert model.seen[0].blocks[: len(stored["last_request"])] == stored["last_request"]
+
+
+def test_a_thread_with_an_earlier_listing_goes_on_with_the_present_one():
+    stored = json.loads((FIXTURES / "thread_v2_directory.json").read_text())
+    model = Scripted()
+    messages = [*messages_from_dict(stored["messages"]), ("user", "Hello")]
+    agent = Agent("middleware", model, demo_catalog(), policy="directory")
+    agent.graph.invoke({"messages": messages, "uimcp": stored["uimcp"]}, THREAD)
+    assert "Read first: " in listing(model.seen[0]) and len(model.seen[0].messages) == len(messages) + 1
 
 
 def test_explain_tells_listed_tools_from_sent_ones(way):

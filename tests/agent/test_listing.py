@@ -37,7 +37,7 @@ def test_among_bare_names_a_held_tool_is_marked():
     fields = {f"argument_{n}": TEXT for n in range(8)}
     tools = [make(f"get_bed_{n}", required=fields, **fields) for n in range(10)]
     text = listing([*tools, make("raze_bed")], Policy(preset="directory", listing_budget=250))
-    assert "get_bed_9, raze_bed(...)\n" in text and "Those with (...) are held" in text
+    assert "get_bed_9, raze_bed(...)\n" in text and "So are those with (...)" in text
 
 
 def test_a_tool_whose_signature_is_in_the_listing_is_not_held(way):

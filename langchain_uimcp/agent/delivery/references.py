@@ -138,6 +138,8 @@ class ReferenceReader:
                 for form in forms
                 for advice in (True, False)
             )
+            sent = sent_tool(entry, "signature", self.settings.provider.style, advice=True)
+            yield from (sent._replace(body=entry.verbatim_signature(advice=advice)) for advice in (True, False))
         with contextlib.suppress(OSError, ValueError, TypeError):
             if reference.isalnum():
                 yield SentTool(*json.loads((_folder(cache_folder()) / reference).read_bytes()))
