@@ -240,7 +240,7 @@ def _is_edited(call: ToolCall, record: Json) -> bool:
     """Whether middleware or a person may have cleared or changed the call, which the record would then undo."""
     if "of" in record:
         return bool(record["of"] != _call_hash(call["name"], call["args"]))
-    return "args" in record
+    return "args" in record and not call["args"]  # a record without a hash shows only that they were cleared
 
 
 def _legal(name: str) -> str:

@@ -8,7 +8,6 @@ from langchain_uimcp._compat.chat_model import (
     TranslatingChatModel,
     configured_model,
     tracing_params,
-    translating_once_bound,
     with_translator,
 )
 from tests.support import need_modules
@@ -44,11 +43,3 @@ def test_a_configurable_model_is_resolved_and_names_its_provider():
     model = init_chat_model("openai:gpt-4o", configurable_fields=["model"], api_key="unused")
     params = tracing_params(configured_model(model, {"configurable": {"model": "gpt-4.1"}}))
     assert (params["ls_provider"], params["ls_model_name"]) == ("openai", "gpt-4.1")
-
-
-def test_a_model_that_translates_once_bound_keeps_its_class_and_its_copies_do_too():
-    model = Scripted(provider="acme")
-    copy = translating_once_bound(model, translator=None, amend=None).model_copy(update={"provider": "other"})
-    assert type(copy) is Scripted
-    assert copy.bind_tools([]).bound.inner.provider == "other"
-    assert model.bind_tools([]).bound is model

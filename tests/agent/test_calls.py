@@ -155,7 +155,7 @@ def test_a_python_tool_gets_what_it_gets_without_us(way):
     assert agent.say("Hello")[2].text == "(2, None, True)"
 
 
-def test_a_tool_that_earlier_middleware_withheld_is_repaired_too():
+def test_a_tool_that_earlier_middleware_withheld_does_not_run():
     @wrap_model_call
     def withhold(request, handler):
         return handler(request.override(tools=[each for each in request.tools if each.name != "list_beds"]))
@@ -163,7 +163,7 @@ def test_a_tool_that_earlier_middleware_withheld_is_repaired_too():
     ran, model = [], Scripted(script=[call("list_beds", limit="1")])
     middleware = [withhold, UIMCPMiddleware(embeddings=None, policy="lean")]
     create_agent(model, list(garden(ran)), middleware=middleware).invoke({"messages": "Hello"})
-    assert ran == [("list_beds", ONE)]
+    assert not ran
 
 
 def test_an_inner_step_is_repaired():

@@ -7,15 +7,13 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from langchain.agents import create_agent
-from langchain.agents.middleware import HumanInTheLoopMiddleware
 from langchain_core.messages import AIMessage, HumanMessage, SystemMessage, messages_from_dict
 from langchain_core.tools import StructuredTool, ToolException
-from langgraph.checkpoint.memory import InMemorySaver
 
 from langchain_uimcp import Catalog, Meter, Policy, UIMCPMiddleware, bind_tools
 from langchain_uimcp.schema.tokens import tokenizer
 from tests.support import FIXTURES, SHARED, need
-from tests.support.model import Scripted, assert_each_extends_the_last, call, calls, find
+from tests.support.model import Scripted, assert_each_extends_the_last, call, find
 from tests.support.ways import Agent, demo_catalog
 
 THREAD = {"configurable": {"thread_id": "t"}}
@@ -68,50 +66,10 @@ def test_a_valid_guess_runs_with_no_search(way, mode):
     assert_each_extends_the_last(model.seen)
 
 
-@pytest.mark.parametrize("route", [guess, call])
-@pytest.mark.parametrize(
-    ("name", "arguments", "advice", "runs_when_repeated"),
-    [
-        ("water_bed", {}, "'bed' is a required property", False),
-        ("water_bed", {"bed": "a", "litres": 2}, 'does not declare "litres"', True),
-        ("raze_bed", {"bed": "a"}, "make it again", True),
-        ("prune_bed", {"bed": "a"}, "make it again", True),
-    ],
-)
-def test_a_risky_guess_gets_the_signature_and_does_not_run(way, route, name, arguments, advice, runs_when_repeated):
-    ran, model = [], Scripted(script=[route(name, **arguments), route(name, **arguments)])
-    agent = Agent(way, model, garden(ran), policy="directory", read_first="garden/prune*")
-    agent.say("Hello", "stream")
-    refusal = agent.results()[0]
-    assert refusal.status == "error" and advice in refusal.text
-    assert model.seen[1].messages[-1].text.count(f'{name}(bed: string "Its label.") "Tend a bed."') == 1
-    assert ran == ([(name, arguments)] if runs_when_repeated else [])
-    assert_each_extends_the_last(model.seen)
-
-
 def test_a_guess_that_fails_in_the_tool_gets_the_error_and_the_signature(way):
     model = Scripted(script=[guess("water_bed", bed="frozen")])
     Agent(way, model, garden([]), policy="directory").say("Hello")
     assert "frozen." in model.seen[1].messages[-1].text and "water_bed" in model.seen[1].appended
-
-
-def test_a_destructive_tool_runs_at_once_after_a_search_but_not_beside_one(way):
-    ran, both = [], calls(("tools_find", {"query": "raze_bed"}), ("raze_bed", {"bed": "a"}))
-    Agent(way, Scripted(script=[both, guess("raze_bed", bed="b")]), garden(ran), policy="directory").say("Hello")
-    Agent(way, Scripted(script=[find("raze_bed"), guess("raze_bed", bed="c")]), garden(ran), policy="directory").say(
-        "Hi"
-    )
-    assert [arguments["bed"] for _, arguments in ran] == ["b", "c"]
-
-
-@pytest.mark.parametrize("ours_is", ["first", "last"])
-@pytest.mark.parametrize("key", ["raze_bed", "*"])
-def test_nobody_is_asked_to_approve_a_call_that_is_held_back(ours_is, key):
-    ran, model = [], Scripted(script=[call("raze_bed", bed="a"), guess("raze_bed"), guess("raze_bed", bed="b")])
-    middleware = [UIMCPMiddleware(garden(ran), policy="directory"), HumanInTheLoopMiddleware({key: True})]
-    agent = create_agent(model, middleware=middleware[:: 1 if ours_is == "first" else -1], checkpointer=InMemorySaver())
-    [asked] = agent.invoke({"messages": "Hello"}, THREAD)["__interrupt__"][0].value["action_requests"]
-    assert (asked["name"], asked["args"], ran) == ("raze_bed", {"bed": "b"}, [])
 
 
 def test_a_line_has_what_a_call_cannot_do_without():

@@ -304,7 +304,7 @@ def test_other_middlewares_tools_stay_bound(policy):
     assert model.seen[0].shown == {"write_todos"}
 
 
-def test_a_tool_that_other_middleware_withholds_is_not_found_and_stays_archived(policy):
+def test_a_tool_that_other_middleware_withholds_is_not_found_and_does_not_run(policy):
     @wrap_model_call
     def withhold(request, handler):
         return handler(request.override(tools=[t for t in request.tools if t.name != "forget"]))
@@ -312,7 +312,7 @@ def test_a_tool_that_other_middleware_withholds_is_not_found_and_stays_archived(
     ran, model = [], Scripted(script=[find("forget"), call("forget", memory_id="m")])
     ours = UIMCPMiddleware(policy=policy, embeddings=None, archived="memory/forg*")
     state = create_agent(model, demo_catalog(ran), middleware=[withhold, ours]).invoke(HELLO)
-    assert not ran and "archived" in state["messages"][-2].text
+    assert not ran and "no tool named" in state["messages"][-2].text
     model.script.append(find("forget"))
     state = agent_with(model, withhold, own=demo_catalog(), policy=policy).invoke(HELLO, THREAD)
     assert "memory/forget" not in state["uimcp"]["found"] and "forget" not in model.seen[-1].shown

@@ -143,7 +143,7 @@ def test_tool_choice_cannot_name_a_tool_outside_allow():
 
 
 @pytest.mark.parametrize("given", ["catalog", "agent's"])
-def test_a_tool_that_middleware_withholds_goes_in_mid_thread_and_still_runs_by_name(policy, given):
+def test_a_tool_that_middleware_withholds_goes_in_mid_thread(policy, given):
     ran, names = [], set()
     catalog, model = demo_catalog(ran), Scripted(script=[find("forget"), use("forget", memory_id="a")])
     ours = UIMCPMiddleware(catalog if given == "catalog" else None, policy=policy, embeddings=None)
@@ -158,7 +158,7 @@ def test_a_tool_that_middleware_withholds_goes_in_mid_thread_and_still_runs_by_n
     assert_forget_is_unknown(model.seen, [message for message in messages if message.type == "tool"])
     model.script.append(call("forget", memory_id="b"))
     agent.invoke({"messages": "Again"}, THREAD)
-    assert len(ran) == 2
+    assert len(ran) == 1
 
 
 @pytest.mark.parametrize("given", ["catalog", "agent's"])

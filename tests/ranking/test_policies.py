@@ -43,7 +43,7 @@ def test_paper_sends_the_top_k_once_a_threshold_is_set():
 def test_lean_shrinks_a_used_tool_restores_it_on_error_and_lets_it_go_cold(way):
     name, good = "billing_refund_payment", {"payment_id": "p", "reason": "fraud"}
     model = Scripted(script=[find(name), use(name, **good), call(name), use(name, **good)])
-    agent = Agent(way, model, demo_catalog(), policy="lean")
+    agent = Agent(way, model, demo_catalog(), policy="lean", read_only=name)
     agent.say("Hello")
     full, small, restored = (seen.bound[name]["parameters"] for seen in model.seen[1:4])
     assert full == restored and full["properties"]["reason"]["description"] == "Why it is refunded."

@@ -131,7 +131,7 @@ def test_a_catalog_that_is_bound_whole_has_the_extras_that_it_has_without_us(pro
 @pytest.mark.parametrize("name", ["opus", "responses"])
 def test_under_a_listing_a_loaded_tool_is_defined_natively_and_runs_either_way(providers, client, way, name):
     ran = []
-    dispatched = [["tools_call", {"name": each[0], "arguments": each[1]}] for each in (FORGET, MERGE)]
+    dispatched = [["tools_call", {"name": each[0], "arguments": each[1]}] for each in (FORGET, MERGE, MERGE)]
     providers.script += [*found(FORGET), *dispatched]
     Agent(way, client(name), demo_catalog(ran), policy="directory").say("Hello")
     assert [tool for tool, _ in ran] == ["memory/forget", "memory/forget", "codehost/merge_pull_request"]
