@@ -18,7 +18,17 @@ from langchain_core.tools import StructuredTool
 from langgraph.checkpoint.memory import InMemorySaver
 from pydantic import BaseModel
 
-from langchain_uimcp import Catalog, MCPOptimizer, Meter, Policy, Registry, UIMCPError, UIMCPMiddleware, bind_tools
+from langchain_uimcp import (
+    Catalog,
+    MCPOptimizer,
+    Meter,
+    Policy,
+    Registry,
+    ToolDistiller,
+    UIMCPError,
+    UIMCPMiddleware,
+    bind_tools,
+)
 from tests.support import ROOT, need_modules
 from tests.support.model import Scripted, assert_each_extends_the_last, call, calls, find
 from tests.support.ways import Agent, demo_catalog
@@ -26,7 +36,6 @@ from tests.support.ways import Agent, demo_catalog
 POLICIES = ["directory", "cached", "lean", "paper"]
 MODES = ["invoke", "stream", "ainvoke", "astream"]
 THREAD = {"configurable": {"thread_id": "t"}}
-RULE = "Sizes are in hectares, and the owner must agree first."
 BED = {"type": "object", "properties": {"bed": {"type": "string"}, "rows": {"type": "integer"}}, "required": ["bed"]}
 
 
@@ -36,7 +45,7 @@ def make(name, ran, text=None, **hints):
         return "ok"
 
     # The text is long enough that no listing takes in the whole signature.
-    text = text or f"{RULE} It works on {name}. " + "Gardeners differ on how this is best done, and when. " * 8
+    text = text or f"It works on {name}. " + f"Sizes are in hectares, and {name} needs the owner's consent. " * 8
     return StructuredTool(name=name, description=text, args_schema=BED, func=run, metadata=hints)
 
 
@@ -236,7 +245,7 @@ def test_lean_never_shrinks_a_write():
 def test_an_extract_is_no_signature(policy, name, request_number):
     text = " ".join(f"Wall number {n} is built of stone from quarry {n}." for n in range(40)) + " Ask Monday."
     ran, model = [], Scripted(script=[call(name, bed="a")])
-    options = {"policy": Policy(preset=policy), "optimizer": MCPOptimizer(lossy=True)}
+    options = {"policy": Policy(preset=policy), "optimizer": MCPOptimizer(distiller=ToolDistiller(lossy=True))}
     Agent("middleware", model, garden(ran, make(name, ran, text)), **options).say(f"Use {name}")
     assert ran == [name] and text[500:900] in "".join(model.seen[request_number].blocks)
 
