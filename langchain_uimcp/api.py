@@ -43,8 +43,6 @@ class Options(TypedDict, total=False):
 class UIMCPMiddleware(EngineMiddleware):
     """Sends the model only the tools that its next step needs, and `tools_find` for the rest.
 
-    List it last, after any middleware that changes the model or the tools.
-
     Args:
         tools: A `Catalog` or a list of tools. The agent's own tools then stay bound as they are. Without
             it, the agent's own tools are the catalog.

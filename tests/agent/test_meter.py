@@ -84,7 +84,7 @@ def dispatch(name, **arguments):
 
 
 def test_it_counts_guesses_and_refusals(way):
-    script = [dispatch("list_teams"), dispatch("forget"), dispatch("forget", memory_id="m"), dispatch("no_such_tool")]
+    script = [dispatch("list_teams"), dispatch("list_issues"), find("forget"), dispatch("no_such_tool")]
     meter = Meter()
     Agent(way, Scripted(script=script), demo_catalog(), policy="directory").say("Hello", callbacks=[meter])
     assert [(c.guesses, c.refusals) for c in meter.calls] == [(1, 0), (1, 0), (0, 1), (1, 0), (0, 1)]
