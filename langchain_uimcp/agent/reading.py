@@ -34,19 +34,19 @@ class ReadingRule:
     """The ids of the tools whose whole signatures the request has."""
 
     def unread(self, entry: CatalogTool, arguments: Json) -> list[CatalogTool]:
-        """Return the tools that a call would run unread: its own, and any that its arguments name."""
-        tools = [entry]
+        """Return the tools that a call would run unread: its own, its steps', and any that its arguments name."""
+        tools = [entry, *self.view.steps_to_read(entry)]
         if isinstance(entry.spec.tool, CompositeTool) and entry.spec.tool.tools_named:
             tools += filter(None, map(self.view.snapshot.get, entry.spec.tool.tools_named(arguments)))
         return [tool for tool in tools if self.view.allows(tool.id) and tool.id not in self.read]
 
     def may_be_unread(self, entry: CatalogTool) -> bool:
         """Whether a call to the tool could be unread, whatever its arguments turn out to be."""
-        return entry.id not in self.read or entry.id in self.view.snapshot.runners
+        return entry.id not in self.read or isinstance(entry.spec.tool, CompositeTool)
 
     @property
     def is_all_read(self) -> bool:
-        return sum(map(self.view.allows, self.read)) == self.view.visible.sum()
+        return sum(map(self.view.allows, self.read)) == int(self.view.visible.sum())
 
     def refuses(self, entry: CatalogTool, arguments: Json) -> bool:
         """Whether a call is sure not to run, so that nobody should be asked to approve it."""

@@ -132,7 +132,7 @@ class Translator:
             wanted, arguments = self._unavailable_call(wanted, arguments, is_dispatched=is_dispatched)
             if wanted == CALL == name:
                 return None
-        if (wanted, arguments) == (name, args):
+        if wanted == name and (arguments is args or repr(arguments) == repr(args)):  # `==` takes 30.0 for 30
             return None
         if json.dumps(_as_made(record, arguments)[1], default=str) != json.dumps(args, default=str):
             record = {"name": name, "args": args}

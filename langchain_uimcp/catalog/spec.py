@@ -45,6 +45,8 @@ class TextDelivery:
     """The id of the tool that runs it, which is bound on every call."""
     tag: str
     """The block of text in which such lines stand."""
+    is_control: bool = False
+    """Whether it is on an app's screen, where the model reads about it as a person does."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -95,6 +97,10 @@ class ToolSpec:
     def only_reads(self) -> bool:
         """Whether its server's hints, or else its name, show that it changes nothing."""
         return only_reads(self.name, self.extra.get("annotations"))
+
+    @property
+    def may_run_unread(self) -> bool:
+        return self.only_reads or (self.as_text is not None and self.as_text.is_control)
 
     @cached_property
     def text(self) -> str:

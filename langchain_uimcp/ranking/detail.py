@@ -44,7 +44,7 @@ def choose_detail(
     lacks_line[[*selection.picks, *(snapshot.row[tool] for tool in seen)]] = False
     for row in _choose_lines(view, selection, lacks_line, is_new, query, settings):
         entry = snapshot.entries[row]
-        if entry.spec.only_reads and view.reads_first(entry):  # its line would say that it runs at once
+        if entry.spec.may_run_unread and view.reads_first(entry):  # its line would say that it runs at once
             selection.picks[row] = Pick(entry, "signature", "listed")
         else:
             selection.picks[row] = Pick(entry, "line", "listed")
@@ -54,7 +54,7 @@ def choose_detail(
 def says_all_of_line(detail: Detail, entry: CatalogTool, view: ToolView) -> bool:
     """Whether a listing with this detail leaves a line nothing to add. A tool that must be read needs only its name."""
     if detail == "name":
-        return view.reads_first(entry) and not entry.spec.as_text
+        return view.reads_first(entry)
     return detail != "count"
 
 

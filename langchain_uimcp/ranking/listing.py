@@ -159,8 +159,7 @@ def _build(view: ToolView, budget: int, limit: int, fill: int, style: Style) -> 
         entry = view.snapshot.entries[row]
         servers.setdefault(entry.spec.server, []).append(entry)
     sections = [
-        _Section(tools, frozenset(e.id for e in tools if view.reads_first(e) and not e.spec.as_text), style)
-        for tools in servers.values()
+        _Section(tools, frozenset(e.id for e in tools if view.reads_first(e)), style) for tools in servers.values()
     ]
     count = tokenizer(style.tokenizer).count
     said = _instructions(servers, budget // _INSTRUCTIONS_PART, style)

@@ -22,6 +22,7 @@ Reason = Literal[
     "tool_choice",
     "small catalog",
     "called unread",
+    "step of a macro",
     "found",
     "used",
     "likely",
@@ -175,6 +176,8 @@ class _Chooser:
         else:
             self.selection.picks[row] = Pick(entry, form, reason)
             self._tokens, self._tools = self._tokens + tokens, self._tools + int(bound)
+            for step in self._view.steps_to_read(entry):  # or the macro would be held for them
+                self.take(self._view.snapshot.row[step.id], "step of a macro")
 
     def take_likely(self) -> None:
         """Take the tools that are worth their tokens, those with the most priority per token first."""

@@ -106,7 +106,12 @@ class ToolView:
         rules = self.rules
         if rules.read_first.texts and rules.read_first.match_any(entry.names_for_rules):
             return True
-        return not (entry.spec.only_reads or rules.read_only.match(entry))
+        return not (entry.spec.may_run_unread or rules.read_only.match(entry))
+
+    def steps_to_read(self, entry: CatalogTool) -> list[CatalogTool]:
+        """Return the tools that a macro calls and that must be read first, since the model's values reach them."""
+        steps = filter(None, (self.snapshot.get(names[0]) for names in sorted(entry.spec.inner_tools)))
+        return [step for step in steps if self.allows(step.id) and self.reads_first(step)]
 
     def tier(self, row: int) -> Tier:
         return "always" if self.pinned[row] else "summoned" if self.visible[row] else "archived"

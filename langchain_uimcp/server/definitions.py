@@ -22,7 +22,6 @@ from langchain_uimcp.schema.walk import Json, compact
 _FIND_TEXT = "Search tools and app opcodes by task or name; give a list for several. It returns their signatures."
 _CALL_TEXT = f"Run a tool that {FIND} listed, where ? marks an optional argument."
 _LISTED_CALL_TEXT = f"Run a tool from a <{TAG}> block, or one that {FIND} found."
-_RUN_TEXT = f"{RUNNER_TEXT} Unless it only reads, even a listed opcode needs its signature from {FIND} first."
 _OVERVIEW_TOKENS = 120
 _DESCRIPTION_BYTES, _SCHEMA_BYTES = 1024, 3950
 _FRAME_BYTES = 50  # of a part's tags, and of the key that holds it
@@ -41,7 +40,7 @@ def definitions(view: ToolView, settings: Settings) -> tuple[list[Json], Listing
     }
     call_schema = copy.deepcopy(call_definition(as_text=False)["function"]["parameters"])
     call: Json = {"name": CALL, "description": _CALL_TEXT, "inputSchema": call_schema}
-    run: Json = {"name": RUN, "description": _RUN_TEXT, "inputSchema": copy.deepcopy(RUNNER_SCHEMA)}
+    run: Json = {"name": RUN, "description": RUNNER_TEXT, "inputSchema": copy.deepcopy(RUNNER_SCHEMA)}
     if settings.mode != "directory" or not view.visible.any():
         return [find, call, run], None
     call["description"] = _LISTED_CALL_TEXT

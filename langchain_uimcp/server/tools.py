@@ -138,7 +138,7 @@ class FixedTools:
         session, found = self._session(config), found_in(view := self._view(config))
         log.searched(queries, found, view)
         lines = session.signatures(found.loaded)
-        lines += session.unread_signatures(step for entry in found.loaded for step in _steps_to_read(entry, view))
+        lines += session.unread_signatures(step for entry in found.loaded for step in view.steps_to_read(entry))
         lines += left_out_lines(found)
         lines = lines or [f"Nothing matches. {overview(view, 300, self._settings.provider)}".strip()]
         return "\n".join([*lines, *session.instructions(found.loaded), *self._missing(view)])
@@ -149,7 +149,7 @@ class FixedTools:
         is_element = entry is not None and entry.spec.server in self._apps.app_table.apps
         calls: list[Call] = []
         if entry and view.allows(entry.id):
-            calls = [(entry, arguments), *((step, None) for step in _steps_to_read(entry, view))]
+            calls = [(entry, arguments), *((step, None) for step in view.steps_to_read(entry))]
         if entry and is_element and not argument_problems_of(entry, arguments):
             opcode = Opcode(entry.spec.server, entry.spec.name, (), arguments)
             calls = _planned(self._executor(arguments, view, config), [opcode])
@@ -249,12 +249,6 @@ def _candidates(executor: Executor, opcode: Opcode) -> list[CatalogTool]:
         with contextlib.suppress(ActionError):  # it may mean a control that only the live screen has
             elements = [*elements, executor.element(opcode, screen=screen)]
     return [executor.entry(installed, element) for element in elements]
-
-
-def _steps_to_read(entry: CatalogTool, view: ToolView) -> list[CatalogTool]:
-    """Return the tools that a macro calls and that must be read first, since the model's values reach them."""
-    steps = [view.snapshot.get(names[0]) for names in sorted(entry.spec.inner_tools)]
-    return [step for step in steps if step and view.allows(step.id) and view.reads_first(step)]
 
 
 def _notes(calls: Sequence[Call], session: Session) -> list[str]:

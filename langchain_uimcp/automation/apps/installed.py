@@ -62,7 +62,7 @@ class InstalledApp:
         name, is_tool = self.app.name, element.kind == "tool"
         text, extra = (element.help, element.locator) if is_tool else (_description(element), {})
         spec = ToolSpec(name, element.id, text, schema_of(element), extra=extra, instructions=self.instructions)
-        as_text = None if is_tool else TextDelivery(head(name, element.id), RUN_ID, "opcodes")
+        as_text = None if is_tool else TextDelivery(head(name, element.id), RUN_ID, "opcodes", self.look is not None)
         return replace(spec, tool=tool_for(spec, lambda call: run(name, element.id, call), StepTool, as_text=as_text))
 
 
