@@ -20,18 +20,19 @@ def referee(folder, *options):
     return json.loads(subprocess.check_output(command))
 
 
-def without_hints(catalog, folder):
-    """The referee's tools have no annotations or servers' instructions, so no call of theirs is held back."""
+def without_instructions(catalog, folder):
+    """The referee's tools come without their servers' instructions."""
     servers = json.loads(catalog.read_text(encoding="utf-8"))["servers"]
-    bare = {name: [tool | {"annotations": {}} for tool in server["tools"]] for name, server in servers.items()}
+    bare = {name: server["tools"] for name, server in servers.items()}
     (folder / catalog.name).write_text(json.dumps({"servers": bare}))
     return folder / catalog.name
 
 
 if __name__ == "__main__":
     data = data_folder(__doc__)
-    for folder in (data / name for name in ("devtools", "livemcp", "bfcl")):
-        ours = compare(without_hints(folder / "catalog.json", Path(mkdtemp())), folder / "conversations.jsonl").figures
+    for folder in (data / name for name in ("devtools", "livemcp", "bfcl", "fine-print")):
+        catalog = without_instructions(folder / "catalog.json", Path(mkdtemp()))
+        ours = compare(catalog, folder / "conversations.jsonl").figures
         theirs = referee(folder)
         timings = [theirs, *(referee(folder, "--only", *TIMED) for _ in range(RUNS - 1))]
         for name in TIMED:
@@ -41,7 +42,7 @@ if __name__ == "__main__":
             (name, key): abs(ours[NAMES.get(name, name)][key] - value) / (value or 1)
             for name, row in theirs.items()
             for key, value in row.items()
-            if key != "ms"
+            if key not in ("ms", "unread")
         }
         worst = max(gaps, key=gaps.get)
         print(f"\nLargest gap between `compare` and the referee: {gaps[worst]:.1%}, in {' '.join(worst)}.")

@@ -12,17 +12,20 @@ from tests.support import shared
 from tests.support.cli import output_of
 
 SLACK = 1.01  # embeddings differ in their last digits from one processor to another
-COLUMNS = ("overhead", "finds", "misses", "failed", "uncached", "cached")
+COLUMNS = ("overhead", "finds", "misses", "unread", "failed", "uncached", "cached")
 FIGURES = {
-    ("devtools", "directory"): (3_109, 2.7, 0.0, 0, 340_539, 52_024),
-    ("devtools", "lean"): (1_695, 41.9, 0.0, 0, 333_652, 384_740),
-    ("devtools", "cached"): (4_911, 29.1, 0.0, 0, 484_293, 75_595),
-    ("livemcp", "directory"): (3_281, 6.2, 0.0, 0, 41_473, 14_255),
-    ("livemcp", "lean"): (1_074, 40.7, 4.5, 0, 31_127, 28_264),
-    ("livemcp", "cached"): (1_352, 39.5, 4.5, 0, 33_424, 15_948),
-    ("bfcl", "directory"): (1_392, 0.0, 0.0, 0, 15_087, 2_480),
-    ("bfcl", "lean"): (622, 36.9, 9.6, 0, 9_682, 10_496),
-    ("bfcl", "cached"): (828, 31.9, 8.2, 0, 11_892, 7_256),
+    ("devtools", "directory"): (5_658, 9.5, 0.0, 0.0, 0, 476_133, 72_992),
+    ("devtools", "lean"): (1_871, 40.5, 0.0, 0.0, 0, 340_774, 395_355),
+    ("devtools", "cached"): (4_883, 28.4, 0.0, 0.0, 0, 478_934, 75_016),
+    ("livemcp", "directory"): (4_040, 19.3, 0.0, 0.0, 0, 50_161, 15_998),
+    ("livemcp", "lean"): (1_288, 40.7, 4.1, 0.0, 0, 33_547, 29_171),
+    ("livemcp", "cached"): (1_460, 38.7, 4.5, 0.0, 0, 34_249, 16_042),
+    ("bfcl", "directory"): (1_616, 9.6, 0.0, 0.0, 0, 18_197, 3_779),
+    ("bfcl", "lean"): (682, 32.3, 8.5, 0.0, 0, 10_091, 10_932),
+    ("bfcl", "cached"): (795, 28.7, 8.5, 0.0, 0, 11_302, 7_114),
+    ("fine-print", "directory"): (1_309, 0.0, 0.0, 0.0, 0, 3_026, 920),
+    ("fine-print", "lean"): (345, 0.0, 0.0, 0.0, 0, 898, 898),
+    ("fine-print", "cached"): (292, 0.0, 0.0, 0.0, 0, 824, 824),
 }
 
 

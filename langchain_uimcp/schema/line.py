@@ -29,7 +29,7 @@ def line(
     fields = {key: child for key, child in schema.get("properties", {}).items() if key not in shared}
     if len(fields) > _MAX_OPTIONAL:
         named = set(re.findall(r"[\w-]+", description.casefold()))
-        fields = dict(sorted(fields.items(), key=lambda field: _unimportance(*field, named)))
+        fields = dict(sorted(fields.items(), key=lambda field: _unimportance(field[0], field[1], named)))
     parts = [_keys(schema | {"properties": fields}, schema, aliases, 0)]
     if shared:
         parts.append(SHARED)

@@ -94,8 +94,19 @@ def list_tools(given: DeliveryInput) -> Delivery:
         native=native,
         extends_lane=ledger.is_whole and not forced,
         listing=body["text"],
-        listed={**coverage.details, **{tool.id: "line" for tool in ledger.sent if tool.id and tool.tag == TAG}},
+        listed=_listed(coverage, ledger),
     )
+
+
+def _listed(coverage: _Coverage, ledger: Ledger) -> dict[str, Detail]:
+    """Return how much the listing and later lines say of each tool that has not been sent since."""
+    listed = dict(coverage.details)
+    for tool in ledger.sent:
+        if tool.id and tool.tag == TAG:
+            listed[tool.id] = "line"
+        else:
+            listed.pop(tool.id, None)
+    return listed
 
 
 def _is_whole(tool: SentTool) -> bool:
