@@ -68,7 +68,7 @@ def test_a_valid_guess_runs_with_no_search(way, mode):
 
 def test_a_guess_that_fails_in_the_tool_gets_the_error_and_the_signature(way):
     model = Scripted(script=[guess("water_bed", bed="frozen")])
-    Agent(way, model, garden([]), policy="directory").say("Hello")
+    Agent(way, model, [make("water_bed", text=LONG, readOnlyHint=True)], policy="directory").say("Hello")
     assert "frozen." in model.seen[1].messages[-1].text and "water_bed" in model.seen[1].appended
 
 
