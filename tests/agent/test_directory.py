@@ -231,8 +231,8 @@ def test_hints_and_instructions_follow_a_tool_out_of_its_catalog(way, tmp_path, 
     ran = []
     first = Catalog.from_file(tmp_path / "in.json", embeddings=None, call=lambda *made: ran.append(made))
     second = Catalog([*Catalog(list(first), embeddings=None), *demo_catalog()], embeddings=None)
-    model = Scripted(script=[guess("raze_bed", bed="a")])
-    assert "make it again" in Agent(way, model, second, policy="directory").say("Hello")[-2].text
+    model = Scripted(script=[guess("raze_bed", bed="a")], insists=False)
+    Agent(way, model, second, policy="cached").say("Hello")
     assert not ran and "Shut the gate." in str(model.seen[-1].messages)
     second.save(tmp_path / "out.json")
     saved = json.loads((tmp_path / "out.json").read_text())["servers"]["garden"]

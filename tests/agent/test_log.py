@@ -7,7 +7,7 @@ import uuid
 import pytest
 from langchain_core.messages import AIMessage
 
-from langchain_uimcp import ActionError, Catalog, Macros, Registry
+from langchain_uimcp import ActionError, Catalog, Macros, Policy, Registry
 from langchain_uimcp.agent import log, request_log
 from langchain_uimcp.server.tools import FixedTools
 from tests.support.model import Scripted, call, find
@@ -48,7 +48,8 @@ def lines(caplog):
 @pytest.mark.parametrize("mode", ["invoke", "astream"])
 def test_each_call_that_does_not_run_is_logged_once(way, mode, lines):
     script = [*(call("tools_call", **arguments) for arguments, _ in CALLS), find(SEARCH)]
-    agent = Agent(way, Scripted(script=script), demo_catalog(), policy="directory", **OPTIONS)
+    policy = Policy(preset="directory", listing_budget=300, top_k=0)  # too short for any signature
+    agent = Agent(way, Scripted(script=script, insists=False), demo_catalog(), policy=policy, **OPTIONS)
     agent.say(f"My password is {SECRET}", mode)
     said = lines()
     assert said[1::2] == [

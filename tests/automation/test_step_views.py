@@ -76,7 +76,7 @@ def test_the_screen_is_not_read_for_a_caller_who_may_not_look(live, registry, no
     assert notes.ran == [("title", {"text": "a"})]
 
 
-def test_a_withheld_element_runs_only_by_a_direct_call(registry, notes):
+def test_a_withheld_element_runs_by_no_route(registry, notes):
     @wrap_model_call
     def withhold(request, handler):
         return handler(request.override(tools=[tool for tool in request.tools if tool.name != "notes_save"]))
@@ -86,7 +86,7 @@ def test_a_withheld_element_runs_only_by_a_direct_call(registry, notes):
     model = Scripted(script=[opcodes("notes#save"), call("keep"), call("notes_save")])
     agent = create_agent(model, middleware=[withhold, UIMCPMiddleware(registry.catalog, macros=macros)])
     results = [message for message in agent.invoke({"messages": "Hi"})["messages"] if message.type == "tool"]
-    assert notes.ran == ["save"] and [result.status for result in results] == ["error", "error", "success"]
+    assert not notes.ran and [result.status for result in results] == ["error"] * 3
     assert "keep" not in model.seen[0].shown
 
 

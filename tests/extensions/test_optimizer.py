@@ -133,7 +133,7 @@ def test_extracts_halve_devtools_and_keep_every_name_type_choice_and_required_ma
 def test_the_full_text_is_one_search_away(way, policy):
     model = Scripted(script=[find("merge pull request"), find("merge_pull_request")])
     optimizer = MCPOptimizer(distiller=ToolDistiller(lossy=True))
-    agent = Agent(way, model, demo_catalog(), policy=policy, optimizer=optimizer)
+    agent = Agent(way, model, demo_catalog(), policy=policy, optimizer=optimizer, read_only="merge_*")
     agent.say("Hello")
     assert "merge_pull_request" in model.seen[1].shown
     for text in ("Fails if required checks", "Delete the head branch afterwards"):
@@ -145,7 +145,9 @@ def test_a_model_rewrites_once_and_can_change_nothing_but_prose(store):
     first, second = (writer(lambda _: f"Sure!\n```json\n{json.dumps(reply)}\n```") for _ in range(2))
     MCPOptimizer(distiller=ToolDistiller(lossy=first)).optimize(demo_catalog(), memory=Memory(store))
     model, optimizer = Scripted(), MCPOptimizer(distiller=ToolDistiller(lossy=second))
-    Agent("middleware", model, demo_catalog(), always="forget", optimizer=optimizer, store=store).say("Hello")
+    Agent(
+        "middleware", model, demo_catalog(), always="forget", read_only="forget", optimizer=optimizer, store=store
+    ).say("Hello")
     assert (len(first.seen), len(second.seen)) == (90, 0)
     assert model.seen[0].bound["forget"] == {
         "name": "forget",

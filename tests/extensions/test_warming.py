@@ -27,7 +27,7 @@ def warmed(way, store, **options):
         model.script += steps
         start = len(model.seen)
         agent.say(text, mode, thread or str(start), **config)
-        return [seen.shown for seen in model.seen[start:]]
+        return [(seen.before_hold or seen).shown for seen in model.seen[start:]]
 
     return say
 

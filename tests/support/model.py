@@ -20,6 +20,8 @@ class Seen:
     messages: list
     tools: list
     options: dict
+    before_hold: Any = None
+    """The step's first request, if its reply was held."""
 
     @property
     def bound(self):
@@ -110,6 +112,7 @@ class Scripted(BaseChatModel):
         seen = Seen(list(messages), options.pop("tools", []), options)
         if self.insists and self._follows_hold(seen):
             self.held.append(self.seen.pop())
+            seen.before_hold = self.held[-1].before_hold or self.held[-1]
             self.seen.append(seen)
             return self.replies[-1].model_copy(update={"id": None})
         self.seen.append(seen)
