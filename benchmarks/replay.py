@@ -6,10 +6,12 @@ import subprocess
 import sys
 from pathlib import Path
 from tempfile import mkdtemp
+from unittest.mock import patch
 
 from common import data_folder, print_table
 
 from langchain_uimcp import compare
+from langchain_uimcp.comparison.player import Player
 
 NAMES = {"naive": "bind-everything"} | {f"uimcp-{name}": name for name in ("paper", "lean", "cached", "directory")}
 TIMED, RUNS = ("langchain-bind", "uimcp-directory"), 3
@@ -32,7 +34,9 @@ if __name__ == "__main__":
     data = data_folder(__doc__)
     for folder in (data / name for name in ("devtools", "livemcp", "bfcl", "fine-print")):
         catalog = without_instructions(folder / "catalog.json", Path(mkdtemp()))
-        ours = compare(catalog, folder / "conversations.jsonl").figures
+        # The referee's model ignores "Read first" and is held, so here ours does the same.
+        with patch.object(Player, "_is_told_to_read", return_value=False):
+            ours = compare(catalog, folder / "conversations.jsonl").figures
         theirs = referee(folder)
         timings = [theirs, *(referee(folder, "--only", *TIMED) for _ in range(RUNS - 1))]
         for name in TIMED:

@@ -43,11 +43,7 @@ def choose_detail(
     lacks_line = view.visible & ~has_line
     lacks_line[[*selection.picks, *(snapshot.row[tool] for tool in seen)]] = False
     for row in _choose_lines(view, selection, lacks_line, is_new, query, settings):
-        entry = snapshot.entries[row]
-        if entry.spec.may_run_unread and view.reads_first(entry):  # its line would say that it runs at once
-            selection.picks[row] = Pick(entry, "signature", "listed")
-        else:
-            selection.picks[row] = Pick(entry, "line", "listed")
+        selection.picks[row] = Pick(snapshot.entries[row], "line", "listed")
     return selection
 
 

@@ -95,15 +95,16 @@ class DeliveryInput:
     def render(self, picks: Iterable[Pick], shown: Collection[str] = ()) -> list[SentTool]:
         """Write each pick out in its form. What all tools of a server say alike is said by the first of them only."""
         style = self.settings.provider.style
-        advised = {entry.spec.server for entry in map(self.view.snapshot.get, shown) if entry}
+        advised = {(entry.spec.server, entry.boilerplate) for entry in map(self.view.snapshot.get, shown) if entry}
         sent = []
         for pick in picks:
             entry = pick.entry
             if entry.tuning.description and self.needs_original(entry):
                 entry = replace(entry, tuning=replace(entry.tuning, description=None, schema=None), token_counts={})
-            sent.append(sent_tool(entry, pick.form, style, advice=entry.spec.server not in advised))
+            advice = (entry.spec.server, entry.boilerplate) not in advised
+            sent.append(sent_tool(entry, pick.form, style, advice=advice, read_first=self.view.reads_first(entry)))
             if pick.form not in ("skeleton", "line"):
-                advised.add(entry.spec.server)
+                advised.add((entry.spec.server, entry.boilerplate))
         return sent
 
 

@@ -26,7 +26,6 @@ from langchain_uimcp.ranking.select import Pick, Selection
 from langchain_uimcp.ranking.view import Mask
 from langchain_uimcp.schema.walk import Json
 
-_CUT_MARK = "… (tools_find its name for more)"
 _IN_PLAY = 0.5  # the context at which a tool's server is about to be used, so that its whole instructions are due
 
 
@@ -62,7 +61,7 @@ def list_tools(given: DeliveryInput) -> Delivery:
         note["head"] = head
     body: Any = listing.body
     coverage = _coverage(given, listing)
-    seen = ledger.only(_is_whole).current(snapshot) | coverage.explained
+    seen = ledger.current(snapshot) | ledger.with_advice(snapshot, coverage.explained)
 
     picks: list[Pick] = []
     selection = None
@@ -107,12 +106,6 @@ def _listed(coverage: _Coverage, ledger: Ledger) -> dict[str, Detail]:
         else:
             listed.pop(tool.id, None)
     return listed
-
-
-def _is_whole(tool: SentTool) -> bool:
-    """Whether a tool was sent uncut. Stored threads may have descriptions that an earlier release shortened."""
-    text = tool.body if isinstance(tool.body, str) else tool.body.get("function", {}).get("description", "")
-    return _CUT_MARK not in text
 
 
 def _likeliest_first(selection: Selection) -> list[Pick]:

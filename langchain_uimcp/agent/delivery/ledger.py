@@ -1,6 +1,6 @@
 """What a lane's earlier requests have sent, read back from the notes on their replies."""
 
-from collections.abc import Callable, Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 
 from langchain_core.messages import BaseMessage
@@ -12,6 +12,10 @@ from langchain_uimcp.agent.notes import SentTool, noted_replies
 from langchain_uimcp.catalog.snapshot import Snapshot
 from langchain_uimcp.catalog.tool import CatalogTool
 from langchain_uimcp.ranking.listing import TAG
+from langchain_uimcp.schema.prose import escaped, only_repeats
+from langchain_uimcp.schema.walk import compact
+
+_CUT_MARK = "… (tools_find its name for more)"  # stored threads may have descriptions that release 120f501 shortened
 
 
 @dataclass(frozen=True)
@@ -66,6 +70,44 @@ class Ledger:
         return any(tool.name == entry.name and isinstance(tool.body, dict) for tool in self.sent)
 
     def current(self, snapshot: Snapshot, *, lines: bool = False) -> frozenset[str]:
-        """Return the ids of the tools whose definition, or else whose line, as last sent, is still the true one."""
-        digests = {tool.id: tool.digest for tool in self.sent if (tool.tag == TAG) == lines}
-        return frozenset(key for key, digest in digests.items() if (e := snapshot.get(key)) and e.spec.digest == digest)
+        """Return the ids of the tools whose definition, or else whose line, as last sent, is whole and still true."""
+        digests = {tool.id: tool.digest for tool in self.sent if (tool.tag == TAG) == lines and not _is_cut(tool)}
+        tools = frozenset(
+            key for key, digest in digests.items() if (e := snapshot.get(key)) and e.spec.digest == digest
+        )
+        if lines:
+            return tools
+        return self.with_advice(snapshot, tools)
+
+    def with_advice(self, snapshot: Snapshot, tools: Iterable[str]) -> frozenset[str]:
+        """Return those of these ids whose server's shared advice the model has. It is sent once, and may be trimmed."""
+        entries = list(filter(None, map(snapshot.get, tools)))
+        advice = {entry.boilerplate.advice for entry in entries} - {""}
+        lost = {text for text in advice if not any(_says(tool, text) for tool in self.sent)}
+        unread = {
+            e.id for e in entries if e.boilerplate.advice in lost and not only_repeats(e.boilerplate.advice, e.name)
+        }
+        return frozenset(entry.id for entry in entries) - unread
+
+
+def _text(tool: SentTool) -> str:
+    """Return a signature, a listing, or a definition's description, which may go on in that of its parameters."""
+    if isinstance(tool.body, str):
+        return tool.body
+    if function := tool.body.get("function"):
+        return f"{function.get('description', '')} {function.get('parameters', {}).get('description', '')}"
+    return str(tool.body.get("text", ""))
+
+
+def _is_cut(tool: SentTool) -> bool:
+    return _CUT_MARK in _text(tool)
+
+
+def _says(tool: SentTool, advice: str) -> bool:
+    if isinstance(tool.body, dict) and "function" in tool.body:
+        return _unbroken(advice) in _unbroken(_text(tool))
+    return escaped(compact(advice))[1:-1] in _text(tool)
+
+
+def _unbroken(text: str) -> str:
+    return "".join(text.replace("…", "").split())

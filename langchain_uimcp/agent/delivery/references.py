@@ -35,9 +35,10 @@ _lock = Lock()
 _known: LRUCache[str, SentTool] = LRUCache(_CHARS_IN_MEMORY, lambda tool: min(len(compact(tool)), _CHARS_IN_MEMORY))
 
 
-def sent_tool(entry: CatalogTool, form: Form, style: Style, *, advice: bool) -> SentTool:
+def sent_tool(entry: CatalogTool, form: Form, style: Style, *, advice: bool, read_first: bool = False) -> SentTool:
     tag = TAG if form == "line" else entry.spec.as_text.tag if entry.spec.as_text else "tools"
-    return SentTool(entry.id, entry.spec.digest, entry.name, entry.body(form, style, advice=advice), tag)
+    body = entry.body(form, style, advice=advice, read_first=read_first)
+    return SentTool(entry.id, entry.spec.digest, entry.name, body, tag)
 
 
 def own_tool(definition: Json) -> SentTool:
@@ -138,6 +139,7 @@ class ReferenceReader:
                 for form in forms
                 for advice in (True, False)
             )
+            yield sent_tool(entry, "line", self.settings.provider.style, advice=False, read_first=True)
             sent = sent_tool(entry, "signature", self.settings.provider.style, advice=True)
             yield from (sent._replace(body=entry.verbatim_signature(advice=advice)) for advice in (True, False))
         with contextlib.suppress(OSError, ValueError, TypeError):
