@@ -68,7 +68,7 @@ class Weights:
     search: SearchWeights = SEARCH_WEIGHTS
     habits: HabitWeights = HabitWeights()
     lean: PresetWeights = PresetWeights(
-        token_cost=2.2, top_k=12, search_k=7, min_share=0.012, share_per_round_trip=0.13
+        token_cost=2.3, top_k=12, search_k=5, min_share=0.012, share_per_round_trip=0.13
     )
     cached: PresetWeights = PresetWeights(token_cost=4.0, top_k=8, search_k=8, min_share=0.02, share_per_round_trip=0.6)
     """A spare tool stays for good under `cached`, so it has to be likelier than under `lean`."""
