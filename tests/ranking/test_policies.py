@@ -191,7 +191,7 @@ def test_auto_goes_by_the_provider(way, provider, cached):
     assert ("merge_pull_request" in model.seen[0].bound) != cached
 
 
-def test_auto_turns_to_cached_once_usage_reports_cache_reads(way):
+def test_auto_keeps_real_tools_for_an_unknown_model_that_reports_cache_reads(way):
     usage = {
         "input_tokens": 9,
         "output_tokens": 1,
@@ -202,8 +202,8 @@ def test_auto_turns_to_cached_once_usage_reports_cache_reads(way):
     agent = Agent(way, model, demo_catalog())
     for _ in range(4):
         agent.say("Merge the pull request")
-    assert ["tools_call" in seen.bound for seen in model.seen] == [False, False, True, True]
-    assert_each_extends_the_last(model.seen[2:])
+    assert ["tools_call" in seen.bound for seen in model.seen] == [False] * 4
+    assert all("merge_pull_request" in seen.bound for seen in model.seen)
 
 
 def test_the_provider_table_can_be_overridden():

@@ -29,7 +29,7 @@ def step(remark="", result="Done."):
 )
 def test_a_tools_name_counts_for_more_than_its_words(conversation):
     named, worded = (explained(conversation(text))["create_gist"] for text in ("create_gist", "create gist"))
-    assert named.bound and named.context > worded.context + 0.1
+    assert named.bound and 1 - named.context < (1 - worded.context) / 2
 
 
 def test_a_demoted_tool_loses_ground():
