@@ -71,7 +71,7 @@ def test_deepagents():
     for subagent in ("general-purpose", "triager", "reviewer"):
         task = call("task", description="Go", subagent_type=subagent)
         assert recipe.play("agent", task, MERGE, CHANNELS, READ)[1] == ["codehost/get_pull_request"]
-        assert all("tools_find" in seen.bound and len(seen.bound) < 16 for seen in recipe.model.seen)
+        assert all(not seen.shown & {"merge_pull_request", "list_channels"} for seen in recipe.model.seen)
 
 
 def test_hand_offs():

@@ -43,7 +43,7 @@ def public_definitions():
 
 def test_every_public_name_has_a_docstring():
     definitions = dict(public_definitions())
-    assert {"plan", "Macros.saved", "BoundModel.stream", "Report.save", "Explanation"} <= definitions.keys()
+    assert {"plan", "Macros.saved", "ModelCaller.stream", "Report.save", "Explanation"} <= definitions.keys()
     assert [name for name, node in definitions.items() if not ast.get_docstring(node)] == []
 
 

@@ -48,7 +48,7 @@ class Breakpoints:
         free = _LIMIT - len(theirs)
         if automatic or self.route == "openai":  # the provider or the client marks the conversation's end
             free -= 1
-        elif free > 0 and not self._marks_in(messages[-1:]):
+        elif free > 0 and not self._marks_in(_from_last_turn(messages)):
             free -= self._mark_conversation(messages, options, head, theirs)
 
         # Given the option, Converse's client marks the tools and the system prompt, but knows nothing of a listing.
@@ -120,6 +120,12 @@ class Breakpoints:
             return [block, {self._key: {"type": "default", **lifetime}}]
         kind = {"mode": "explicit"} if self.route == "openai" else {"type": "ephemeral"}
         return [block | {self._key: kind | lifetime}]
+
+
+def _from_last_turn(messages: Sequence[BaseMessage]) -> Sequence[BaseMessage]:
+    """Return the last message, with the one before any native additions, which may take no breakpoint themselves."""
+    others = [n for n, message in enumerate(messages) if not isinstance(message, SystemMessage)]
+    return messages[max(others, default=-1) :]
 
 
 def _settings(model: Any, options: Json) -> Json:

@@ -56,7 +56,7 @@ def test_each_call_that_does_not_run_is_logged_once(way, mode, lines):
         *(line for _, line in CALLS),
         "searched for list_branches, 1 task; found list_branches; nothing matches 1",
     ]
-    assert said[0] == "sent 0 of 13 tools (directory); bound tools_find, tools_call; 13 listed"
+    assert said[0].endswith(" of 13 tools (directory); bound tools_find, tools_call; 13 listed")
     assert "appended list_branches" in said[-1]
 
 

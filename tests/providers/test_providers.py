@@ -80,7 +80,7 @@ def test_a_caching_policy_only_ever_extends_the_wire_request(providers, way, nam
     wire = json.dumps(bodies[-1])
     assert ("tool_addition" in wire or "additional_tools" in wire) == native
     assert ("tools_call" not in wire) == (native and policy == "cached")
-    assert wire.count("Remove a memory for good") == 1
+    assert wire.count("Remove a memory for good") == 1 + json.dumps(bodies[0]).count("Remove a memory for good")
     assert ("cache_control" in bodies[0]) == (api == "messages")
     for message in [*messages, *agent.chunks]:
         visible = json.dumps([message.content, message.additional_kwargs, getattr(message, "tool_calls", [])])

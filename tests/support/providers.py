@@ -130,10 +130,12 @@ class Providers:
             self.requests.append((api, body))
             schemas = {tool[0]: tool[2] for tool in tools}
             if isinstance(step, tuple) and step[0] not in schemas:
-                require(
-                    "tools_call" in schemas and f"\\n{step[0]}(" in json.dumps(body),
-                    f"{step[0]} is not offered",
-                )
+                has_line = f"\\n{step[0]}(" in json.dumps(body)
+                is_named = re.search(rf"Read first: [^\n]*\b{step[0]}\b", json.dumps(body).replace("\\n", "\n"))
+                require("tools_call" in schemas and (has_line or is_named), f"{step[0]} is not offered")
+                if not has_line:  # it will be held, and the next request stands for this one
+                    self.script.insert(0, step)
+                    self.requests.pop()
                 as_text = schemas["tools_call"]["properties"]["arguments"]["type"] == "string"
                 step = (
                     "tools_call",

@@ -123,7 +123,9 @@ def _choose_head(given: DeliveryInput, ledger: Ledger) -> tuple[list[SentTool], 
     """Return our own tools and the catalog's for the lane's fixed tool list."""
     view, provider = given.view, given.settings.provider
     # A tool that is natively defined in the history must not be defined again.
-    defined = ledger.current(view.snapshot) if given.model.native else frozenset()
+    defined: frozenset[str] = frozenset()
+    if given.model.native:
+        defined = frozenset(tool.id for tool in ledger.with_head(None).sent if isinstance(tool.body, dict))
     if given.is_small:
         picks = [pick for pick in given.pick_all("full", defined) if not pick.entry.spec.as_text]
         # With `tools_call` at hand, a catalog can grow and the model keeps its thinking.

@@ -76,7 +76,7 @@ def test_a_reminder_in_the_request_only_is_all_that_moves(policy, kind):
     model = Scripted(script=[find(MERGE[0]), find(FORGET[0])])
     middleware = [reminding(kind("Be brief.")), UIMCPMiddleware(demo_catalog(), policy=policy)]
     create_agent(model, middleware=middleware).invoke({"messages": "Hello"})
-    assert {MERGE[0], FORGET[0]} <= model.seen[-1].shown
+    assert all(f"{name}(" in "".join(model.seen[-1].blocks) for name in (MERGE[0], FORGET[0]))
     for earlier, later in zip(model.seen, model.seen[1:], strict=False):
         assert later.blocks[: len(earlier.blocks) - 1] == earlier.blocks[:-1]
 
