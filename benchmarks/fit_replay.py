@@ -16,6 +16,7 @@ from common import read_lines
 from langchain_core.messages import AIMessage, HumanMessage, ToolMessage
 
 from langchain_uimcp import Catalog, LocalEmbeddings, Policy
+from langchain_uimcp.access.view import AccessRules, ToolView
 from langchain_uimcp.agent.meta_tools import call_definition, directory_definitions, find_definition
 from langchain_uimcp.agent.search_text import describe_found
 from langchain_uimcp.catalog.documents import document_for
@@ -31,7 +32,6 @@ from langchain_uimcp.ranking.query import read_query
 from langchain_uimcp.ranking.search import search
 from langchain_uimcp.ranking.select import RequestBudget, select
 from langchain_uimcp.ranking.state import RankerState
-from langchain_uimcp.ranking.view import AccessRules, ToolView
 from langchain_uimcp.schema.tokens import tokenizer
 from langchain_uimcp.schema.walk import compact
 from langchain_uimcp.search.embedder import Embedder

@@ -7,13 +7,13 @@ from langchain_core.messages import ToolCall
 from langchain_core.tools import BaseTool
 from pydantic import BaseModel, ValidationError
 
+from langchain_uimcp.access.view import ToolView
 from langchain_uimcp.agent import log
 from langchain_uimcp.agent.call_rules import CallRules, CompositeTool
 from langchain_uimcp.agent.nesting import misplaced, unwrapped
 from langchain_uimcp.agent.stand_ins import WrappedTool
 from langchain_uimcp.catalog.names import FIND
 from langchain_uimcp.catalog.tool import CatalogTool, Style
-from langchain_uimcp.ranking.view import ToolView
 from langchain_uimcp.schema.arguments import rename
 from langchain_uimcp.schema.prose import shorten
 from langchain_uimcp.schema.repair import repair_values

@@ -14,7 +14,7 @@ from langgraph.prebuilt.tool_node import ToolCallRequest
 from langgraph.runtime import get_runtime
 from langgraph.types import Command
 
-from langchain_uimcp.catalog.patterns import Patterns
+from langchain_uimcp.access.patterns import Patterns
 
 Approval = HumanInTheLoopMiddleware[Any, Any, Any]
 ToolResult = ToolMessage | Command[Any]

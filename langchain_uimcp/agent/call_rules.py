@@ -7,10 +7,10 @@ from typing import Any
 from langchain.agents.middleware import HumanInTheLoopMiddleware
 from pydantic import SkipValidation
 
+from langchain_uimcp.access.view import ToolView
 from langchain_uimcp.agent.extension import Extension
 from langchain_uimcp.catalog.json_tool import JsonTool
 from langchain_uimcp.catalog.spec import InnerTools
-from langchain_uimcp.ranking.view import ToolView
 from langchain_uimcp.schema.walk import Json
 from langchain_uimcp.store.locator import StoreLocator
 

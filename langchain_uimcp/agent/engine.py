@@ -8,14 +8,15 @@ from typing import Any
 from langchain_core.messages import BaseMessage
 from langchain_core.runnables import RunnableConfig
 
-from langchain_uimcp.agent.allow import Allow, AllowList
+from langchain_uimcp.access.allow import Allow, AllowList
+from langchain_uimcp.access.patterns import Patterns
+from langchain_uimcp.access.view import PAPER_ALWAYS, AccessRules, ToolView, warn_of_unmatched
 from langchain_uimcp.agent.cache_watch import CacheWatch
 from langchain_uimcp.agent.channel import CHANNEL
 from langchain_uimcp.agent.extension import Extension
 from langchain_uimcp.agent.notes import short_hash
 from langchain_uimcp.catalog.catalog import Catalog
 from langchain_uimcp.catalog.langchain_tools import as_list, is_provider_defined, names_of, tool_name
-from langchain_uimcp.catalog.patterns import Patterns
 from langchain_uimcp.catalog.per_user import user_tools
 from langchain_uimcp.catalog.snapshot import Snapshot
 from langchain_uimcp.errors import ConfigError
@@ -24,7 +25,6 @@ from langchain_uimcp.providers.table import provider_for
 from langchain_uimcp.ranking.policy import Policy, Settings, as_policy, resolve_settings
 from langchain_uimcp.ranking.query import RankingQuery, read_query
 from langchain_uimcp.ranking.state import RankerState
-from langchain_uimcp.ranking.view import PAPER_ALWAYS, AccessRules, ToolView, warn_of_unmatched
 from langchain_uimcp.schema.tokens import tokenizer
 from langchain_uimcp.search.embedder import EmbeddingsOption, make_embedder
 from langchain_uimcp.store.locator import StoreLocator

@@ -9,9 +9,9 @@ from collections.abc import Iterable, Sequence
 
 from langchain_core.runnables import RunnableConfig, ensure_config
 
+from langchain_uimcp.access.view import ToolView
 from langchain_uimcp.catalog.tool import CatalogTool
 from langchain_uimcp.ranking.search import SearchResult
-from langchain_uimcp.ranking.view import ToolView
 from langchain_uimcp.schema.prose import shorten
 from langchain_uimcp.schema.walk import Json
 

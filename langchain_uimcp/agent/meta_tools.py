@@ -9,13 +9,13 @@ from langchain_core.tools import ToolException
 from pydantic import Field
 
 from langchain_uimcp._background import off_loop
+from langchain_uimcp.access.view import ToolView
 from langchain_uimcp.catalog.json_tool import JsonTool
 from langchain_uimcp.catalog.names import CALL, FIND
 from langchain_uimcp.catalog.snapshot import Snapshot
 from langchain_uimcp.catalog.spec import LOCAL
 from langchain_uimcp.catalog.tool import CatalogTool, function_tool
 from langchain_uimcp.ranking.provider import Provider
-from langchain_uimcp.ranking.view import ToolView
 from langchain_uimcp.schema.gemini import for_gemini
 from langchain_uimcp.schema.prose import shorten
 from langchain_uimcp.schema.tokens import tokenizer

@@ -9,6 +9,7 @@ from dataclasses import dataclass
 
 from langchain_core.messages import BaseMessage
 
+from langchain_uimcp.access.view import ToolView
 from langchain_uimcp.agent import log
 from langchain_uimcp.agent.admission import archived_text, argument_problems_of, refusal_text
 from langchain_uimcp.agent.call_rules import CompositeTool
@@ -18,7 +19,6 @@ from langchain_uimcp.agent.notes import REPLY_TYPES, last_reply, note_of
 from langchain_uimcp.catalog.snapshot import Snapshot
 from langchain_uimcp.catalog.tool import CatalogTool, Style
 from langchain_uimcp.ranking.listing import TAG
-from langchain_uimcp.ranking.view import ToolView
 from langchain_uimcp.schema.prose import shorten
 from langchain_uimcp.schema.walk import Json, compact
 

@@ -8,6 +8,7 @@ from langchain_core.messages import AIMessage, BaseMessage, SystemMessage
 from langchain_core.runnables import RunnableConfig, run_in_executor
 
 from langchain_uimcp._compat.chat_model import Amend
+from langchain_uimcp.access.view import ToolView
 from langchain_uimcp.agent.auto import choose_mode
 from langchain_uimcp.agent.cache_watch import CacheWatch
 from langchain_uimcp.agent.delivery import DELIVERIES
@@ -35,7 +36,6 @@ from langchain_uimcp.ranking.explain import Explanation, explain
 from langchain_uimcp.ranking.history import last_turn, observe
 from langchain_uimcp.ranking.select import Pick, score
 from langchain_uimcp.ranking.state import RankerState
-from langchain_uimcp.ranking.view import ToolView
 from langchain_uimcp.schema.walk import Json
 
 _CHOICE_WORDS = ("auto", "any", "none", "required")

@@ -2,6 +2,7 @@
 
 from langchain_core.tools import ToolException
 
+from langchain_uimcp.access.view import ToolView
 from langchain_uimcp.agent import log
 from langchain_uimcp.agent.meta_tools import overview
 from langchain_uimcp.catalog.names import FIND
@@ -9,7 +10,6 @@ from langchain_uimcp.catalog.twins import difference
 from langchain_uimcp.ranking.policy import Settings
 from langchain_uimcp.ranking.query import as_queries
 from langchain_uimcp.ranking.search import SearchResult
-from langchain_uimcp.ranking.view import ToolView
 from langchain_uimcp.schema.prose import shorten
 from langchain_uimcp.schema.walk import Json, compact
 

@@ -13,6 +13,7 @@ from typing import Any
 
 from langchain_core.messages import AIMessage, BaseMessage, ToolCall, ToolMessage
 
+from langchain_uimcp.access.view import ToolView
 from langchain_uimcp.agent import log
 from langchain_uimcp.agent.admission import repaired_arguments
 from langchain_uimcp.agent.call_ids import with_distinct_ids
@@ -22,7 +23,6 @@ from langchain_uimcp.agent.notes import REPLY_TYPES, note_of, short_hash, with_n
 from langchain_uimcp.agent.reading import ReadingRule
 from langchain_uimcp.catalog.names import CALL, FIND, is_legal, legal_name
 from langchain_uimcp.catalog.tool import CatalogTool, Style
-from langchain_uimcp.ranking.view import ToolView
 from langchain_uimcp.schema.arguments import rename
 from langchain_uimcp.schema.walk import Json
 

@@ -6,8 +6,9 @@ from typing import Any
 
 from langchain_core.language_models import BaseChatModel
 
+from langchain_uimcp.access.patterns import Patterns
+from langchain_uimcp.access.view import AccessRules
 from langchain_uimcp.catalog.catalog import Catalog
-from langchain_uimcp.catalog.patterns import Patterns
 from langchain_uimcp.catalog.snapshot import Snapshot
 from langchain_uimcp.catalog.sources import is_config_file
 from langchain_uimcp.catalog.tool import CatalogTool
@@ -24,7 +25,6 @@ from langchain_uimcp.extensions.optimizer.inputs import snapshot_of
 from langchain_uimcp.providers.model_info import chat_model, model_info
 from langchain_uimcp.providers.table import DEFAULT, named_provider, provider_for
 from langchain_uimcp.ranking.policy import Policy
-from langchain_uimcp.ranking.view import AccessRules
 from langchain_uimcp.search.embedder import EmbeddingsOption, make_embedder
 from langchain_uimcp.search.local_embeddings import LocalEmbeddings
 

@@ -20,8 +20,8 @@ from langgraph.store.memory import InMemoryStore
 
 from langchain_uimcp._background import off_loop
 from langchain_uimcp._fork import Lock
+from langchain_uimcp.access.patterns import Patterns
 from langchain_uimcp.agent.extension import AdmittedCall, Extension
-from langchain_uimcp.catalog.patterns import Patterns
 from langchain_uimcp.catalog.per_user import user_call
 from langchain_uimcp.catalog.tool import CatalogTool
 from langchain_uimcp.errors import ConfigError

@@ -4,10 +4,10 @@ Costs are in uncached input tokens, and leave out the conversation, which both w
 the provider alone, so every conversation starts with the same bytes.
 """
 
+from langchain_uimcp.access.view import ToolView
 from langchain_uimcp.catalog.tool import CatalogTool
 from langchain_uimcp.ranking.listing import listing_for
 from langchain_uimcp.ranking.policy import Settings
-from langchain_uimcp.ranking.view import ToolView
 
 _SMALL_CATALOG_TOKENS = 1200  # with no cache, one search costs more than leaving out this much can save
 _OWN_TOOLS_TOKENS = 100  # the least that `tools_find` and `tools_call` take

@@ -5,13 +5,13 @@ from dataclasses import replace
 
 import numpy as np
 
+from langchain_uimcp.access.view import Mask, ToolView
 from langchain_uimcp.catalog.tool import CatalogTool
 from langchain_uimcp.ranking.listing import Detail
 from langchain_uimcp.ranking.policy import Settings
 from langchain_uimcp.ranking.query import RankingQuery
 from langchain_uimcp.ranking.select import Pick, RequestBudget, Selection, round_trip_tokens, select
 from langchain_uimcp.ranking.state import RankerState
-from langchain_uimcp.ranking.view import Mask, ToolView
 from langchain_uimcp.search.index import best_rows
 from langchain_uimcp.search.vector_cache import Vector
 

@@ -5,11 +5,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from langchain_uimcp.access.view import Tier, ToolView
 from langchain_uimcp.catalog.tool import Form
 from langchain_uimcp.ranking.listing import Detail
 from langchain_uimcp.ranking.policy import Settings
 from langchain_uimcp.ranking.select import Reason, Selection
-from langchain_uimcp.ranking.view import Tier, ToolView
 from langchain_uimcp.schema.tokens import tokenizer
 
 _UNBOUND_SHOWN = 10

@@ -9,12 +9,12 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Literal
 
+from langchain_uimcp.access.view import ToolView
 from langchain_uimcp.catalog.instructions import MAX_CHARS, quoted_instructions, server_label
 from langchain_uimcp.catalog.names import CALL, FIND
 from langchain_uimcp.catalog.spec import LOCAL
 from langchain_uimcp.catalog.tool import READ_FIRST, CatalogTool, Style
 from langchain_uimcp.ranking.policy import Settings
-from langchain_uimcp.ranking.view import ToolView
 from langchain_uimcp.schema.line import SHARED, line
 from langchain_uimcp.schema.prose import escaped
 from langchain_uimcp.schema.signature import signature

@@ -3,7 +3,7 @@
 import re
 from typing import NamedTuple
 
-from langchain_uimcp.ranking.view import ToolView
+from langchain_uimcp.access.view import ToolView
 from langchain_uimcp.search.index import MAX_QUERY_CHARS
 
 _ITEMS = re.compile(r"[,;\n]")

@@ -9,12 +9,12 @@ from collections.abc import Mapping
 
 import numpy as np
 
+from langchain_uimcp.access.view import ToolView
 from langchain_uimcp.catalog.snapshot import Snapshot
 from langchain_uimcp.ranking.policy import Settings
 from langchain_uimcp.ranking.query import RankingQuery
 from langchain_uimcp.ranking.siblings import siblings_of
 from langchain_uimcp.ranking.state import RankerState
-from langchain_uimcp.ranking.view import ToolView
 from langchain_uimcp.ranking.weights import Weights
 from langchain_uimcp.schema.prose import sentences
 from langchain_uimcp.search.index import best_rows

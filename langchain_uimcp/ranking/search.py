@@ -3,6 +3,7 @@
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field
 
+from langchain_uimcp.access.view import ToolView
 from langchain_uimcp.catalog.tool import CatalogTool, Form
 from langchain_uimcp.ranking.names import names_in
 from langchain_uimcp.ranking.policy import Settings
@@ -10,7 +11,6 @@ from langchain_uimcp.ranking.query import RankingQuery
 from langchain_uimcp.ranking.relevance import Relevance, recencies
 from langchain_uimcp.ranking.select import round_trip_tokens
 from langchain_uimcp.ranking.state import RankerState
-from langchain_uimcp.ranking.view import ToolView
 from langchain_uimcp.search.index import best_rows
 from langchain_uimcp.search.vector_cache import Vector
 

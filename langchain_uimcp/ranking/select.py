@@ -7,13 +7,13 @@ from typing import Literal
 
 import numpy as np
 
+from langchain_uimcp.access.view import ToolView
 from langchain_uimcp.catalog.tool import CatalogTool, Form
 from langchain_uimcp.ranking.names import names_in
 from langchain_uimcp.ranking.policy import Settings
 from langchain_uimcp.ranking.query import RankingQuery
 from langchain_uimcp.ranking.relevance import Relevance, recencies
 from langchain_uimcp.ranking.state import RankerState
-from langchain_uimcp.ranking.view import ToolView
 from langchain_uimcp.search.index import best_rows
 from langchain_uimcp.search.vector_cache import Vector
 

@@ -9,6 +9,7 @@ import re
 from collections.abc import Iterator
 from dataclasses import replace
 
+from langchain_uimcp.access.view import ToolView
 from langchain_uimcp.agent.meta_tools import FIND_PARAMETERS, call_definition, overview
 from langchain_uimcp.automation.apps.sequence import RUNNER_SCHEMA, RUNNER_TEXT
 from langchain_uimcp.automation.steps.names import RUN
@@ -16,7 +17,6 @@ from langchain_uimcp.catalog.names import CALL, FIND
 from langchain_uimcp.catalog.tool import READ_FIRST
 from langchain_uimcp.ranking.listing import TAG, Listing, listing_for
 from langchain_uimcp.ranking.policy import Settings
-from langchain_uimcp.ranking.view import ToolView
 from langchain_uimcp.schema.walk import Json, compact
 
 _FIND_TEXT = "Search tools and app opcodes by task or name; give a list for several. It returns their signatures."

@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 
+from langchain_uimcp.access.view import ToolView
 from langchain_uimcp.agent import log
 from langchain_uimcp.agent.admission import argument_problems_of
 from langchain_uimcp.agent.nesting import declares
@@ -10,7 +11,6 @@ from langchain_uimcp.catalog.instructions import quoted_instructions
 from langchain_uimcp.catalog.tool import CatalogTool, Style
 from langchain_uimcp.errors import ActionError
 from langchain_uimcp.ranking.listing import Listing
-from langchain_uimcp.ranking.view import ToolView
 from langchain_uimcp.schema.prose import shorten
 from langchain_uimcp.schema.walk import Json, compact
 

@@ -11,9 +11,11 @@ from langchain_core.messages import ToolCall, ToolMessage
 from langchain_core.runnables import RunnableConfig, ensure_config
 from langchain_core.tools import ToolException
 
+from langchain_uimcp.access.allow import Allow, AllowList
+from langchain_uimcp.access.patterns import Patterns
+from langchain_uimcp.access.view import ToolView
 from langchain_uimcp.agent import log
 from langchain_uimcp.agent.admission import admit_call, argument_problems_of, repaired_arguments
-from langchain_uimcp.agent.allow import Allow, AllowList
 from langchain_uimcp.agent.call_rules import CallRules
 from langchain_uimcp.agent.envelope import called_name, envelope_refusal, tool_in, unpack_call
 from langchain_uimcp.agent.meta_tools import overview
@@ -28,7 +30,6 @@ from langchain_uimcp.automation.steps.names import RUN, RUN_ID
 from langchain_uimcp.automation.steps.step_tool import Invocation
 from langchain_uimcp.catalog.instructions import quoted_instructions
 from langchain_uimcp.catalog.names import CALL, FIND
-from langchain_uimcp.catalog.patterns import Patterns
 from langchain_uimcp.catalog.tool import CatalogTool
 from langchain_uimcp.errors import ActionError, UIMCPError
 from langchain_uimcp.ranking.policy import Policy, as_policy, resolve_settings
@@ -36,7 +37,6 @@ from langchain_uimcp.ranking.provider import Provider
 from langchain_uimcp.ranking.query import RankingQuery
 from langchain_uimcp.ranking.search import SearchResult, search
 from langchain_uimcp.ranking.state import RankerState
-from langchain_uimcp.ranking.view import ToolView
 from langchain_uimcp.schema.walk import Json
 from langchain_uimcp.server.definitions import definitions
 from langchain_uimcp.server.session import Call, Session

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field, replace
 from langchain_core.messages import BaseMessage
 
 from langchain_uimcp._fork import cached_property
+from langchain_uimcp.access.view import ToolView
 from langchain_uimcp.agent.delivery.placement import answers_code, input_of, place_before
 from langchain_uimcp.agent.delivery.references import instructions_by_server, sent_tool
 from langchain_uimcp.agent.notes import SentTool, note_of
@@ -19,7 +20,6 @@ from langchain_uimcp.ranking.policy import Settings
 from langchain_uimcp.ranking.query import RankingQuery
 from langchain_uimcp.ranking.select import Pick, RequestBudget, Selection, select
 from langchain_uimcp.ranking.state import RankerState
-from langchain_uimcp.ranking.view import ToolView
 from langchain_uimcp.schema.walk import Json
 
 

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from langchain_uimcp.access.view import Mask
 from langchain_uimcp.agent.delivery.appending import (
     forced_picks,
     lacks_definitions,
@@ -23,7 +24,6 @@ from langchain_uimcp.agent.notes import SentTool
 from langchain_uimcp.ranking.detail import choose_detail, says_all_of_line
 from langchain_uimcp.ranking.listing import TAG, Detail
 from langchain_uimcp.ranking.select import Pick, Selection
-from langchain_uimcp.ranking.view import Mask
 from langchain_uimcp.schema.walk import Json
 
 _IN_PLAY = 0.5  # the context at which a tool's server is about to be used, so that its whole instructions are due

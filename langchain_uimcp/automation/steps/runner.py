@@ -15,6 +15,7 @@ from langchain_uimcp._compat.approval import approval_middleware
 from langchain_uimcp._compat.graph import UNREADABLE_GRAPH, StepScope, step_scope
 from langchain_uimcp._fork import cached_property
 from langchain_uimcp._secrets import MASK, Secrets
+from langchain_uimcp.access.patterns import Patterns
 from langchain_uimcp.agent import log
 from langchain_uimcp.agent.admission import archived_text, argument_refusal
 from langchain_uimcp.agent.call_rules import CallRules
@@ -24,7 +25,6 @@ from langchain_uimcp.automation.steps.grants import Action
 from langchain_uimcp.automation.steps.journal import Journal
 from langchain_uimcp.automation.steps.reach import StepReach
 from langchain_uimcp.automation.steps.secrets import secrets_in, unmasked
-from langchain_uimcp.catalog.patterns import Patterns
 from langchain_uimcp.catalog.tool import CatalogTool
 from langchain_uimcp.errors import ActionError, UIMCPError
 from langchain_uimcp.schema.prose import shorten

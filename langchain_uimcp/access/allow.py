@@ -6,9 +6,9 @@ from collections.abc import Awaitable, Callable, Iterable
 from langchain_core.runnables import RunnableConfig
 
 from langchain_uimcp._background import wait_if_async
-from langchain_uimcp.catalog.patterns import Patterns
+from langchain_uimcp.access.patterns import Patterns
+from langchain_uimcp.access.view import NO_TOOLS
 from langchain_uimcp.errors import ConfigError, UIMCPWarning
-from langchain_uimcp.ranking.view import NO_TOOLS
 
 Names = str | Iterable[str]
 Allow = Names | Callable[[RunnableConfig], Names | Awaitable[Names]] | None

@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from langchain_uimcp._fork import cached_property
-from langchain_uimcp.catalog.patterns import Patterns
+from langchain_uimcp.access.patterns import Patterns
 from langchain_uimcp.catalog.snapshot import Snapshot
 from langchain_uimcp.catalog.tool import CatalogTool
 from langchain_uimcp.errors import UIMCPWarning
