@@ -23,6 +23,8 @@ class AgentSetup:
     """The names of those that other middleware brought. Its prompts speak of them, so they stay bound."""
     approval: Sequence[HumanInTheLoopMiddleware[Any, Any, Any]] | None
     """The agent's approval middleware, or `None` if `create_agent` was not seen at work."""
+    middleware: Sequence[Any] = ()
+    """All of the agent's middleware in order, ours included."""
 
     @classmethod
     def guess(cls, tools: Sequence[Any], registered: Mapping[str, Any]) -> "AgentSetup":

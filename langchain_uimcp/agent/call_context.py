@@ -3,6 +3,7 @@
 import contextlib
 from collections.abc import Callable, Collection, Sequence
 from functools import partial
+from typing import Any
 
 from langchain_core.messages import BaseMessage, ToolCall
 from langchain_core.runnables import RunnableConfig, ensure_config
@@ -47,9 +48,10 @@ class ToolCallContext:
         messages: Sequence[BaseMessage],
         config: RunnableConfig,
         approval: Sequence[Approval] | None = None,
+        middleware: Sequence[Any] | None = None,
     ) -> None:
         self._engine, self._tools, self._messages, self._config = engine, tools, messages, config
-        self.state, self.approval = state, approval
+        self.state, self.approval, self._middleware = state, approval, middleware
         self.snapshot = engine.extended(tools, config)
         self.view = engine.view(self.snapshot, tools, state, config)
 
@@ -95,7 +97,8 @@ class ToolCallContext:
             if (entry := self.snapshot.by_local_name.get(each["name"])) and isinstance(entry.spec.tool, CompositeTool)
         ]
         wrappers = [extension for extension in self._engine.extensions if extension.wraps_tool_calls]
-        return CallRules(self.view, wrappers, self._engine.locator, call["id"] not in composite[1:], self.approval)
+        may_pause = call["id"] not in composite[1:]
+        return CallRules(self.view, wrappers, self._engine.locator, may_pause, self.approval, self._middleware)
 
     @property
     def _can_search(self) -> bool:

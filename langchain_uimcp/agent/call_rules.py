@@ -25,6 +25,8 @@ class CallRules:
     """False if an earlier call in the same node could pause too, since their answers could be mixed up."""
     approval: Sequence[HumanInTheLoopMiddleware[Any, Any, Any]] | None = None
     """The calling agent's approval middleware, or `None` if that is not known."""
+    middleware: Sequence[Any] | None = None
+    """All of the calling agent's middleware in order, ours included, or `None` outside `create_agent`."""
 
 
 class CompositeTool(JsonTool):

@@ -57,7 +57,7 @@ class EngineMiddleware(PromotionMixin, AgentMiddleware[_State, Any, Any]):
         earlier = list(takewhile(lambda each: each is not self, agent.middleware))
         others = [each for each in agent.middleware if not isinstance(each, EngineMiddleware)]
         task_tools = [tool for each in others for tool in tools_for_subagents(each, self._subagent_middleware)]
-        return self._agents.join(agent.tools, others, earlier, task_tools)
+        return self._agents.join(agent.tools, others, earlier, task_tools, agent.middleware)
 
     @tools.setter
     def tools(self, tools: Sequence[BaseTool]) -> None:
@@ -123,8 +123,9 @@ class EngineMiddleware(PromotionMixin, AgentMiddleware[_State, Any, Any]):
             messages, config = request.state["messages"], request.runtime.config
             offer = note_of(last_reply(messages)).get("offer")
             tools = splitter.for_tool_call(request.runtime.tools, _thread(config), offer)
+            setup = splitter.setup
             return ToolCallContext(
-                self._engine, tools, state_of(request.state), messages, config, splitter.setup.approval
+                self._engine, tools, state_of(request.state), messages, config, setup.approval, setup.middleware
             )
 
         return ToolCallRouter(

@@ -34,7 +34,12 @@ class ServedAgents:
         return [*self._listed_catalog.values(), find_tool(self._search), *self._passed]
 
     def join(
-        self, tools: Sequence[Any], middleware: Sequence[Any], earlier: Sequence[Any], replaced: Sequence[BaseTool]
+        self,
+        tools: Sequence[Any],
+        middleware: Sequence[Any],
+        earlier: Sequence[Any],
+        replaced: Sequence[BaseTool],
+        whole: Sequence[Any],
     ) -> list[BaseTool]:
         """Learn what a new agent is made of, and return our tools for it, under names that it does not have.
 
@@ -54,7 +59,7 @@ class ServedAgents:
         find = find_tool(self._search)
         approval = [each for each in middleware if isinstance(each, HumanInTheLoopMiddleware)]
         setup = AgentSetup(
-            {**brought, **registered, FIND: find, **own}, frozenset(brought.keys() - own.keys()), approval
+            {**brought, **registered, FIND: find, **own}, frozenset(brought.keys() - own.keys()), approval, tuple(whole)
         )
         find.agent = self._agents[id(find)] = ToolSplitter(self._engine, self._adopter, setup, registered)
         self.newest = find.agent
