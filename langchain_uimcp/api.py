@@ -7,12 +7,11 @@ from langgraph.store.base import BaseStore
 
 from langchain_uimcp.access.allow import Allow
 from langchain_uimcp.agent.bound import BoundModel
-from langchain_uimcp.agent.engine import Engine, Tools
+from langchain_uimcp.agent.engine import Engine, PolicyOption, Tools
 from langchain_uimcp.agent.extension import Extension
 from langchain_uimcp.agent.middleware import EngineMiddleware
 from langchain_uimcp.agent.node import EngineNode
 from langchain_uimcp.errors import ConfigError
-from langchain_uimcp.ranking.policy import Policy
 from langchain_uimcp.search.embedder import EmbeddingsOption
 from langchain_uimcp.store.locator import Scope, StoreLocator
 
@@ -25,7 +24,7 @@ T = TypeVar("T")
 
 
 class Options(TypedDict, total=False):
-    policy: Policy | str
+    policy: PolicyOption
     always: str | Iterable[str]
     archived: str | Iterable[str]
     allow: Allow
@@ -46,7 +45,8 @@ class UIMCPMiddleware(EngineMiddleware):
     Args:
         tools: A `Catalog` or a list of tools. The agent's own tools then stay bound as they are. Without
             it, the agent's own tools are the catalog.
-        policy: `"auto"`, `"directory"`, `"lean"`, `"cached"`, `"paper"` or a `Policy`.
+        policy: `"auto"`, `"directory"`, `"lean"`, `"cached"`, `"paper"`, `"off"` or a `Policy`; or a function of the
+            run's config, sync or async, that gives one on each call.
         always: Names, ids or globs of tools to send on every call.
         archived: The same, of tools that are not shown, found or run until promoted.
         allow: The same, of the only tools that exist for the caller; or a function of the run's config, sync or

@@ -17,7 +17,7 @@ from langchain_uimcp.agent.delivery.base import is_small
 from langchain_uimcp.agent.delivery.lanes import lane_kind
 from langchain_uimcp.agent.delivery.ledger import Ledger
 from langchain_uimcp.agent.delivery.references import ReferenceReader, tools_by_key
-from langchain_uimcp.agent.engine import AgentTools, Engine
+from langchain_uimcp.agent.engine import AgentTools, Engine, settings_for
 from langchain_uimcp.agent.envelope import envelope_refusal, tool_in, unpack_call
 from langchain_uimcp.agent.meta_tools import call_tool, find_tool
 from langchain_uimcp.agent.notes import last_reply, note_of
@@ -53,12 +53,13 @@ class ToolCallContext:
         self._engine, self._tools, self._messages, self._config = engine, tools, messages, config
         self.state, self.approval, self._middleware = state, approval, middleware
         self.snapshot = engine.extended(tools, config)
-        self.view = engine.view(self.snapshot, tools, state, config)
+        self._policy = engine.policy_for(config)
+        self.view = engine.view(self.snapshot, tools, state, self._policy, config)
 
     def search(self, arguments: Json) -> tuple[str, list[str]]:
         """Answer `tools_find`, with a text for the model and the ids of the tools to send next."""
         queries, (settings, shown) = search_queries(arguments), self._last_request()
-        query = self._engine.query(self._messages, self.state, self._config)
+        query = self._engine.query(self._messages, self.state, self._policy, self._config)
         found = search(queries, self.view, self.state, query, settings, shown)
         log.searched(queries, found, self.view)
         return describe_found(found, self.view, settings), [entry.id for entry in found.loaded + found.present]
@@ -102,24 +103,26 @@ class ToolCallContext:
 
     @property
     def _can_search(self) -> bool:
+        if self._policy.preset == "off":
+            return False
         lane = note_of(last_reply(self._messages)).get("lane")
         if lane and lane_kind(lane, self._messages):
             references = ReferenceReader(self.view, self._last_request()[0])
             return any(tool.name == FIND for tool in Ledger.read(self._messages, lane, references).sent)
-        return not is_small(self.view, self._engine.settings(ModelInfo()))
+        return not is_small(self.view, settings_for(self._policy, ModelInfo()))
 
     def _last_request(self) -> tuple[Settings, Collection[str]]:
         """Return the settings of the request that the model answered with a search, and the ids that it showed."""
         note, snapshot = note_of(last_reply(self._messages)), self.view.snapshot
         lane, asked = note.get("lane"), note.get("search", {})
         if lane and (kind := lane_kind(lane, self._messages)):
-            settings = self._engine.settings(ModelInfo(kind[1]), kind[0])
+            settings = settings_for(self._policy, ModelInfo(kind[1]), kind[0])
             references = ReferenceReader(self.view, settings)
             return settings, Ledger.read(self._messages, lane, references).current(snapshot)
         shown = asked.get("shown", ())
         if isinstance(shown, str):
             shown = [entry.id for key in shown.split() for entry in tools_by_key(snapshot).get(key, ())]
-        return self._engine.settings(ModelInfo(asked.get("provider", "")), lane), shown
+        return settings_for(self._policy, ModelInfo(asked.get("provider", "")), lane), shown
 
 
 def guarded_tools(
@@ -127,7 +130,7 @@ def guarded_tools(
 ) -> list[BaseTool]:
     """Return the tools for a plain `ToolNode` or a hand-written loop, with the per-user tools of a `caller`."""
     own = [find_tool(lambda arguments: context_of(ensure_config()).search(arguments))]
-    if engine.policy.preset not in ("lean", "paper") or engine.allow.is_set:
+    if engine.may_dispatch:
         own.append(call_tool(lambda arguments: context_of(ensure_config()).refuse_dispatch(arguments)))
     tools = engine.tools(caller)
     snapshot = tools.snapshot

@@ -1,22 +1,66 @@
 """The `uimcp` channel of a graph's state, and how to read it from wherever we are called."""
 
+import warnings
 from collections.abc import Mapping, Sequence
-from typing import Annotated, Any, NotRequired
+from dataclasses import replace
+from typing import Annotated, Any, NotRequired, Self
 
 from langchain_core.messages import BaseMessage, convert_to_messages, messages_from_dict
 from langchain_core.prompt_values import PromptValue
 from langchain_core.runnables import RunnableConfig
-from langgraph.channels import LastValue
+from langgraph.channels import BinaryOperatorAggregate, LastValue
 from langgraph.graph import MessagesState
 from langgraph.types import StateSnapshot
 
 from langchain_uimcp._compat.graph import graph_channels, graph_value
-from langchain_uimcp.errors import ConfigError
+from langchain_uimcp.errors import ConfigError, UIMCPWarning
 from langchain_uimcp.ranking.state import RankerState, merge_states
+from langchain_uimcp.schema.walk import Json
 
 CHANNEL = "uimcp"
 
-UIMCPChannel = Annotated[dict[str, Any], merge_states]
+
+class _Granted(list[str]):
+    """Promotions that the operator's code made. JSON cannot spell this class, so a graph's client cannot forge one."""
+
+
+def state_update(state: RankerState) -> Json:
+    """Return a value for our channel, whose promotions count."""
+    return _with_promotions(state.dump(), sorted(state.promoted))
+
+
+def _with_promotions(data: Json, promoted: Sequence[str]) -> Json:
+    return data | {"promoted": _Granted(promoted)}
+
+
+def _granted(data: Any) -> list[str]:
+    promoted = data.get("promoted") if isinstance(data, Mapping) else None
+    return promoted if isinstance(promoted, _Granted) else []
+
+
+def _trusted(data: Any) -> Any:
+    """Return a state that was read from storage, with its promotions counting."""
+    return state_update(RankerState.load(data)) if isinstance(data, Mapping) and data.get("promoted") else data
+
+
+class _StateChannel(BinaryOperatorAggregate[Json]):
+    """Merges updates, and drops any promotion that did not come from `promotion()` or from a checkpoint."""
+
+    def from_checkpoint(self, checkpoint: Json) -> Self:
+        return super().from_checkpoint(_trusted(checkpoint))
+
+    def update(self, values: Sequence[Json]) -> bool:
+        granted = {pattern for value in (self.get(), *values) for pattern in _granted(value)}
+        has_changed = super().update(values)
+        if claimed := RankerState.load(self.get()).promoted:
+            self.value = _with_promotions(self.get(), sorted(claimed & granted))
+        if not claimed <= granted:
+            message = "A graph's input cannot promote tools, and was ignored. Use update_state(config, promotion(...))."
+            warnings.warn(message, UIMCPWarning, stacklevel=1)
+        return has_changed
+
+
+UIMCPChannel = Annotated[dict[str, Any], _StateChannel(dict, merge_states)]
 """Add `uimcp: UIMCPChannel` to a state schema of your own."""
 
 
@@ -39,7 +83,7 @@ def saved_state(state: Any, key: str = "messages") -> dict[str, Any]:
     messages = state if isinstance(state, list) else value_of(state, key)
     if isinstance(messages, list):
         messages = list(map(_saved_message, messages))
-    return {key: messages_of(state if messages is None else messages, key), CHANNEL: value_of(state, CHANNEL)}
+    return {key: messages_of(state if messages is None else messages, key), CHANNEL: _trusted(value_of(state, CHANNEL))}
 
 
 def _saved_message(message: Any) -> Any:
@@ -72,7 +116,10 @@ def messages_of(value: Any, key: str = "messages") -> list[BaseMessage]:
 def state_of(value: Any, config: RunnableConfig | None = None) -> RankerState:
     """Read the ranker's state from `value` if that has our channel, or else from the graph of `config`."""
     data = value_of(value, CHANNEL)
-    return RankerState.load(graph_value(config, CHANNEL) if data is None and config else data)
+    if data is None and config:
+        data = graph_value(config, CHANNEL)
+    # A client can also hand a node its whole state, past the channel, in a `Send`.
+    return replace(RankerState.load(data), promoted=frozenset(_granted(data)))
 
 
 def require_channel(config: RunnableConfig) -> None:

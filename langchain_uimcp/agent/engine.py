@@ -1,18 +1,19 @@
 """One agent's options and catalog, shared by all its threads. It holds no conversation's state."""
 
 import copy
-from collections.abc import Iterable, Sequence
+from collections.abc import Awaitable, Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
 from langchain_core.messages import BaseMessage
 from langchain_core.runnables import RunnableConfig
 
+from langchain_uimcp._background import wait_if_async
 from langchain_uimcp.access.allow import Allow, AllowList
 from langchain_uimcp.access.patterns import Patterns
 from langchain_uimcp.access.view import PAPER_ALWAYS, AccessRules, ToolView, warn_of_unmatched
 from langchain_uimcp.agent.cache_watch import CacheWatch
-from langchain_uimcp.agent.channel import CHANNEL
+from langchain_uimcp.agent.channel import CHANNEL, state_update
 from langchain_uimcp.agent.extension import Extension
 from langchain_uimcp.agent.notes import short_hash
 from langchain_uimcp.catalog.catalog import Catalog
@@ -30,6 +31,7 @@ from langchain_uimcp.search.embedder import EmbeddingsOption, make_embedder
 from langchain_uimcp.store.locator import StoreLocator
 
 Tools = Catalog | Iterable[Any]
+PolicyOption = Policy | str | Callable[[RunnableConfig], Policy | str | Awaitable[Policy | str]]
 
 
 @dataclass(frozen=True)
@@ -64,7 +66,7 @@ class Engine:
         locator: StoreLocator,
         extensions: Sequence[Extension],
         *,
-        policy: Policy | str = "auto",
+        policy: PolicyOption = "auto",
         always: str | Iterable[str] = (),
         archived: str | Iterable[str] = (),
         allow: Allow = None,
@@ -72,7 +74,8 @@ class Engine:
         read_only: str | Iterable[str] = (),
         embeddings: EmbeddingsOption = "auto",
     ) -> None:
-        self.policy, self.locator, self.extensions = as_policy(policy), locator, extensions
+        self.locator, self.extensions = locator, extensions
+        self._policy = policy if callable(policy) else as_policy(policy)
         self._always, self._archived = Patterns(always or ()), Patterns(archived or ())
         self._read_first, self._read_only = Patterns(read_first or ()), Patterns(read_only or ())
         self.allow = AllowList(allow)
@@ -117,15 +120,31 @@ class Engine:
             snapshot = extension.add_tools(snapshot, tools.taken, config)
         return snapshot
 
-    def view(self, snapshot: Snapshot, tools: AgentTools, state: RankerState, config: RunnableConfig) -> ToolView:
+    def policy_for(self, config: RunnableConfig) -> Policy:
+        """Return the policy of this run. This may block."""
+        if isinstance(self._policy, Policy):
+            return self._policy
+        return as_policy(wait_if_async(self._policy(config)))
+
+    @property
+    def may_dispatch(self) -> bool:
+        """Whether a stored call may be one to `tools_call`, on this run or on one before a switch of policy."""
+        if self.allow.is_set or not isinstance(self._policy, Policy):
+            return True
+        return self._policy.preset not in ("lean", "paper")
+
+    def view(
+        self, snapshot: Snapshot, tools: AgentTools, state: RankerState, policy: Policy, config: RunnableConfig
+    ) -> ToolView:
         """Return the caller's view, from which everything that is shown or run is taken."""
-        for extension in self.extensions:
-            snapshot = extension.revise_tools(snapshot)
+        if policy.preset != "off":
+            for extension in self.extensions:
+                snapshot = extension.revise_tools(snapshot)
         if self._is_new:  # the next request may make an equal agent, but later versions of a catalog do not come back
             self._is_new = False
             tools.snapshot.shared.keep()
             snapshot.shared.keep()
-        always = Patterns([*self._always.texts, *PAPER_ALWAYS]) if self.policy.preset == "paper" else self._always
+        always = Patterns([*self._always.texts, *PAPER_ALWAYS]) if policy.preset == "paper" else self._always
         promoted = Patterns(sorted(state.promoted | self._promoted))
         allowed = self.allow.for_run(config)
         rules = AccessRules(
@@ -163,14 +182,15 @@ class Engine:
         engine.catalog, engine.others = None, []
         return engine
 
-    def settings(self, model: ModelInfo, past_mode: str | None = None) -> Settings:
-        provider = provider_for(model, self.policy.providers)
-        return resolve_settings(self.policy, provider, past_mode)
-
     def query(
-        self, messages: Sequence[BaseMessage], state: RankerState, config: RunnableConfig, system_prompt: str = ""
+        self,
+        messages: Sequence[BaseMessage],
+        state: RankerState,
+        policy: Policy,
+        config: RunnableConfig,
+        system_prompt: str = "",
     ) -> RankingQuery:
-        query = read_query(messages, state, self.policy, system_prompt)
+        query = read_query(messages, state, policy, system_prompt)
         new_thread = state.turn == 1 and not (query.called or query.searches)
         for extension in self.extensions:
             if habits := extension.habits(config, new_thread=new_thread):
@@ -193,6 +213,10 @@ class Engine:
         self._promoted.update(Patterns(tools).texts)
 
 
+def settings_for(policy: Policy, model: ModelInfo, past_mode: str | None = None) -> Settings:
+    return resolve_settings(policy, provider_for(model, policy.providers), past_mode)
+
+
 def _user_tools_hash(snapshot: Snapshot) -> str:
     specs = user_tools(snapshot)
     instructions = {spec.server: spec.instructions for spec in specs}
@@ -211,4 +235,4 @@ class PromotionMixin:
     @staticmethod
     def promotion(*tools: str) -> dict[str, Any]:
         """Return a state update that makes archived tools usable in one thread, for `graph.update_state`."""
-        return {CHANNEL: RankerState(promoted=frozenset(Patterns(tools).texts)).dump()}
+        return {CHANNEL: state_update(RankerState(promoted=frozenset(Patterns(tools).texts)))}

@@ -18,7 +18,7 @@ from langchain_uimcp.agent.delivery.lanes import lane_kind, lane_owners
 from langchain_uimcp.agent.delivery.placement import with_additions, with_listing
 from langchain_uimcp.agent.delivery.references import save_references, tool_key
 from langchain_uimcp.agent.delivery.thinking import PREFIX, with_valid_thinking
-from langchain_uimcp.agent.engine import AgentTools, Engine
+from langchain_uimcp.agent.engine import AgentTools, Engine, settings_for
 from langchain_uimcp.agent.extension import Extension, FinishedTurn
 from langchain_uimcp.agent.notes import NOTE_VERSION, note_of, noted_replies, with_note
 from langchain_uimcp.agent.reading import ReadingRule, last_called_unread, noted_tools, read_tools
@@ -166,20 +166,19 @@ def prepare_request(engine: Engine, call: RequestInput) -> PreparedRequest:
     snapshot = engine.extended(call.tools, call.config)
     engine.check_patterns(snapshot, call.tools.others)
     state = observe(call.state, call.thread or call.messages, snapshot)
-    view = engine.view(snapshot, call.tools, state, call.config)
+    policy = engine.policy_for(call.config)
+    view = engine.view(snapshot, call.tools, state, policy, call.config)
     others = [
         tool for tool in call.tools.others if call.tools.permits(tool, view) and not view.rules.archives(names_of(tool))
     ]
     other_names = frozenset(map(tool_name, [*others, *call.tools.for_output]))
-    agent, settings = (
-        call.agent or engine.identity(call.config, snapshot),
-        engine.settings(call.model, call.past_mode),
-    )
+    agent = call.agent or engine.identity(call.config, snapshot)
+    settings = settings_for(policy, call.model, call.past_mode)
     why_policy = ""
-    if engine.policy.preset == "auto" and not call.past_mode:
+    if policy.preset == "auto" and not call.past_mode:
         mode, why_policy = choose_mode(view, settings, call.messages, agent, call.model.provider, len(others))
-        settings = engine.settings(call.model, mode)
-    query = engine.query(call.messages, state, call.config, call.system.text if call.system else "")
+        settings = settings_for(policy, call.model, mode)
+    query = engine.query(call.messages, state, policy, call.config, call.system.text if call.system else "")
     unread = [*last_called_unread(call.messages, view.snapshot), *call.held]
     given = DeliveryInput(
         view=view,
@@ -199,7 +198,14 @@ def prepare_request(engine: Engine, call: RequestInput) -> PreparedRequest:
     answers_unknown_names = call.plain_tool_node and engine.allow.is_set
     reading = ReadingRule(view, read_tools(given, delivery))
     translator = Translator(
-        view, delivery.lane, reading, other_names, delivery.promised, answers_unknown_names, bool(delivery.listing)
+        view,
+        delivery.lane,
+        reading,
+        other_names,
+        delivery.promised,
+        answers_unknown_names,
+        bool(delivery.listing),
+        repairs=settings.mode != "off",
     )
     messages = fit_results(translator.outbound(call.messages), call.model.result_limits)
     messages = with_additions(messages, delivery.appended, delivery.native)
@@ -207,7 +213,7 @@ def prepare_request(engine: Engine, call: RequestInput) -> PreparedRequest:
     messages = with_unparsed_calls_answered(
         with_listing(messages, delivery.listing, call.model.one_system_message), view
     )
-    tools = [*others, *bound_definitions(delivery.bound, call.model), *call.tools.for_output]
+    tools = [*others, *delivery.as_written, *bound_definitions(delivery.bound, call.model), *call.tools.for_output]
     note: Json = {key: part if isinstance(part, dict) else save_references(part) for key, part in delivery.note.items()}
     if call.held:
         note["asked_again"] = " ".join(map(tool_key, call.held))

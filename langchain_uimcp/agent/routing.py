@@ -11,7 +11,7 @@ from langgraph.types import Command
 from langchain_uimcp._background import off_loop
 from langchain_uimcp.agent.approval import Review, ToolResult, missed_review
 from langchain_uimcp.agent.call_context import ToolCallContext
-from langchain_uimcp.agent.channel import CHANNEL
+from langchain_uimcp.agent.channel import CHANNEL, state_of, state_update
 from langchain_uimcp.agent.meta_tools import find_tool, is_meta_tool
 from langchain_uimcp.agent.stand_ins import error_result
 from langchain_uimcp.catalog.langchain_tools import names_of, runnable_anywhere
@@ -87,6 +87,6 @@ class ToolCallRouter:
             return Command(update={self.messages_key: [result], CHANNEL: update})
         if isinstance(result, Command) and isinstance(result.update, dict) and result.update.get(CHANNEL):
             # A subagent's state counts its own messages, and would make us read ours a second time.
-            promoted = RankerState(promoted=RankerState.load(result.update[CHANNEL]).promoted).dump()
+            promoted = state_update(RankerState(promoted=state_of(result.update).promoted))
             return result if result.graph else replace(result, update=result.update | {CHANNEL: promoted})
         return result

@@ -46,6 +46,8 @@ class Translator:
     """Whether there is a listing. A call that cannot run then goes to `tools_call`, which no rule guards."""
     is_last_word: bool = False
     """Whether a call that a stream passes on cannot be repaired afterwards."""
+    repairs: bool = True
+    """Whether arguments that are nearly right are put right. Under `off` they stay as the model wrote them."""
 
     def may_rewrite(self, name: str) -> bool:
         """Whether a call whose name starts like this can need translating."""
@@ -54,7 +56,7 @@ class Translator:
         entry = None if self.has_listing else self._entry(name)
         if entry and self.reading.may_be_unread(entry):
             return True
-        if entry and self.is_last_word and not _takes_only_text(entry):
+        if entry and self.repairs and self.is_last_word and not _takes_only_text(entry):
             return True
         return entry is None or entry.local_name != name or bool(entry.aliases) or not self.view.has(entry)
 
@@ -123,7 +125,9 @@ class Translator:
             restored = rename(arguments, {alias: key for key, alias in aliases.items()})
             if keys := {key: aliases[key] for key in restored if key not in arguments}:
                 record["keys"] = keys
-            wanted, arguments = entry.local_name, repaired_arguments(entry, restored)
+            wanted, arguments = entry.local_name, restored
+            if self.repairs:
+                arguments = repaired_arguments(entry, restored)
             if self.has_listing and self.reading.refuses(entry, arguments):
                 wanted, arguments = CALL, {"name": entry.name, "arguments": arguments}
         elif not is_passed:

@@ -11,11 +11,11 @@ from langchain_uimcp.ranking.provider import Provider
 DEFAULT = "default"
 PROVIDERS = {
     DEFAULT: Provider(),
-    "openai": Provider(caches=True, cache_write=1.0),
+    "openai": Provider(caches=True, cache_write=1.0, max_tools=128),
     "anthropic": Provider(caches=True, cache_control=True),
     "google": Provider(caches=True, cache_write=1.0, max_tools=512, dialect="gemini"),
     "bedrock": Provider(),
-    "mistral": Provider(cache_write=1.0),
+    "mistral": Provider(cache_write=1.0, max_tools=128),
     "deepseek": Provider(caches=True, cache_write=1.0),
     "fireworks": Provider(caches=True, cache_read=0.5, cache_write=1.0),
     "groq": Provider(cache_read=1.0, cache_write=1.0),
@@ -96,7 +96,7 @@ def provider_for(model: ModelInfo, overrides: Mapping[str, Mapping[str, Any]]) -
         if override.get("caches"):  # whoever says so asks for the policies that use a cache
             changes["bound_tools_only"] = False
         changes |= override
-    return Provider(**PROVIDERS[host].model_dump() | changes)
+    return Provider(**PROVIDERS[host].model_dump(exclude_unset=True) | changes)
 
 
 def _by_host(name: str, host: str) -> dict[str, Any]:

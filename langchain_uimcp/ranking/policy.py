@@ -10,8 +10,8 @@ from langchain_uimcp.errors import ConfigError
 from langchain_uimcp.ranking.provider import Provider
 from langchain_uimcp.ranking.weights import WEIGHTS, PresetWeights, Weights
 
-Preset = Literal["auto", "directory", "lean", "cached", "paper"]
-Mode = Literal["directory", "lean", "cached", "paper"]
+Preset = Literal["auto", "directory", "lean", "cached", "paper", "off"]
+Mode = Literal["directory", "lean", "cached", "paper", "off"]
 
 _Amount = Annotated[float, Field(ge=0, allow_inf_nan=False)]
 
@@ -24,7 +24,7 @@ class Policy(BaseModel):
     Args:
         preset: `directory` lists every tool in a line, for the fewest searches and the lowest bill with a prompt
             cache; `cached` lists none, and only ever extends the request; `lean` sends the fewest tokens; `auto`
-            picks among them by provider; `paper` is the published algorithm.
+            picks among them by provider; `paper` is the published algorithm; `off` binds every tool as it was written.
         tau: Turns in which a tool's recency falls to 1/e.
         context_turns: How many turns, this one included, make the context.
         context_tokens: About how much of their text is read.
@@ -67,7 +67,7 @@ class Policy(BaseModel):
 def as_policy(policy: Policy | str) -> Policy:
     if isinstance(policy, Policy):
         return policy
-    if policy not in get_args(Preset):
+    if not isinstance(policy, str) or policy not in get_args(Preset):
         raise ConfigError(f"Unknown policy {policy!r}. Use one of {', '.join(get_args(Preset))}, or a Policy.")
     return Policy.model_validate({"preset": policy})
 
@@ -128,7 +128,7 @@ def resolve_settings(
     }
     if mode == "paper":
         values |= {"threshold": math.inf, "budget": math.inf}
-    elif mode != "lean":
+    elif mode in ("cached", "directory"):
         values["token_cost"] *= _appended_token_price(provider, weights) / _appended_token_price(Provider(), weights)
     elif _may_reuse_prefixes(policy, provider) and not provider.caches:
         values["budget"] = min(provider.budget, _LOCAL_BUDGET)
@@ -141,7 +141,7 @@ def _may_reuse_prefixes(policy: Policy, provider: Provider) -> bool:
 
 
 def _preset_weights(weights: Weights, mode: Mode) -> PresetWeights:
-    return {"paper": _PAPER, "lean": weights.lean, "cached": weights.cached, "directory": weights.directory}[mode]
+    return {"paper": _PAPER, "cached": weights.cached, "directory": weights.directory}.get(mode, weights.lean)
 
 
 def _appended_token_price(provider: Provider, weights: Weights) -> float:

@@ -35,5 +35,10 @@ class Provider(BaseModel):
     search_prompt: str = Field(default="Load more tools by task or exact name.", min_length=1, max_length=600)
 
     @property
+    def has_tool_limit(self) -> bool:
+        """Whether `max_tools` is the provider's own limit, and not just a number that every provider takes."""
+        return "max_tools" in self.model_fields_set
+
+    @property
     def style(self) -> Style:
         return Style(self.dialect, self.max_description, self.tokenizer)

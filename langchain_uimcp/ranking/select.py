@@ -21,6 +21,7 @@ Reason = Literal[
     "always",
     "tool_choice",
     "small catalog",
+    "policy is off",
     "called unread",
     "step of a macro",
     "found",

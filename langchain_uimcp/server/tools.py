@@ -31,7 +31,7 @@ from langchain_uimcp.automation.steps.step_tool import Invocation
 from langchain_uimcp.catalog.instructions import quoted_instructions
 from langchain_uimcp.catalog.names import CALL, FIND
 from langchain_uimcp.catalog.tool import CatalogTool
-from langchain_uimcp.errors import ActionError, UIMCPError
+from langchain_uimcp.errors import ActionError, ConfigError, UIMCPError
 from langchain_uimcp.ranking.policy import Policy, as_policy, resolve_settings
 from langchain_uimcp.ranking.provider import Provider
 from langchain_uimcp.ranking.query import RankingQuery
@@ -83,6 +83,8 @@ class FixedTools:
         self._macros, self._apps, self._allow = macros.internal, macros.registry.internal, AllowList(allow)
         self.upstreams = upstreams or Upstreams(self._apps, None)
         self._settings = resolve_settings(as_policy(policy), Provider(caches=True))
+        if self._settings.mode == "off":
+            raise ConfigError("The server has no policy `off`. To go without it, give the client its servers directly.")
         self._read_first, self._read_only = Patterns(read_first), Patterns(read_only)
         self._lock = threading.Lock()
         self._sessions: LRUCache[str, Session] = LRUCache(_SESSIONS_KEPT)

@@ -5,7 +5,7 @@ from collections.abc import Callable
 from langchain_uimcp.agent.delivery.appending import append_tools
 from langchain_uimcp.agent.delivery.base import Delivery, DeliveryInput
 from langchain_uimcp.agent.delivery.directory import list_tools
-from langchain_uimcp.agent.delivery.rebinding import rebind_tools
+from langchain_uimcp.agent.delivery.rebinding import bind_every_tool, rebind_tools
 from langchain_uimcp.ranking.policy import Mode
 
 DELIVERIES: dict[Mode, Callable[[DeliveryInput], Delivery]] = {
@@ -13,4 +13,5 @@ DELIVERIES: dict[Mode, Callable[[DeliveryInput], Delivery]] = {
     "paper": rebind_tools,
     "cached": append_tools,
     "directory": list_tools,
+    "off": bind_every_tool,
 }

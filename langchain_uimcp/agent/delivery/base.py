@@ -2,6 +2,7 @@
 
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from typing import Any
 
 from langchain_core.messages import BaseMessage
 
@@ -138,6 +139,8 @@ class Delivery:
     """The text that opens the system prompt. With one, the model may call tools that it has not been shown."""
     listed: Mapping[str, Detail] = field(default_factory=dict)
     """How much that text, or a line appended since, says of each tool."""
+    as_written: Sequence[Any] = ()
+    """The tools that are bound untouched, for the model's own client to write out."""
 
     @property
     def shown(self) -> frozenset[str]:

@@ -1,4 +1,4 @@
-"""`lean` and `paper`: each request binds the tools that its step needs."""
+"""`lean` and `paper`, under which each request binds the tools that its step needs, and `off`, which binds all."""
 
 from collections.abc import Sequence
 
@@ -9,7 +9,8 @@ from langchain_uimcp.agent.delivery.placement import answers_code, place_before,
 from langchain_uimcp.agent.delivery.references import own_tool
 from langchain_uimcp.agent.delivery.stable_list import stable_picks
 from langchain_uimcp.agent.meta_tools import find_definition
-from langchain_uimcp.ranking.select import RequestBudget
+from langchain_uimcp.errors import ConfigError
+from langchain_uimcp.ranking.select import Pick, RequestBudget
 from langchain_uimcp.schema.walk import Json
 
 
@@ -36,6 +37,22 @@ def rebind_tools(given: DeliveryInput) -> Delivery:
         note=note,
         promised={} if place is None else {tool.name: tool.id for tool in lines if tool.id},
     )
+
+
+def bind_every_tool(given: DeliveryInput) -> Delivery:
+    """Bind the caller's whole view as its authors wrote it. Opcodes have no definitions, and are appended as text."""
+    picks = [Pick(entry, "full", "policy is off") for entry in given.view.tools]
+    tools = [pick.entry.as_written for pick in picks if not pick.entry.spec.as_text]
+    provider, count = given.settings.provider, len(tools) + given.other_tools
+    if provider.has_tool_limit and count > provider.max_tools:
+        raise ConfigError(
+            f'policy="off" binds all {count} of this caller\'s tools, but {given.model.provider} takes at most '
+            f"{provider.max_tools}. Narrow them with allow= or archived=, or use another policy. If the limit has "
+            f'risen, say so: Policy(preset="off", providers={{"default": {{"max_tools": {count}}}}}).'
+        )
+    opcodes = given.render(pick for pick in picks if pick.entry.spec.as_text)
+    appended = {_place(given.messages): opcodes} if opcodes else {}
+    return Delivery(lane="off", bound=(), appended=appended, picks=picks, selection=None, as_written=tools)
 
 
 def _place(messages: Sequence[BaseMessage]) -> int:
