@@ -11,8 +11,6 @@ from typing import Any, NamedTuple
 
 from langchain_uimcp.errors import ConfigError
 
-_FRAMES_TO_CREATE_AGENT = 5  # through a property and a comprehension, and perhaps a subclass's or a wrapper's property
-
 
 class AgentArguments(NamedTuple):
     tools: Sequence[Any]
@@ -21,10 +19,10 @@ class AgentArguments(NamedTuple):
 
 def create_agent_arguments() -> AgentArguments | None:
     """Return the arguments of the `create_agent` call that is reading a middleware's `tools`, if one is."""
-    names = _locals_of("create_agent", "langchain.agents", _FRAMES_TO_CREATE_AGENT)
-    return (
-        AgentArguments(names["tools"] or (), names["middleware"]) if {"tools", "middleware"} <= names.keys() else None
-    )
+    names = _locals_of("create_agent", "langchain.agents")
+    if not {"tools", "middleware"} <= names.keys():
+        return None
+    return AgentArguments(names["tools"] or (), names["middleware"])
 
 
 def tools_for_subagents(middleware: Any, amend: Callable[[Sequence[Any], bool], Sequence[Any]]) -> Sequence[Any]:
@@ -36,7 +34,7 @@ def tools_for_subagents(middleware: Any, amend: Callable[[Sequence[Any], bool], 
     """
     if "deepagents" not in sys.modules or not isinstance(middleware, sys.modules["deepagents"].SubAgentMiddleware):
         return ()
-    given = _locals_of("create_deep_agent", "deepagents", _FRAMES_TO_CREATE_AGENT + 2)
+    given = _locals_of("create_deep_agent", "deepagents")
     specs = getattr(middleware, "_subagents", None)
     rebuilt = copy.copy(middleware)
     if specs is not None:
@@ -59,11 +57,9 @@ def tools_for_subagents(middleware: Any, amend: Callable[[Sequence[Any], bool], 
     return tools
 
 
-def _locals_of(function: str, package: str, depth: int) -> Mapping[str, Any]:
+def _locals_of(function: str, package: str) -> Mapping[str, Any]:
     frame = inspect.currentframe()
-    for _ in range(depth + 2):
-        if frame is None:
-            break
+    while frame is not None:
         if frame.f_code.co_name == function and frame.f_globals.get("__name__", "").startswith(package):
             return frame.f_locals
         frame = frame.f_back

@@ -3,7 +3,7 @@
 import operator
 import warnings
 from collections.abc import Hashable, Mapping, Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from typing import Any
 
 from cachetools import LRUCache
@@ -11,18 +11,29 @@ from langchain_core.runnables import ensure_config
 from langchain_core.tools import BaseTool
 
 from langchain_uimcp._fork import Lock
+from langchain_uimcp.access.patterns import Patterns
+from langchain_uimcp.access.view import warn_of_unmatched
 from langchain_uimcp.agent.agent_setup import AgentSetup
 from langchain_uimcp.agent.engine import AgentTools, Engine
 from langchain_uimcp.agent.meta_tools import is_meta_tool
 from langchain_uimcp.agent.notes import short_hash
-from langchain_uimcp.catalog.langchain_tools import is_provider_defined, specs_of, tool_name
+from langchain_uimcp.catalog.langchain_tools import is_provider_defined, names_of, specs_of, tool_name
 from langchain_uimcp.catalog.names import FIND, RESERVED, assign_names, is_legal
-from langchain_uimcp.catalog.per_user import user_tools
 from langchain_uimcp.catalog.snapshot import Snapshot
 from langchain_uimcp.errors import ConfigError, UIMCPWarning
 from langchain_uimcp.search.embedder import Embedder
 
 _CATALOGS_KEPT, _OFFERS_KEPT = 32, 1024
+
+
+@dataclass(frozen=True)
+class LateTools:
+    """The catalog's tools that an agent was not built with: those added since, and those of per-user servers."""
+
+    offered: Sequence[BaseTool] = ()
+    """They are put in the request, for later middleware to see."""
+    withheld: frozenset[str] = frozenset()
+    """The names of those that an earlier filter has had no chance to judge."""
 
 
 class Adopter:
@@ -33,6 +44,8 @@ class Adopter:
         # A snapshot keeps its tools alive, so no id in a key is reused.
         self._snapshots: LRUCache[Hashable, Snapshot] = LRUCache(_CATALOGS_KEPT)
         self._offers: LRUCache[Hashable, Sequence[Any]] = LRUCache(_OFFERS_KEPT)
+        self.checked_rules: set[str] = set()
+        """The keys of the approval rules that have been checked. A subagent inherits rules for tools that it lacks."""
 
     def snapshot(self, tools: Sequence[BaseTool], taken: frozenset[str]) -> Snapshot:
         key = (taken, tuple((id(tool), tool.name, id(tool.args_schema), tool.description) for tool in tools))
@@ -64,24 +77,69 @@ class ToolSplitter:
     def __init__(self, engine: Engine, adopter: Adopter, setup: AgentSetup, registered: Mapping[str, BaseTool]) -> None:
         self.setup, self._engine, self._adopter, self._registered = setup, engine, adopter, registered
         self._last: tuple[Snapshot | None, list[Any], AgentTools] | None = None
-        self._has_warned = False
+        self._own_names = frozenset(setup.tools.keys() - registered.keys() - {FIND})
+        self.latest: AgentTools | None = None
+        """The tools of the last model call, which `explain` goes by if the catalog is made of the agent's tools."""
 
-    def for_model_call(self, tools: Sequence[Any], thread: object) -> AgentTools:
-        """Split the tools that earlier middleware left in a request."""
+    def late_tools(self, tools: Sequence[Any]) -> LateTools:
+        """Return the catalog's tools that the agent was not built with, given those that earlier middleware left."""
+        if self._engine.catalog is None:
+            return LateTools()
+        snapshot = self._engine.catalog.internal.snapshot(ensure_config())
+        snapshot = self._engine.beside(snapshot, taken=self._own_names).snapshot
+        names = snapshot.by_local_name.keys() - self._registered.keys()
+        if not names:
+            return LateTools()
+        left = set(map(tool_name, tools))
+        if self._registered.keys() <= left and FIND in left:
+            return LateTools([snapshot.by_local_name[name].tool for name in sorted(names - left)])
+        message = (
+            "Middleware before UIMCPMiddleware filters the catalog's tools, but cannot see those that joined after "
+            "the agent was built, so those are left out. List UIMCPMiddleware before it."
+        )
+        warnings.warn(message, UIMCPWarning, stacklevel=1)
+        return LateTools(withheld=frozenset(names))
+
+    def for_model_call(self, tools: Sequence[Any], thread: object, late: LateTools | None = None) -> AgentTools:
+        """Split the tools that the other middleware left in a request."""
+        late = late or LateTools()
+        offered = {tool.name for tool in late.offered}
+        withheld = set(late.withheld)
+        if offered:
+            withheld |= offered - set(map(tool_name, tools))
+            tools = [tool for tool in tools if tool_name(tool) not in offered]
         split = self._split(tools)
-        self._warn_of_unfiltered_tools(split)
-        if split.added or self.setup.approval is None:  # the note cannot describe these
+        if split.added:  # the note cannot describe these
             self._adopter.remember((thread, split.offer), tools)
+        if withheld:
+            offer = split.offer or self.setup.encode(self.setup.tools)
+            split = replace(split, withheld=split.withheld | withheld, offer=" ".join([offer, *sorted(withheld)]))
+        if self._engine.catalog is None:
+            self.latest = split
         return split
 
     def for_tool_call(self, tools: Sequence[Any], thread: object, offer: object) -> AgentTools:
         """Split the agent's tools as they were for the model call whose note has this `offer`."""
         if not (isinstance(offer, str) and ":" in offer):
             return self._split(tools)
-        if offered := self._adopter.recall((thread, offer)):
-            return self._split(offered)
-        present = self.setup.decode(offer.partition("#")[0])
-        return self._split([tool for tool in tools if tool.name in present])
+        offer, *late_withheld = offer.split()
+        offered = self._adopter.recall((thread, offer))
+        if offered is None:
+            present = self.setup.decode(offer.partition("#")[0])
+            offered = [tool for tool in tools if tool.name in present]
+        split = self._split(offered)
+        return replace(split, withheld=split.withheld.union(late_withheld))
+
+    def check_approval_rules(self, snapshot: Snapshot) -> None:
+        """Warn, once for each, of an approval rule that guards no tool."""
+        keys = {key for each in self.setup.approval for key in each.interrupt_on} - self._adopter.checked_rules
+        if not keys:
+            return
+        self._adopter.checked_rules |= keys
+        names = [name for tool in self.setup.tools.values() for name in names_of(tool)]
+        names += [name for entry in snapshot.entries for name in entry.names_for_rules]
+        # A key with a colon names a grant, and so no tool.
+        warn_of_unmatched("interrupt_on", Patterns(sorted(key for key in keys if ":" not in key)), snapshot, names)
 
     def is_in_catalog(self, tool: Any, snapshot: Snapshot) -> bool:
         if not isinstance(tool, BaseTool):
@@ -90,17 +148,6 @@ class ToolSplitter:
         if self._engine.catalog is None:
             return entry is not None
         return _same_tool(tool, self._registered.get(tool.name)) or _same_tool(tool, entry.tool if entry else None)
-
-    def _warn_of_unfiltered_tools(self, split: AgentTools) -> None:
-        if self._has_warned or not split.withheld or FIND in split.withheld:
-            return
-        if split.snapshot.memoize("has user tools", lambda: bool(user_tools(split.snapshot))):
-            self._has_warned = True
-            message = (
-                "Earlier middleware takes tools out of the request, but it cannot see the tools of per-user servers, "
-                "so those are still offered. Narrow them with allow=, archived= or catalog.remove."
-            )
-            warnings.warn(message, UIMCPWarning, stacklevel=1)
 
     def _split(self, tools: Sequence[Any]) -> AgentTools:
         catalog = None if self._engine.catalog is None else self._engine.catalog.internal.snapshot(ensure_config())
@@ -123,15 +170,13 @@ class ToolSplitter:
         split = self._adopt(tools, added) if catalog is None else self._beside_catalog(tools, catalog)
         passed = set(map(tool_name, split.others))
         withheld = (setup.tools.keys() - set(map(tool_name, tools))) | (passed & self._registered.keys())
-        if FIND in withheld:  # a filter that keeps only the names it knows would also drop tools that came later
-            withheld |= split.snapshot.by_local_name.keys() - set(map(tool_name, tools))
-        offer = setup.encode(present) if withheld or added or setup.approval is None else ""
+        offer = setup.encode(present) if withheld or added else ""
         if added:
             offer += "#" + short_hash([[tool.name, tool.description] for tool in added], 6)
         return replace(split, withheld=frozenset(withheld), exempt=setup.middleware_tools, added=added, offer=offer)
 
     def _beside_catalog(self, tools: Sequence[Any], snapshot: Snapshot) -> AgentTools:
-        own_names = frozenset(self.setup.tools.keys() - self._registered.keys() - {FIND})
+        own_names = self._own_names
         catalog = self._engine.beside(snapshot, taken=own_names).snapshot
         others = [tool for tool in tools if not is_meta_tool(tool) and not self.is_in_catalog(tool, catalog)]
         others += [tool for tool in self._engine.others if not isinstance(tool, BaseTool)]

@@ -7,12 +7,10 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-from langchain.agents.middleware import HumanInTheLoopMiddleware
+from langchain.agents.middleware import AgentMiddleware, HumanInTheLoopMiddleware
 
 from langchain_uimcp._fork import cached_property
 from langchain_uimcp.agent.notes import short_hash
-from langchain_uimcp.catalog.langchain_tools import tool_name
-from langchain_uimcp.catalog.names import FIND
 
 
 @dataclass(frozen=True, eq=False)
@@ -21,18 +19,18 @@ class AgentSetup:
     """All the tools that the agent starts each call with, by name."""
     middleware_tools: frozenset[str]
     """The names of those that other middleware brought. Its prompts speak of them, so they stay bound."""
-    approval: Sequence[HumanInTheLoopMiddleware[Any, Any, Any]] | None
-    """The agent's approval middleware, or `None` if `create_agent` was not seen at work."""
-    middleware: Sequence[Any] = ()
-    """All of the agent's middleware in order, ours included."""
+    middleware: Sequence[Any]
+    """All of the agent's middleware in order, ours or its wrapper included."""
+    place: int
+    """The index of ours in `middleware`."""
 
-    @classmethod
-    def guess(cls, tools: Sequence[Any], registered: Mapping[str, Any]) -> "AgentSetup":
-        """Work a setup out from one call's tools, in which `create_agent` lists earlier middleware's before ours."""
-        names = list(map(tool_name, tools))
-        earlier = names[: names.index(FIND)] if FIND in names else []
-        runnable = {name: tool for name, tool in zip(names, tools, strict=True) if not isinstance(tool, dict)}
-        return cls({**registered, **runnable}, frozenset(earlier) - registered.keys(), None)
+    @property
+    def earlier(self) -> Sequence[Any]:
+        return self.middleware[: self.place]
+
+    @cached_property
+    def approval(self) -> list[HumanInTheLoopMiddleware[Any, Any, Any]]:
+        return [each for each in with_wrapped(self.middleware) if isinstance(each, HumanInTheLoopMiddleware)]
 
     def encode(self, present: Collection[str]) -> str:
         """Write down in a few characters which of the agent's tools a model call was offered."""
@@ -58,3 +56,22 @@ class AgentSetup:
     @cached_property
     def _fingerprint(self) -> str:
         return short_hash(self._names, 6)
+
+
+def overridden_hooks(middleware: Any, hook: str) -> list[Any]:
+    """Return the middleware's own versions of a hook and of its async twin."""
+    functions = {name: getattr(type(middleware), name) for name in (hook, f"a{hook}")}
+    return [function for name, function in functions.items() if function is not getattr(AgentMiddleware, name)]
+
+
+def with_wrapped(middleware: Iterable[Any]) -> list[Any]:
+    """Return the middleware, and any that it keeps in an attribute to delegate to."""
+    found = {id(each): each for each in middleware}
+    queue = list(found.values())
+    for outer in queue:
+        for value in vars(outer).values():
+            for inner in value if isinstance(value, list | tuple) else [value]:
+                if isinstance(inner, AgentMiddleware) and id(inner) not in found:
+                    found[id(inner)] = inner
+                    queue.append(inner)
+    return queue

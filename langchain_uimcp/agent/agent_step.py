@@ -5,42 +5,61 @@ real tools and messages, and what it changes holds.
 """
 
 import copy
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, fields, replace
 from functools import partial
 from typing import Any
 
 from langchain.agents.middleware import ExtendedModelResponse, ModelRequest, ModelResponse
-from langchain_core.messages import SystemMessage
+from langchain_core.messages import AIMessage, SystemMessage, ToolMessage
 from langchain_core.runnables import RunnableConfig, ensure_config
 from langchain_core.tools import StructuredTool
 from langgraph.types import Command
 
 from langchain_uimcp._compat.chat_model import configured_model
+from langchain_uimcp.agent.adoption import ToolSplitter
+from langchain_uimcp.agent.agent_setup import overridden_hooks
 from langchain_uimcp.agent.channel import CHANNEL, messages_of, state_of
-from langchain_uimcp.agent.engine import AgentTools, Engine
+from langchain_uimcp.agent.engine import Engine
 from langchain_uimcp.agent.model_call import ModelCaller
+from langchain_uimcp.agent.notes import last_reply
 from langchain_uimcp.agent.request import PreparedRequest, RequestInput
 from langchain_uimcp.providers.model_info import model_info
 from langchain_uimcp.ranking.state import RankerState
 
-Split = Callable[[Sequence[Any], RunnableConfig], AgentTools]
 _BINDERS = ("bind_tools", "bind")
 
 
 class AgentStep:
-    """Passes a request on so that the model is called through us, whichever model later middleware picks.
+    """Passes a request on so that the model is called through us, whichever model later middleware picks."""
 
-    Args:
-        split: Tells the catalog's tools from the others, among those that the request ends up with.
-    """
-
-    def __init__(self, engine: Engine, request: ModelRequest[Any], split: Split) -> None:
-        self.engine, self.split, self.state = engine, split, request.state
+    def __init__(self, engine: Engine, request: ModelRequest[Any], splitter: ToolSplitter) -> None:
+        self.engine, self.splitter, self.state = engine, splitter, request.state
+        self.late = splitter.late_tools(request.tools)
+        self.ending = self._direct_return()
+        """The response that ends the run in place of a model call, if the last reply's tools ask for that."""
         self.observed: RankerState | None = None
         """The thread's state as of the last request that was sent."""
         values = {each.name: getattr(request, each.name) for each in fields(ModelRequest)}
+        if self.late.offered:
+            values["tools"] = [*request.tools, *self.late.offered]
         self.request = _InterceptedRequest(step=self, **values)
+
+    def _direct_return(self) -> ExtendedModelResponse[Any] | None:
+        """Honour `return_direct` on a late tool, since the agent's own edge knows only the tools that it began with."""
+        late = {tool.name: tool for tool in self.late.offered if tool.return_direct}
+        messages, setup = self.state["messages"], self.splitter.setup
+        if not (late and messages and isinstance(messages[-1], ToolMessage)):
+            return None
+        called = {call["name"] for call in last_reply(messages).tool_calls}
+        direct = late.keys() | {name for name, tool in setup.tools.items() if tool.return_direct}
+        if messages[-1].status == "error" or called.isdisjoint(late) or not called <= direct:
+            return None
+        expects_reply = any(overridden_hooks(each, "after_model") for each in setup.middleware)
+        expects_reply |= any(overridden_hooks(each, "wrap_model_call") for each in setup.earlier)
+        if expects_reply:
+            return ExtendedModelResponse(ModelResponse([AIMessage(messages[-1].text)]))
+        return ExtendedModelResponse(ModelResponse([]), Command(update={"jump_to": "end"}))
 
     def with_state_update(self, response: ModelResponse[Any]) -> ExtendedModelResponse[Any]:
         if self.observed is None:  # later middleware answered by itself
@@ -108,7 +127,9 @@ class _AgentModel(ModelCaller):
         while runnable and _is_for_output(runnable[-1]):
             for_output.insert(0, runnable.pop())
         return RequestInput(
-            tools=replace(self._step.split(runnable, config), for_output=for_output),
+            tools=replace(
+                self._step.splitter.for_model_call(runnable, thread_of(config), self._step.late), for_output=for_output
+            ),
             state=state_of(self._step.state),
             messages=messages,
             model=model_info(model, options),
@@ -119,6 +140,11 @@ class _AgentModel(ModelCaller):
 
     def _prepared(self, request: PreparedRequest) -> None:
         self._step.observed = request.given.state
+        self._step.splitter.check_approval_rules(request.given.view.snapshot)
+
+
+def thread_of(config: RunnableConfig) -> object:
+    return config.get("configurable", {}).get("thread_id")
 
 
 def _is_for_output(tool: Any) -> bool:

@@ -1,8 +1,8 @@
 """The way in for `create_agent`: middleware."""
 
 from collections.abc import Awaitable, Callable, Sequence
+from contextvars import ContextVar
 from dataclasses import replace
-from itertools import takewhile
 from typing import Any, NotRequired
 
 from langchain.agents.middleware import (
@@ -17,8 +17,10 @@ from langchain_core.runnables import RunnableConfig, ensure_config
 from langchain_core.tools import BaseTool
 from langgraph.prebuilt.tool_node import ToolCallRequest
 
+from langchain_uimcp._background import off_loop
 from langchain_uimcp._compat.create_agent import create_agent_arguments, tools_for_subagents
-from langchain_uimcp.agent.agent_step import AgentStep
+from langchain_uimcp.agent.agent_setup import with_wrapped
+from langchain_uimcp.agent.agent_step import AgentStep, thread_of
 from langchain_uimcp.agent.approval import ToolResult
 from langchain_uimcp.agent.call_context import ToolCallContext
 from langchain_uimcp.agent.channel import UIMCPChannel, messages_of, saved_state, state_of
@@ -31,6 +33,8 @@ from langchain_uimcp.providers.model_info import model_info
 from langchain_uimcp.ranking.explain import Explanation
 from langchain_uimcp.ranking.state import RankerState
 from langchain_uimcp.schema.walk import Json
+
+_reached: ContextVar[list["EngineMiddleware"] | None] = ContextVar("uimcp_reached", default=None)
 
 
 class _State(AgentState[Any]):
@@ -46,18 +50,27 @@ class EngineMiddleware(PromotionMixin, AgentMiddleware[_State, Any, Any]):
         super().__init__()
         self._engine = engine
         self._agents = ServedAgents(engine, self._search_outside_run)
-        self._latest: AgentTools | None = None
 
     @property
     def tools(self) -> Sequence[BaseTool]:
         """The tools that the agent is told of, so that other middleware and `return_direct` know them."""
+        if (reached := _reached.get()) is not None:
+            reached.append(self)
+            return []
         agent = create_agent_arguments()
-        if agent is None or not any(each is self for each in agent.middleware):
+        if agent is None:
             return self._agents.listed
-        earlier = list(takewhile(lambda each: each is not self, agent.middleware))
-        others = [each for each in agent.middleware if not isinstance(each, EngineMiddleware)]
-        task_tools = [tool for each in others for tool in tools_for_subagents(each, self._subagent_middleware)]
-        return self._agents.join(agent.tools, others, earlier, task_tools, agent.middleware)
+        place, brought = None, list[Any]()
+        for index, each in enumerate(agent.middleware):
+            tools, wrapped = _tools_without_ours(each)
+            brought += tools
+            if any(inner is self for inner in wrapped):
+                place = index
+        if place is None:
+            return self._agents.listed
+        everything = with_wrapped(agent.middleware)
+        task_tools = [tool for each in everything for tool in tools_for_subagents(each, self._subagent_middleware)]
+        return self._agents.join(agent.tools, agent.middleware, place, brought, task_tools)
 
     @tools.setter
     def tools(self, tools: Sequence[BaseTool]) -> None:
@@ -83,8 +96,8 @@ class EngineMiddleware(PromotionMixin, AgentMiddleware[_State, Any, Any]):
         self, request: ModelRequest[Any], handler: Callable[[ModelRequest[Any]], ModelResponse[Any]]
     ) -> ExtendedModelResponse[Any]:
         """Send the model the tools that this call needs, and turn its reply's calls into real ones."""
-        step = AgentStep(self._engine, request, self._split)
-        return step.with_state_update(handler(step.request))
+        step = self._step(request)
+        return step.ending or step.with_state_update(handler(step.request))
 
     async def awrap_model_call(
         self,
@@ -92,8 +105,8 @@ class EngineMiddleware(PromotionMixin, AgentMiddleware[_State, Any, Any]):
         handler: Callable[[ModelRequest[Any]], Awaitable[ModelResponse[Any]]],
     ) -> ExtendedModelResponse[Any]:
         """Like `wrap_model_call`, without blocking the event loop."""
-        step = AgentStep(self._engine, request, self._split)
-        return step.with_state_update(await handler(step.request))
+        step = await off_loop(self._step, request)
+        return step.ending or step.with_state_update(await handler(step.request))
 
     def wrap_tool_call(self, request: ToolCallRequest, handler: Callable[[ToolCallRequest], ToolResult]) -> ToolResult:
         """Answer a search, refuse a call that may not run, and pass any other on."""
@@ -105,14 +118,12 @@ class EngineMiddleware(PromotionMixin, AgentMiddleware[_State, Any, Any]):
         """Like `wrap_tool_call`, without blocking the event loop."""
         return await self._router(request).awrap(request, handler)
 
-    def _split(self, tools: Sequence[Any], config: RunnableConfig) -> AgentTools:
-        split = self._agents.splitter(tools).for_model_call(tools, _thread(config))
-        self._latest = split if self._engine.catalog is None else None
-        return split
+    def _step(self, request: ModelRequest[Any]) -> AgentStep:
+        return AgentStep(self._engine, request, self._agents.splitter(request.tools))
 
     def _subagent_middleware(self, middleware: Sequence[Any], inherits_tools: bool) -> Sequence[Any]:
         """Return a deepagents subagent's middleware with ours added, unless it has one of its own."""
-        if any(isinstance(each, EngineMiddleware) for each in middleware):
+        if any(isinstance(each, EngineMiddleware) for each in with_wrapped(middleware)):
             return middleware
         return [*middleware, self if inherits_tools else EngineMiddleware(self._engine.without_catalog())]
 
@@ -122,7 +133,7 @@ class EngineMiddleware(PromotionMixin, AgentMiddleware[_State, Any, Any]):
         def context(request: ToolCallRequest) -> ToolCallContext:
             messages, config = request.state["messages"], request.runtime.config
             offer = note_of(last_reply(messages)).get("offer")
-            tools = splitter.for_tool_call(request.runtime.tools, _thread(config), offer)
+            tools = splitter.for_tool_call(request.runtime.tools, thread_of(config), offer)
             setup = splitter.setup
             return ToolCallContext(
                 self._engine, tools, state_of(request.state), messages, config, setup.approval, setup.middleware
@@ -135,9 +146,9 @@ class EngineMiddleware(PromotionMixin, AgentMiddleware[_State, Any, Any]):
     def _tools_outside_run(self, config: RunnableConfig) -> AgentTools:
         if self._engine.catalog is not None:
             return self._engine.tools(config)
-        if self._latest is None and (agent := self._agents.newest):
-            return agent.for_model_call(list(agent.setup.tools.values()), None)
-        return self._latest or self._engine.tools()
+        if agent := self._agents.newest:
+            return agent.latest or agent.for_model_call(list(agent.setup.tools.values()), None)
+        return self._engine.tools()
 
     def _search_outside_run(self, arguments: Json) -> tuple[str, list[str]]:
         config = ensure_config()
@@ -145,5 +156,11 @@ class EngineMiddleware(PromotionMixin, AgentMiddleware[_State, Any, Any]):
         return context.search(arguments)
 
 
-def _thread(config: RunnableConfig) -> object:
-    return config.get("configurable", {}).get("thread_id")
+def _tools_without_ours(middleware: Any) -> tuple[list[Any], list[EngineMiddleware]]:
+    """Read a middleware's `tools`, and return them with those of our middleware objects that it asked for theirs."""
+    reached: list[EngineMiddleware] = []
+    token = _reached.set(reached)
+    try:
+        return list(getattr(middleware, "tools", ())), reached
+    finally:
+        _reached.reset(token)

@@ -4,18 +4,20 @@ import weakref
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from langchain.agents.middleware import AgentMiddleware, HumanInTheLoopMiddleware
 from langchain_core.tools import BaseTool
 from langchain_core.tools import tool as make_tool
 
 from langchain_uimcp._background import running_loop
 from langchain_uimcp._fork import cached_property
 from langchain_uimcp.agent.adoption import Adopter, ToolSplitter
-from langchain_uimcp.agent.agent_setup import AgentSetup
+from langchain_uimcp.agent.agent_setup import AgentSetup, overridden_hooks
 from langchain_uimcp.agent.engine import Engine
 from langchain_uimcp.agent.meta_tools import MetaTool, find_tool
 from langchain_uimcp.catalog.names import FIND
+from langchain_uimcp.errors import ConfigError
 from langchain_uimcp.schema.walk import Json
+
+_STOCK_PACKAGES = ("langchain.", "langchain_anthropic.", "langchain_aws.", "deepagents.")
 
 
 class ServedAgents:
@@ -29,7 +31,7 @@ class ServedAgents:
 
     @cached_property
     def listed(self) -> list[BaseTool]:
-        """Our tools for an agent that we did not see being made. A subclass may add to them."""
+        """Our tools as they are read outside `create_agent`. A subclass may add to them."""
         self._listed_catalog = self._catalog_tools(frozenset(tool.name for tool in self._passed))
         return [*self._listed_catalog.values(), find_tool(self._search), *self._passed]
 
@@ -37,30 +39,30 @@ class ServedAgents:
         self,
         tools: Sequence[Any],
         middleware: Sequence[Any],
-        earlier: Sequence[Any],
+        place: int,
+        brought: Sequence[Any],
         replaced: Sequence[BaseTool],
-        whole: Sequence[Any],
     ) -> list[BaseTool]:
         """Learn what a new agent is made of, and return our tools for it, under names that it does not have.
 
         Args:
             tools: The agent's own tools.
-            middleware: Its other middleware.
-            earlier: The part of that which comes before ours.
-            replaced: Tools that take the place of those of its middleware.
+            middleware: All its middleware, with ours or its wrapper at `place`.
+            brought: The tools of the other middleware.
+            replaced: Tools that take the place of some of those.
         """
+        _check_wrapper(middleware[place])
+        self._check_order(middleware[:place])
         ours = set(map(id, [*self._listed_catalog.values(), *self._passed]))
         extra = [t for t in vars(self).get("listed", ()) if id(t) not in ours and not isinstance(t, MetaTool)]
-        brought = _by_name([*(tool for each in middleware for tool in getattr(each, "tools", ())), *replaced, *extra])
+        of_middleware = _by_name([*brought, *replaced, *extra])
         own = _by_name([*self._passed, *tools])
         registered = {}
-        if self._should_wait(earlier):
-            registered = self._catalog_tools(frozenset(brought | own))
+        if self._should_wait(middleware[:place]):
+            registered = self._catalog_tools(frozenset(of_middleware | own))
         find = find_tool(self._search)
-        approval = [each for each in middleware if isinstance(each, HumanInTheLoopMiddleware)]
-        setup = AgentSetup(
-            {**brought, **registered, FIND: find, **own}, frozenset(brought.keys() - own.keys()), approval, tuple(whole)
-        )
+        everything = {**of_middleware, **registered, FIND: find, **own}
+        setup = AgentSetup(everything, frozenset(of_middleware.keys() - own.keys()), tuple(middleware), place)
         find.agent = self._agents[id(find)] = ToolSplitter(self._engine, self._adopter, setup, registered)
         self.newest = find.agent
         return [*replaced, *extra, *registered.values(), find, *self._passed]
@@ -74,8 +76,22 @@ class ServedAgents:
         if not find and (agents := list(self._agents.values())):  # a filter has taken it out
             ids = set(map(id, tools))
             return max(agents, key=lambda agent: len(ids.intersection(map(id, agent.setup.tools.values()))))
-        setup = AgentSetup.guess(tools, self._listed_catalog)
-        return ToolSplitter(self._engine, self._adopter, setup, self._listed_catalog)
+        raise ConfigError(
+            "UIMCPMiddleware did not see this agent being built, so it cannot hold to the agent's approval rules and "
+            "filters. Pass it to create_agent itself. A wrapper must hand its tools on when it is asked, with "
+            "`@property def tools(self): return self.inner.tools`, and not copy them in `__init__`."
+        )
+
+    def _check_order(self, earlier: Sequence[Any]) -> None:
+        """Refuse an order in which a filter would never see the tools of per-user servers, which join at our place."""
+        catalog = self._engine.catalog
+        if catalog is None or not catalog.internal.has_per_user_servers:
+            return
+        for each in filter(_may_filter_tools, earlier):
+            raise ConfigError(
+                f"List UIMCPMiddleware before {each.name}. From where it is, {each.name} cannot see the tools of "
+                "per-user servers, and so could not keep any of them from the model."
+            )
 
     def _catalog_tools(self, taken: frozenset[str]) -> dict[str, BaseTool]:
         if self._engine.catalog is None:
@@ -86,10 +102,25 @@ class ServedAgents:
         """Whether to wait for starting servers. On an event loop, only middleware that may filter tools is worth it."""
         if running_loop() is None or self._engine.catalog is None or self._engine.catalog.internal.is_ready():
             return True
-        hooks = ("wrap_model_call", "awrap_model_call")
-        return any(
-            getattr(type(each), hook) is not getattr(AgentMiddleware, hook) for each in earlier for hook in hooks
-        )
+        return any(overridden_hooks(each, "wrap_model_call") for each in earlier)
+
+
+def _check_wrapper(middleware: Any) -> None:
+    for hook in ("wrap_model_call", "wrap_tool_call"):
+        if not overridden_hooks(middleware, hook):
+            raise ConfigError(
+                f"{middleware.name} wraps UIMCPMiddleware but has no `{hook}`, so `allow` and `archived` would not "
+                "hold. Pass both `wrap_model_call` and `wrap_tool_call` on to it."
+            )
+
+
+def _may_filter_tools(middleware: Any) -> bool:
+    """Whether a user's own code gets to change the request. LangChain's middleware keeps no tool from a caller."""
+    for hook in overridden_hooks(middleware, "wrap_model_call"):
+        is_decorated_function = hook.__qualname__.startswith("wrap_model_call.")
+        if is_decorated_function or not hook.__module__.startswith(_STOCK_PACKAGES):
+            return True
+    return False
 
 
 def _by_name(tools: Sequence[Any]) -> dict[str, BaseTool]:

@@ -124,6 +124,10 @@ class CatalogContents:
         with self._lock:
             return live | {spec.server for spec in self._specs.values()}
 
+    @property
+    def has_per_user_servers(self) -> bool:
+        return bool(self._per_user)
+
     def is_ready(self) -> bool:
         """Whether `snapshot` would return without waiting. Asking starts the live servers."""
         return self.servers is None or self.servers.start().done() or self.servers.has_started
