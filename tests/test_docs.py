@@ -113,7 +113,9 @@ class Reader:
         monkeypatch.setattr(Pregel, "ainvoke", noting_ainvoke)
 
     def note(self, graph, state):
-        if results := results_in(state.get("messages", ())):
+        if "__interrupt__" in state:  # its call has got as far as an approval rule
+            self.working.append(graph)
+        elif results := results_in(state.get("messages", ())):
             if results[-1].status == "success":
                 self.working.append(graph)
             else:

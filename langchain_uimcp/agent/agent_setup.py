@@ -70,7 +70,8 @@ def with_wrapped(middleware: Iterable[Any]) -> list[Any]:
     queue = list(found.values())
     for outer in queue:
         for value in vars(outer).values():
-            for inner in value if isinstance(value, list | tuple) else [value]:
+            kept = value if type(value) in (list, tuple) else [value]
+            for inner in kept:
                 if isinstance(inner, AgentMiddleware) and id(inner) not in found:
                     found[id(inner)] = inner
                     queue.append(inner)

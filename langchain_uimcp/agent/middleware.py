@@ -49,17 +49,26 @@ class EngineMiddleware(PromotionMixin, AgentMiddleware[_State, Any, Any]):
     def __init__(self, engine: Engine) -> None:
         super().__init__()
         self._engine = engine
-        self._agents = ServedAgents(engine, self._search_outside_run)
+        self._agents = ServedAgents(engine, self._search_outside_run, self._tools_for_agent)
 
     @property
     def tools(self) -> Sequence[BaseTool]:
         """The tools that the agent is told of, so that other middleware and `return_direct` know them."""
+        tools = self._tools_for_agent()
+        return self._agents.listed if tools is None else tools
+
+    @tools.setter
+    def tools(self, tools: Sequence[BaseTool]) -> None:
+        self._agents.listed[:] = tools
+
+    def _tools_for_agent(self) -> Sequence[BaseTool] | None:
+        """Join the agent that `create_agent` is building with us, and return our tools for it."""
         if (reached := _reached.get()) is not None:
             reached.append(self)
             return []
         agent = create_agent_arguments()
         if agent is None:
-            return self._agents.listed
+            return None
         place, brought = None, list[Any]()
         for index, each in enumerate(agent.middleware):
             tools, wrapped = _tools_without_ours(each)
@@ -67,14 +76,10 @@ class EngineMiddleware(PromotionMixin, AgentMiddleware[_State, Any, Any]):
             if any(inner is self for inner in wrapped):
                 place = index
         if place is None:
-            return self._agents.listed
+            return None
         everything = with_wrapped(agent.middleware)
         task_tools = [tool for each in everything for tool in tools_for_subagents(each, self._subagent_middleware)]
         return self._agents.join(agent.tools, agent.middleware, place, brought, task_tools)
-
-    @tools.setter
-    def tools(self, tools: Sequence[BaseTool]) -> None:
-        self._agents.listed[:] = tools
 
     def explain(
         self, state: Any, model: Any = None, *, system_prompt: str = "", config: RunnableConfig | None = None

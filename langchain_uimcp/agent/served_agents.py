@@ -1,7 +1,7 @@
 """The agents that one middleware object serves, and the tools that it registers with each."""
 
 import weakref
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 from langchain_core.tools import BaseTool
@@ -20,8 +20,24 @@ from langchain_uimcp.schema.walk import Json
 _STOCK_PACKAGES = ("langchain.", "langchain_anthropic.", "langchain_aws.", "deepagents.")
 
 
+class _ListedTools(list[BaseTool]):
+    """Our tools, in a list that a wrapper may keep: when `create_agent` goes through it, we still join that agent."""
+
+    for_agent: Callable[[], Sequence[BaseTool] | None]
+
+    def __iter__(self) -> Iterator[BaseTool]:
+        tools = self.for_agent()
+        return super().__iter__() if tools is None else iter(tools)
+
+
 class ServedAgents:
-    def __init__(self, engine: Engine, search: Callable[[Json], tuple[str, list[str]]]) -> None:
+    def __init__(
+        self,
+        engine: Engine,
+        search: Callable[[Json], tuple[str, list[str]]],
+        for_agent: Callable[[], Sequence[BaseTool] | None],
+    ) -> None:
+        self._for_agent = for_agent
         self._engine, self._search, self._adopter = engine, search, Adopter(engine.embedder)
         self._passed = [tool for tool in engine.others if isinstance(tool, BaseTool)]
         self._agents: weakref.WeakValueDictionary[int, ToolSplitter] = weakref.WeakValueDictionary()
@@ -33,7 +49,9 @@ class ServedAgents:
     def listed(self) -> list[BaseTool]:
         """Our tools as they are read outside `create_agent`. A subclass may add to them."""
         self._listed_catalog = self._catalog_tools(frozenset(tool.name for tool in self._passed))
-        return [*self._listed_catalog.values(), find_tool(self._search), *self._passed]
+        tools = _ListedTools([*self._listed_catalog.values(), find_tool(self._search), *self._passed])
+        tools.for_agent = self._for_agent
+        return tools
 
     def join(
         self,
@@ -54,7 +72,7 @@ class ServedAgents:
         _check_wrapper(middleware[place])
         self._check_order(middleware[:place])
         ours = set(map(id, [*self._listed_catalog.values(), *self._passed]))
-        extra = [t for t in vars(self).get("listed", ()) if id(t) not in ours and not isinstance(t, MetaTool)]
+        extra = [t for t in vars(self).get("listed", []).copy() if id(t) not in ours and not isinstance(t, MetaTool)]
         of_middleware = _by_name([*brought, *replaced, *extra])
         own = _by_name([*self._passed, *tools])
         registered = {}
@@ -78,8 +96,8 @@ class ServedAgents:
             return max(agents, key=lambda agent: len(ids.intersection(map(id, agent.setup.tools.values()))))
         raise ConfigError(
             "UIMCPMiddleware did not see this agent being built, so it cannot hold to the agent's approval rules and "
-            "filters. Pass it to create_agent itself. A wrapper must hand its tools on when it is asked, with "
-            "`@property def tools(self): return self.inner.tools`, and not copy them in `__init__`."
+            "filters. Pass it to create_agent itself. A wrapper must hand its `tools` on and not a copy of them: "
+            "`self.tools = inner.tools`. To add tools of its own, make `tools` a property."
         )
 
     def _check_order(self, earlier: Sequence[Any]) -> None:

@@ -5,7 +5,7 @@ import json
 
 import pytest
 from langchain.agents import create_agent
-from langchain.agents.middleware import AgentMiddleware, HumanInTheLoopMiddleware, TodoListMiddleware, wrap_model_call
+from langchain.agents.middleware import HumanInTheLoopMiddleware, TodoListMiddleware, wrap_model_call
 from langchain_core.messages import messages_to_dict
 from langchain_core.tools import StructuredTool
 from langgraph.checkpoint.memory import InMemorySaver
@@ -112,7 +112,8 @@ def test_no_input_widens_allow(way):
     ran, model = [], Scripted(script=[call("forget", memory_id="m")])
     agent = Agent(way, model, demo_catalog(ran), policy="lean", allow=[])
     state = {"promoted": ["*"], "found": {"memory/forget": [1, 1]}, "used": {"memory/forget": [1, 1]}}
-    agent.graph.invoke({"messages": ["Hello"], "uimcp": state}, THREAD)
+    with pytest.warns(UIMCPWarning, match="cannot promote"):
+        agent.graph.invoke({"messages": ["Hello"], "uimcp": state}, THREAD)
     assert not ran and not model.seen[0].shown
 
 
@@ -185,25 +186,9 @@ def test_a_filter_that_keeps_only_known_names_also_drops_later_tools():
     catalog, model = demo_catalog(), Scripted(script=[find(["late_tool", "recall"])])
     agent = create_agent(model, middleware=[only_recall, UIMCPMiddleware(catalog, policy="lean")])
     catalog.add(simple("late_tool"))
-    agent.invoke({"messages": "Use late_tool"})
+    with pytest.warns(UIMCPWarning, match="List UIMCPMiddleware before it"):
+        agent.invoke({"messages": "Use late_tool"})
     assert model.seen[-1].shown == {"recall"}
-
-
-def test_a_filter_holds_when_another_middleware_wraps_ours():
-    class Wrapper(AgentMiddleware):
-        def __init__(self, inner):
-            self.inner, self.tools, self.state_schema = inner, inner.tools, inner.state_schema
-
-        def wrap_model_call(self, request, handler):
-            return self.inner.wrap_model_call(request, handler)
-
-        def wrap_tool_call(self, request, handler):
-            return self.inner.wrap_tool_call(request, handler)
-
-    model = Scripted(script=[find(["forget", "recall"])])
-    middleware = [withholding({"forget"}), Wrapper(UIMCPMiddleware(demo_catalog(), policy="lean"))]
-    create_agent(model, middleware=middleware).invoke({"messages": "Hello"})
-    assert "recall" in model.seen[-1].shown and "forget" not in model.seen[-1].shown
 
 
 def test_filters_share_one_index():
@@ -213,7 +198,7 @@ def test_filters_share_one_index():
     for tool in tools[:5]:
         names.add(tool.name)
         agent.invoke({"messages": "Hello"})
-        snapshots.add(ours._latest.snapshot)
+        snapshots.add(ours._agents.newest.latest.snapshot)
     assert len(snapshots) == 1
 
 

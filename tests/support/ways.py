@@ -5,6 +5,7 @@ import functools
 import operator
 
 from langchain.agents import create_agent
+from langchain.agents.middleware import AgentMiddleware
 from langchain_core.messages import AIMessageChunk, HumanMessage, ToolMessage, message_chunk_to_message
 from langchain_core.runnables import RunnableLambda
 from langgraph.checkpoint.memory import InMemorySaver
@@ -40,6 +41,19 @@ def react_graph(node, model, state=UIMCPState, tool_node=None, **bind):
     graph.add_conditional_edges("model", tools_condition)
     graph.add_edge("tools", "uimcp")
     return graph
+
+
+class Delegating(AgentMiddleware):
+    """Middleware that stands in front of another, as one that times or logs it does."""
+
+    def __init__(self, inner):
+        self.inner, self.state_schema, self.tools = inner, inner.state_schema, inner.tools
+
+    def wrap_model_call(self, request, handler):
+        return self.inner.wrap_model_call(request, handler)
+
+    def wrap_tool_call(self, request, handler):
+        return self.inner.wrap_tool_call(request, handler)
 
 
 class Agent:
