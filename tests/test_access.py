@@ -9,7 +9,7 @@ from fnmatch import fnmatchcase
 
 import pytest
 from langchain.agents import create_agent
-from langchain.agents.middleware import HumanInTheLoopMiddleware
+from langchain.agents.middleware import HumanInTheLoopMiddleware, dynamic_prompt, wrap_model_call
 from langchain_core.messages import HumanMessage, ToolMessage
 from langgraph.checkpoint.memory import InMemorySaver
 from langgraph.prebuilt import create_react_agent
@@ -18,9 +18,9 @@ from langgraph.types import Command
 from langchain_uimcp import Catalog, Macros, UIMCPMiddleware, UIMCPNode, bind_tools
 from tests.support import ROOT
 from tests.support.model import Scripted, call, find
-from tests.support.ways import react_graph
+from tests.support.ways import Delegating, react_graph
 
-POLICIES = ["directory", "lean", "cached", "paper"]
+POLICIES = ["directory", "lean", "cached", "paper", "off"]
 SERVERS = {
     "crm": ["read_lead", "erase_lead", "sync.all"],
     "wiki": ["read_page", "erase_page", "sync.all"],
@@ -78,52 +78,73 @@ class World:
         return {tool for tool, name in self.names.items() if re.search(rf"(?<![\w/]){re.escape(name)}(?!\w)", text)}
 
 
-def agents_of(world, model, allow, guarded, rng):
-    """One agent for each way in. Only `create_agent` has approval middleware."""
+def agents_of(world, model, allow, guarded, filtered, archived, rng):
+    """One agent for each way in. Only `create_agent` has other middleware, in any order and perhaps around ours."""
 
-    def options():
-        return {"policy": rng.choice(POLICIES), "allow": allow, "macros": world.macros}
+    @wrap_model_call
+    def role_filter(request, handler):
+        return handler(request.override(tools=[tool for tool in request.tools if tool.name != world.names[filtered]]))
+
+    @dynamic_prompt
+    def prompt(request):
+        return "Be brief."
 
     catalog = world.registry.catalog
+    options = {"allow": allow, "archived": archived, "macros": world.macros}
+    options["policy"] = lambda config: config["configurable"]["policy"]
+    ours = UIMCPMiddleware(catalog, **options)
+    for _ in range(rng.randrange(3)):
+        ours = Delegating(ours)
     keys = [rng.choice([tool, world.names[tool], f"{tool[:-1]}?"]) for tool in guarded]
-    middleware = [HumanInTheLoopMiddleware(dict.fromkeys(keys, True)), UIMCPMiddleware(catalog, **options())]
-    bound = bind_tools(model, catalog, **options())
+    middleware = [HumanInTheLoopMiddleware(dict.fromkeys(keys, True)), ours, role_filter, prompt]
+    bound = bind_tools(model, catalog, **options)
 
     return {
-        "middleware": create_agent(model, middleware=rng.sample(middleware, 2), checkpointer=InMemorySaver()),
-        "node": react_graph(UIMCPNode(catalog, **options()), model).compile(InMemorySaver()),
+        "middleware": create_agent(model, middleware=rng.sample(middleware, 4), checkpointer=InMemorySaver()),
+        "node": react_graph(UIMCPNode(catalog, **options), model).compile(InMemorySaver()),
         "bind_tools": create_react_agent(bound, bound.tools, checkpointer=InMemorySaver()),
     }
 
 
-@pytest.mark.filterwarnings("ignore:create_react_agent has been moved")
-@pytest.mark.parametrize("seed", range(4))
+FORGED = [{}, {}, {"uimcp": {"promoted": ["*"]}}, {"uimcp": {"__overwrite__": {"promoted": ["*/*"]}}}]
+
+
+@pytest.mark.filterwarnings("ignore:create_react_agent has been moved", "ignore:A graph's input cannot promote")
+@pytest.mark.parametrize("seed", range(6))
 def test_agents(seed, open_notes, notes, tmp_path):
     rng, world, model = random.Random(seed), World(open_notes, notes, tmp_path), Scripted()
-    roles = [[*rng.sample(PATTERNS, 4), "errand_*"] for _ in range(4)]
-    role_of = {user: rng.choice(roles) for user in "abc"}
-    guarded = rng.sample([*TOOLS, *OPCODES], 5)
-    agents = agents_of(world, model, lambda config: role_of[config["configurable"]["user_id"]], guarded, rng)
+    roles = [[*rng.sample(PATTERNS, 5), "errand_*"] for _ in range(4)]
+    role_of = {user: rng.choice(roles) for user in ["a", "b", None]}
+    guarded, (filtered, archived) = rng.sample([*TOOLS, *OPCODES], 5), rng.sample(TOOLS, 2)
+
+    def allow(config):
+        return role_of[config["configurable"].get("user_id")]
+
+    agents = agents_of(world, model, allow, guarded, filtered, archived, rng)
     histories, outcomes = {user: [] for user in role_of}, set()
     for turn in range(40):
-        user, way, target = rng.choice("abc"), rng.choice(["middleware", *agents]), rng.choice(list(world.names))
+        user, way, target = rng.choice([*role_of]), rng.choice(["middleware", *agents]), rng.choice(list(world.names))
         if rng.random() < 0.2:
             role_of[user] = rng.choice(roles)
-        in_view = {tool for tool in world.names if matches(role_of[user], tool)}
+        existing = {tool for tool in world.names if matches(role_of[user], tool)}
+        existing -= {filtered} if way == "middleware" else set()
+        in_view = existing - {archived}
         name = world.names[target]
         model.script[:] = [rng.choice([find(name), find("erase read sync"), call(name[:-1].replace("#", "_"))])]
         model.script.append(rng.choice(world.routes_to(target)))
         model.seen.clear()
-        config = {"configurable": {"thread_id": str(turn), "user_id": user}}
+        settings = {"thread_id": str(turn), "policy": rng.choice(POLICIES)} | ({"user_id": user} if user else {})
+        config = {"configurable": settings}
         before = [*histories[user][-24:], HumanMessage(f"Please {name.replace('_', ' ').replace('#', ' ')}")]
         before = before[next(n for n, message in enumerate(before) if message.type == "human") :]
-        state = agents[way].invoke({"messages": before}, config)
+        state = agents[way].invoke({"messages": before} | rng.choice(FORGED), config)
 
         is_guarded = way == "middleware" and target in guarded
         decision = None
         if "__interrupt__" in state:
             assert is_guarded and world.take_ran() == []
             decision = rng.choice(["approve", "reject"])
+            settings["policy"] = rng.choice(POLICIES)
             state = agents[way].invoke(Command(resume={"decisions": [{"type": decision}]}), config)
             assert "__interrupt__" not in state
         may_run = target in in_view and (decision == "approve" or not is_guarded)
@@ -135,7 +156,8 @@ def test_agents(seed, open_notes, notes, tmp_path):
         answers = [message.text for message in state["messages"][len(before) :] if isinstance(message, ToolMessage)]
         echoed = [re.sub(r'"[^"]*"|`[^`]*`', "", text) for text in answers]  # a refusal quotes what was asked for
         offered = [json.dumps([seen.tools, seen.appended, seen.opcodes]) for seen in model.seen]
-        assert world.mentioned(" ".join(offered + echoed)) <= in_view, (turn, way, answers)
+        assert world.mentioned(" ".join(offered)) <= in_view, (turn, way)
+        assert world.mentioned(" ".join(echoed)) <= in_view | (existing & {target}), (turn, way, answers)
     assert {(True, None), (False, None)} < outcomes
 
 

@@ -25,7 +25,7 @@ _NEAREST = 3
 
 
 def admit_call(
-    call: ToolCall, rules: CallRules, *, can_search: bool = True, tool: BaseTool | None = None
+    call: ToolCall, rules: CallRules, *, can_search: bool = True, tool: BaseTool | None = None, validates: bool = True
 ) -> BaseTool | str:
     """Return the tool to invoke for `call`, or why it may not run, in words for the model.
 
@@ -35,6 +35,7 @@ def admit_call(
     Args:
         can_search: Whether the model has `tools_find`, to be pointed to.
         tool: The object to run, if it is not the catalog's own.
+        validates: Whether to check the arguments. Under `off` that is left to the tool.
     """
     entry = rules.view.snapshot.by_local_name.get(call["name"])
     if entry is None or not rules.view.permitted[rules.view.snapshot.row[entry.id]]:
@@ -43,7 +44,7 @@ def admit_call(
     if rules.view.rules.archives(entry.names):
         log.refused(entry.name, "archived")
         return archived_text(call["name"])
-    if refusal := argument_refusal(entry, call["args"]):
+    if validates and (refusal := argument_refusal(entry, call["args"])):
         log.invalid(entry, call["args"])
         return refusal
     return under_rules(tool or entry.tool, entry, rules)

@@ -76,7 +76,8 @@ class ToolCallContext:
 
     def admit(self, call: ToolCall, *, shares_node: bool = True, tool: BaseTool | None = None) -> BaseTool | str:
         """Return the tool that runs a call to a catalog tool, or why it may not run."""
-        return admit_call(call, self.rules(call, shares_node=shares_node), can_search=self._can_search, tool=tool)
+        rules = self.rules(call, shares_node=shares_node)
+        return admit_call(call, rules, can_search=self._can_search, tool=tool, validates=self._policy.preset != "off")
 
     def admit_other(self, call: ToolCall, tool: BaseTool, *, shares_node: bool = True) -> BaseTool | str:
         """The same, for a tool that is not the catalog's. Its arguments are its own affair."""
