@@ -43,9 +43,9 @@ def test_off_keeps_to_the_view(way):
 
 
 def test_off_leaves_arguments_to_the_tool():
-    ran, model = [], Scripted(script=[call("get_issue", repo="a/b", number="7")])
+    ran, model = [], Scripted(script=[call("merge_pull_request", repo="a/b", number="7")])
     Agent("middleware", model, demo_catalog(ran), policy="off").say("Hello")
-    assert ran == [("codehost/get_issue", {"repo": "a/b", "number": "7"})]
+    assert ran == [("codehost/merge_pull_request", {"repo": "a/b", "number": "7"})]
 
 
 def test_off_drops_no_tool_in_silence():
