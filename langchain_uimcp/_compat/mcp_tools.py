@@ -53,6 +53,16 @@ def configured_servers(tool: BaseTool) -> ConfiguredServers:
     return ConfiguredServers(names, tuple(owners), is_prefixed=True, is_routed=True)
 
 
+def unprefixed_name(tool: BaseTool) -> str:
+    """Return the server's own name for a tool that either package has named `server_tool`, or else ""."""
+    if listed := _closure_value(getattr(tool, "coroutine", None), _ADAPTERS, "tool"):
+        return str(listed.name) if tool.name == f"{adapter_server_name(tool)}_{listed.name}" else ""
+    servers = configured_servers(tool)
+    if servers.is_prefixed and servers.owners and tool.name == listed_name(tool):
+        return tool.name.removeprefix(f"{servers.owners[0]}_")
+    return ""
+
+
 def listed_name(tool: BaseTool) -> str:
     """Return the name under which a `langchain.mcp` tool was listed, even if it has been renamed since."""
     return getattr(_closure_value(getattr(tool, "coroutine", None), _LANGCHAIN_MCP, "tool"), "name", tool.name)

@@ -11,8 +11,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from langchain_uimcp._fork import cached_property
-from langchain_uimcp.access.patterns import Patterns
+from langchain_uimcp.access.patterns import Patterns, is_id, refuse_prefix_globs
 from langchain_uimcp.catalog.snapshot import Snapshot
+from langchain_uimcp.catalog.spec import SharedName
 from langchain_uimcp.catalog.tool import CatalogTool
 from langchain_uimcp.errors import UIMCPWarning
 
@@ -45,7 +46,7 @@ class AccessRules:
 
     def permits(self, names: Sequence[str]) -> bool:
         """Whether `allow` covers the tool. Only its id can match a pattern for a server, whatever it calls itself."""
-        return self.allowed is None or self.allowed.match_any([names[0], *(n for n in names[1:] if "/" not in n)])
+        return self.allowed is None or self.allowed.match_any([names[0], *(n for n in names[1:] if not is_id(n))])
 
     def archives(self, names: Sequence[str]) -> bool:
         return self.archived.may_match(names) and not self.promoted.match_any(names)
@@ -70,6 +71,11 @@ class ToolView:
     def _masks(self) -> tuple[Mask, Mask, Mask, Mask]:
         snapshot, rules = self.snapshot, self.rules
 
+        for option, patterns in (("archived", rules.archived), ("read_first", rules.read_first)):
+            refuse_prefix_globs(option, patterns, snapshot.entries)
+        for option, granted in (("allow", rules.allowed), ("promote", rules.promoted), ("read_only", rules.read_only)):
+            _warn_of_shared_names(option, granted or NO_TOOLS, snapshot)
+
         def mask(test: Callable[[CatalogTool], bool]) -> Mask:
             return np.array([test(entry) for entry in snapshot.entries], np.bool_)
 
@@ -87,8 +93,8 @@ class ToolView:
                     permitted[row] = existing[row] = visible[row] = False
                 elif other is not None and not visible[other]:
                     visible[row] = False
-        always = mask(lambda entry: entry.id in snapshot.runners or entry.spec.hands_off or rules.always.match(entry))
-        always |= mask(lambda entry: entry.spec.needs_definition)
+        always = mask(lambda entry: entry.id in snapshot.runners or entry.spec.hands_off)
+        always |= mask(lambda entry: entry.spec.needs_definition or rules.always.may_match(entry.names))
         return permitted, existing, visible, visible & always
 
     def has(self, entry: CatalogTool) -> bool:
@@ -104,7 +110,7 @@ class ToolView:
     def reads_first(self, entry: CatalogTool) -> bool:
         """Whether a model must have the tool's signature before it runs, and not just with its first result."""
         rules = self.rules
-        if rules.read_first.texts and rules.read_first.match_any(entry.names_for_rules):
+        if rules.read_first.texts and rules.read_first.may_match(entry.names_for_rules):
             return True
         return not (entry.spec.may_run_unread or rules.read_only.match(entry))
 
@@ -120,11 +126,26 @@ class ToolView:
         return tool_id in self.snapshot.row and bool(self.visible[self.snapshot.row[tool_id]])
 
 
+def _warn_of_shared_names(option: str, patterns: Patterns, snapshot: Snapshot) -> None:
+    """Say why a bare name grants nothing, where several servers have it."""
+    for entry in snapshot.entries if patterns.texts else ():
+        shared = [name for name in entry.names if isinstance(name, SharedName)]
+        if not patterns.may_match(shared) or patterns.match(entry):
+            continue
+        if not any(name in snapshot.by_name for name in shared):  # or it means the tool that is called so
+            warnings.warn(
+                f"{option}={shared[0]!r} does not cover {entry.id}, because several tools have that name. "
+                f"Write '{entry.id}', or '*/{shared[0]}' for all of them.",
+                UIMCPWarning,
+                stacklevel=1,
+            )
+
+
 def warn_of_unmatched(option: str, patterns: Patterns, snapshot: Snapshot, other_names: Iterable[str]) -> None:
     """Warn of each pattern that matches no tool. That is no error, because the tool may arrive later."""
     for text in patterns.texts:
         pattern = Patterns(text)
-        if not any(pattern.may_match(e.names) for e in snapshot.entries) and not pattern.match_any(other_names):
+        if not any(pattern.may_match(e.names) for e in snapshot.entries) and not pattern.may_match(other_names):
             servers = {f"{entry.spec.server}/*" for entry in snapshot.entries}
             near = difflib.get_close_matches(text, [*snapshot.row, *snapshot.by_name, *servers], 1)
             hint = f" Did you mean {near[0]!r}?" if near else ""

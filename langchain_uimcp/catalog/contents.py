@@ -7,12 +7,12 @@ from langchain_core.runnables import RunnableConfig
 
 from langchain_uimcp._background import running_loop
 from langchain_uimcp._fork import Lock
-from langchain_uimcp.access.patterns import Patterns
+from langchain_uimcp.access.patterns import Patterns, refuse_prefix_globs
 from langchain_uimcp.catalog.files import ServerListing, parse_tool
 from langchain_uimcp.catalog.json_tool import tool_for
 from langchain_uimcp.catalog.known_tools import KnownTools
 from langchain_uimcp.catalog.memo import Memo
-from langchain_uimcp.catalog.names import assign_names, possible_names, prefixed_names
+from langchain_uimcp.catalog.names import assign_names, own_names, possible_names, prefixed_names, shared_names
 from langchain_uimcp.catalog.per_user import with_user_tool
 from langchain_uimcp.catalog.snapshot import Snapshot
 from langchain_uimcp.catalog.spec import MAX_TOOLS, ToolSpec, UnsureName, check_size
@@ -59,6 +59,7 @@ class CatalogContents:
         """Remove the tools that match, and return their ids. Those of a server that is down go when it lists them."""
         self.snapshot()  # so that the wait for servers is not under the lock
         with self._lock:
+            refuse_prefix_globs("remove", patterns, self.snapshot().entries)
             ids = [entry.id for entry in self.snapshot().entries if patterns.may_match(entry.names)]
             if self._awaited or self._per_user:
                 self._late_removals.append(patterns)
@@ -155,7 +156,7 @@ class CatalogContents:
         listed = [spec for each in listings for spec in _parsed(each.server, each.definitions, each.instructions)]
         listed = [spec for spec in listed if spec.id not in shared.row]
         names = assign_names(listed, prefixed_names(listed, given, self._prefixed))
-        kept = [s for s in listed if not any(each.match_any([s.id, *possible_names(s)]) for each in removals)]
+        kept = [s for s in listed if not any(each.may_match([s.id, *possible_names(s)]) for each in removals)]
         specs = [*(entry.spec for entry in shared.entries), *(with_user_tool(spec, servers) for spec in kept)]
         return Snapshot(specs, names, self.embedder)
 
@@ -183,7 +184,7 @@ class CatalogContents:
                 return False
             self._snapshot = None
             for patterns in self._late_removals if server in self._awaited else ():
-                self._removed.update(s.id for s in listing.specs if patterns.match_any([s.id, *possible_names(s)]))
+                self._removed.update(s.id for s in listing.specs if patterns.may_match([s.id, *possible_names(s)]))
             for tool_id in self._listed.get(server, ()):
                 self._specs.pop(tool_id, None)
             self._specs.update(listed)
@@ -219,7 +220,10 @@ class CatalogContents:
             taken = {name.lower() for name in names.values()}
             for spec in everything:
                 if spec.id not in self._names and spec.server not in self._prefixed:
-                    self._unsure[spec.id] = tuple(UnsureName(n) for n in possible_names(spec) if n.lower() not in taken)
+                    aliases = [name for name in possible_names(spec) if name not in own_names(spec.own_name)]
+                    self._unsure[spec.id] = tuple(UnsureName(name) for name in aliases if name.lower() not in taken)
+            shared = shared_names(everything)
+            specs = [replace(spec, has_namesake=True) if spec.own_name.lower() in shared else spec for spec in specs]
         self._names = names
         return [
             replace(spec, unsure_names=(*spec.unsure_names, *more)) if (more := self._unsure.get(spec.id)) else spec

@@ -28,6 +28,7 @@ class SourceDetails:
     extra: Json
     instructions: str
     unsure_names: tuple[str, ...]
+    unprefixed_name: str
 
 
 class JsonTool(BaseTool):
@@ -85,7 +86,7 @@ def tool_for(spec: ToolSpec, call: Callable[[Any], Any], kind: type[JsonTool] = 
         # LangChain raises on a schema without `properties`, which MCP allows.
         args_schema={"type": "object", "properties": {}} | spec.input_schema,
         metadata={ORIGIN: (spec.server, spec.name)},
-        source_details=SourceDetails(spec.extra, spec.instructions, spec.unsure_names),
+        source_details=SourceDetails(spec.extra, spec.instructions, spec.unsure_names, spec.unprefixed_name),
         handle_tool_error=True,
         call=call,
         **options,

@@ -19,11 +19,13 @@ from langchain_uimcp._compat.mcp_tools import (
     listed_name,
     server_instructions,
     session_loop,
+    unprefixed_name,
     with_converter,
 )
 from langchain_uimcp.catalog.class_schemas import class_schema
 from langchain_uimcp.catalog.json_tool import JsonTool, SourceDetails
-from langchain_uimcp.catalog.spec import LOCAL, ORIGIN, ToolSpec, UnsureName
+from langchain_uimcp.catalog.names import own_names
+from langchain_uimcp.catalog.spec import LOCAL, ORIGIN, AliasName, OwnName, ToolSpec, UnsureName
 from langchain_uimcp.errors import ConfigError
 from langchain_uimcp.mcp_client.results import convert_sdk_result
 from langchain_uimcp.schema.walk import Json
@@ -132,11 +134,12 @@ def tool_name(tool: Any) -> str:
 
 def names_of(tool: Any) -> list[str]:
     """Return the names by which a user may point at a tool that is not in a catalog."""
-    return (
-        ["/".join(origin_of(tool)), tool.name, *_other_ids(tool)]
-        if isinstance(tool, BaseTool)
-        else [tool_name(tool) or str(tool.get("type"))]
-    )
+    if not isinstance(tool, BaseTool):
+        return [OwnName(tool_name(tool) or str(tool.get("type")))]
+    server, name = origin_of(tool)
+    details = _source_details(tool)
+    aliases = [] if "/" in tool.name else [AliasName(tool.name)]
+    return [f"{server}/{name}", *own_names(details.unprefixed_name or name), *aliases, *details.unsure_names]
 
 
 def _own_metadata(tool: BaseTool) -> Json:
@@ -153,7 +156,7 @@ def _mcp_metadata(tool: BaseTool) -> Json:
 def _source_details(tool: BaseTool) -> SourceDetails:
     """Return what the tool brings from another catalog or from its server, with the hints in its metadata."""
     details = tool.source_details if isinstance(tool, JsonTool) else None
-    details = details or SourceDetails({}, server_instructions(tool), _other_ids(tool))
+    details = details or SourceDetails({}, server_instructions(tool), _other_ids(tool), unprefixed_name(tool))
     metadata = tool.metadata or {}
     hints = (_mcp_metadata(tool).get("tool") or {}).get("annotations") or {
         key: metadata[key] for key in _HINTS if metadata.get(key) is not None
@@ -179,6 +182,7 @@ def _spec(tool: BaseTool, server: str | None) -> ToolSpec:
         details.extra,
         instructions=details.instructions,
         unsure_names=() if server else details.unsure_names,
+        unprefixed_name=details.unprefixed_name,
     )
 
 

@@ -17,6 +17,7 @@ from langchain_uimcp.search.index import SearchIndex
 T = TypeVar("T")
 
 _VALUES_KEPT = 512
+_VIEW_VALUES_KEPT, _VIEW_ROWS_KEPT = 24_000, 120_000_000
 _TOOLS_KEPT, _CATALOGS_KEPT = 16_000, 32
 
 
@@ -50,6 +51,11 @@ class Memo(ForkAware):
                 self._in_use = False
 
 
+def values_kept(tools: int) -> int:
+    """Return how many values a snapshot keeps. Each caller's view has about six, which grow with the catalog."""
+    return min(_VIEW_VALUES_KEPT, _VIEW_ROWS_KEPT // max(tools, 1))
+
+
 class SharedWork:
     """What all snapshots with the same definitions and names have in common.
 
@@ -58,7 +64,7 @@ class SharedWork:
 
     def __init__(self, size: int) -> None:
         self.size = size
-        self.memo = Memo()
+        self.memo = Memo(values_kept(size))
         self.boilerplate: dict[str, Boilerplate] = {}  # by server
         self.tokens: dict[str, dict[Any, int]] = {}  # by tool id
         self.indexes: dict[Hashable, SearchIndex] = {}

@@ -5,7 +5,7 @@ import re
 from collections import Counter
 from collections.abc import Collection, Iterable, Mapping
 
-from langchain_uimcp.catalog.spec import ToolSpec
+from langchain_uimcp.catalog.spec import AliasName, OwnName, ToolSpec
 from langchain_uimcp.schema.arguments import ascii_words
 
 FIND = "tools_find"
@@ -74,6 +74,19 @@ def _qualified_name(spec: ToolSpec) -> str:
     return legal_name(f"{spec.server}_{spec.name}")
 
 
+def own_names(name: str) -> list[str]:
+    """Return a tool's own name, as its author spells it and as providers take it."""
+    return [OwnName(name)] if is_legal(name) else [OwnName(name), OwnName(legal_name(name))]
+
+
+def shared_names(specs: Iterable[ToolSpec]) -> set[str]:
+    """Return the own names, in lower case, that tools of several servers have."""
+    owners = {(name.lower(), spec.server) for spec in specs for name in own_names(spec.own_name)}
+    return {name for name, count in Counter(name for name, _ in owners).items() if count > 1}
+
+
 def possible_names(spec: ToolSpec) -> list[str]:
     """Return each name that the tool may get, depending on which other tools there are."""
-    return [spec.name, legal_name(spec.name), _qualified_name(spec), legal_name(_qualified_name(spec), salt=spec.id)]
+    qualified = _qualified_name(spec)
+    aliases = [spec.name, legal_name(spec.name), qualified, legal_name(qualified, salt=spec.id)]
+    return [*own_names(spec.own_name), *(AliasName(alias) for alias in aliases if "/" not in alias)]

@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Collection, Hashable, Mapping, Sequence
+from dataclasses import replace
 from typing import TypeVar
 
 import numpy as np
@@ -9,8 +10,8 @@ from numpy.typing import NDArray
 
 from langchain_uimcp._fork import cached_property
 from langchain_uimcp.catalog.documents import document_for
-from langchain_uimcp.catalog.memo import Memo, fingerprint, shared_work
-from langchain_uimcp.catalog.names import assign_names
+from langchain_uimcp.catalog.memo import Memo, fingerprint, shared_work, values_kept
+from langchain_uimcp.catalog.names import assign_names, shared_names
 from langchain_uimcp.catalog.spec import ToolSpec, check_size
 from langchain_uimcp.catalog.tool import CatalogTool, Tuning
 from langchain_uimcp.schema.prose import Boilerplate
@@ -39,6 +40,7 @@ class Snapshot:
         self.shared = shared = shared_work(_content_key(specs, names, local_names or names, tunings), len(specs))
         """The index and other results that equal snapshots have in common, whichever objects run their tools."""
         shared.boilerplate = shared.boilerplate or _boilerplate(specs)
+        namesakes = shared.memo.get("shared names", lambda: shared_names(specs))
         self.entries = [
             CatalogTool(
                 spec,
@@ -47,6 +49,7 @@ class Snapshot:
                 shared.boilerplate[spec.server],
                 tunings[spec.id] if tunings else _UNTUNED,
                 shared.tokens.setdefault(spec.id, {}),
+                namesakes,
             )
             for spec in specs
             if tunings is None or spec.id in tunings
@@ -59,7 +62,8 @@ class Snapshot:
         self.added: frozenset[str] = frozenset()
         """The ids of the tools that extensions added to the catalog's own."""
         self.embedder = embedder
-        self._memo = Memo()
+        self._memo = Memo(values_kept(len(specs)))
+        self._copies = Memo()
         self._indexes: dict[SearchWeights, SearchIndex] = {}
 
     @property
@@ -138,10 +142,10 @@ class Snapshot:
         """Return this snapshot, or a copy that avoids the names in `taken` and searches with `embedder`."""
         if embedder is self.embedder and self.by_local_name.keys().isdisjoint(taken):
             return self
-        return self.memoize(("beside", taken, embedder), lambda: self._renamed(taken, embedder))
+        return self._copies.get((taken, embedder), lambda: self._renamed(taken, embedder))
 
     def _renamed(self, taken: frozenset[str], embedder: Embedder | None) -> "Snapshot":
-        specs = [entry.spec for entry in self.entries]
+        specs = [replace(e.spec, has_namesake=True) if e.spec.own_name in taken else e.spec for e in self.entries]
         kept = {entry.id: entry.local_name for entry in self.entries if entry.local_name not in taken}
         return Snapshot(specs, assign_names(specs, kept, taken), embedder)
 

@@ -27,6 +27,18 @@ def check_size(tools: int, where: str = "The catalog") -> None:
         raise ConfigError(f"{where} has {tools:,} tools, which is over the limit of {MAX_TOOLS:,}. Split it.")
 
 
+class OwnName(str):
+    """The name that a tool's author gave it, which is what a pattern with no slash is about."""
+
+
+class SharedName(OwnName):
+    """An own name that another server's tool has too, so that it does not say which of them is meant."""
+
+
+class AliasName(str):
+    """A name that a tool was given to tell it from others. It may start with its server's, so no glob matches it."""
+
+
 class UnsureName(str):
     """A name that a tool might have had, if every server had been up or we knew which one it is from."""
 
@@ -63,6 +75,14 @@ class ToolSpec:
     """What its server says about using its tools."""
     unsure_names: tuple[str, ...] = ()
     """Further names by which rules and stored macros may mean it."""
+    unprefixed_name: str = ""
+    """Its server's name for it, if a client library has put the server's name in front."""
+    has_namesake: bool = False
+    """Whether a tool outside its snapshot has its own name too: one of the agent's, or of a server that is down."""
+
+    @property
+    def own_name(self) -> str:
+        return self.unprefixed_name or self.name
 
     @cached_property
     def id(self) -> str:
@@ -82,7 +102,7 @@ class ToolSpec:
     @cached_property
     def hands_off(self) -> bool:
         """Whether it passes the conversation to another agent. No request names that, so it is always bound."""
-        return self.server == LOCAL and self.tool is not None and hands_off(self.tool)
+        return self.tool is not None and hands_off(self.tool)
 
     @cached_property
     def provider_extras(self) -> Json:

@@ -121,10 +121,10 @@ def _resolved(patterns: ToolRules, snapshot: Snapshot) -> ToolRules:
             raise ConfigError(
                 f'allow matches no tool: {list(patterns.allow)}. Give names, ids or globs such as "github/*".'
             )
-    waiting = Patterns(patterns.read_first)
+    pinned, waiting = Patterns(patterns.always), Patterns(patterns.read_first)
     return ToolRules(
-        always=names(Patterns(patterns.always).match),
+        always=names(lambda entry: pinned.may_match(entry.names)),
         allow=allowed,
-        read_first=names(lambda entry: waiting.match_any(entry.names_for_rules)),
+        read_first=names(lambda entry: waiting.may_match(entry.names_for_rules)),
         read_only=names(Patterns(patterns.read_only).match),
     )

@@ -104,12 +104,13 @@ def test_a_swarm_hands_off_without_pinning():
     assert_own_tools_only(code, {"forget", "ask_code"})
 
 
-def test_a_hand_written_hand_off_stays_bound(policy):
+def test_a_marked_hand_off_stays_bound(policy):
     @tool
     def escalate() -> Command:
         """Ask a specialist."""
         return Command(goto="specialist", graph=Command.PARENT)
 
+    escalate.metadata = {"handoff": True}
     model = Scripted()
     create_agent(model, [*demo_catalog(), escalate], middleware=[ours(policy=policy)]).invoke({"messages": "Hello"})
     assert "escalate" in model.seen[0].bound

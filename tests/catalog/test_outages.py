@@ -75,7 +75,7 @@ def test_prefixed_names_are_the_same_on_a_first_start_during_an_outage(tmp_path,
     [
         ({}, True),
         ({"archived": "hub_delete_file"}, False),
-        ({"archived": "HUB_delete_*"}, False),
+        ({"archived": "HUB/delete_*"}, False),
         ({"allow": ["hub_delete_file"]}, True),
         ({"allow": ["hub_*", "star"]}, False),
     ],
@@ -89,7 +89,7 @@ def test_rules_by_a_qualified_name_on_a_first_start_during_an_outage(tmp_path, o
 
 def test_a_removal_holds_for_a_server_that_comes_late(tmp_path):
     with live(file_servers(tmp_path, hub=HUB, lab=None)) as catalog:
-        assert catalog.remove("*_delete_file") == ["hub/delete_file"] and catalog.remove("lab/merge") == []
+        assert catalog.remove("*/delete_file") == ["hub/delete_file"] and catalog.remove("lab/merge") == []
         file_servers(tmp_path, lab=f"{LAB} fork")
         wait_until(lambda: not catalog.failures)
         assert list(catalog.names) == ["hub/star", "lab/fork"]
