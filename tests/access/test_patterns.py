@@ -154,4 +154,5 @@ def test_a_returning_caller_does_no_more_work_among_many_views():
     among_few = function_calls(20)
     for allowed in lists:
         view_of(catalog, allowed=allowed)
+    function_calls(1)  # so many new globs have emptied the cache of `re`, which the first call refills
     assert len(lists) > 2000 and function_calls(20) < 1.02 * among_few
