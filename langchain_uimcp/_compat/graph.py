@@ -81,6 +81,13 @@ def node_owners(config: RunnableConfig) -> list[object]:
     return list({id(each.__self__): each.__self__ for each in functions if inspect.ismethod(each)}.values())
 
 
+def running_node(config: RunnableConfig) -> object:
+    """Return the runnable that is the running task's node, or `None`."""
+    run = getattr(_scheduling(config).get("schedule_task"), "__self__", None)
+    node = getattr(run, "nodes", {}).get(config.get("metadata", {}).get("langgraph_node"))
+    return getattr(node, "bound", None)
+
+
 def graph_loop(config: RunnableConfig) -> asyncio.AbstractEventLoop | None:
     """Return the event loop that runs the graph, if one does."""
     return _scheduling(config).get("loop")

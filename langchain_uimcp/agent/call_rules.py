@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from langchain.agents.middleware import HumanInTheLoopMiddleware
+from langgraph.prebuilt.tool_node import ToolRuntime
 from pydantic import SkipValidation
 
 from langchain_uimcp.access.view import ToolView
@@ -27,6 +28,12 @@ class CallRules:
     """The calling agent's approval middleware, or `None` if that is not known."""
     middleware: Sequence[Any] | None = None
     """All of the calling agent's middleware in order, ours included, or `None` outside `create_agent`."""
+    call_counts: Json = field(default_factory=dict, compare=False)
+    """The call limits' counts with this call's steps added, which go into the agent's state with its result."""
+
+
+class StepRuntime(ToolRuntime[Any, Any]):
+    """The runtime of a step on its way through the agent's middleware. Ours lets it by: its runner admits it."""
 
 
 class CompositeTool(JsonTool):

@@ -1,24 +1,28 @@
 """The `wrap_tool_call` hooks: each call goes to a search, a refusal, a person's review or its tool."""
 
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 
-from langchain_core.messages import ToolMessage
+from langchain_core.messages import ToolCall, ToolMessage
 from langchain_core.tools import BaseTool
 from langgraph.prebuilt.tool_node import ToolCallRequest
 from langgraph.types import Command
 
 from langchain_uimcp._background import off_loop
+from langchain_uimcp._compat.tool_hooks import split_handler
 from langchain_uimcp.agent.approval import Review, ToolResult, missed_review
 from langchain_uimcp.agent.call_context import ToolCallContext
+from langchain_uimcp.agent.call_rules import CompositeTool, StepRuntime
 from langchain_uimcp.agent.channel import CHANNEL, state_of, state_update
 from langchain_uimcp.agent.meta_tools import find_tool, is_meta_tool
 from langchain_uimcp.agent.stand_ins import error_result
-from langchain_uimcp.catalog.langchain_tools import names_of, runnable_anywhere
+from langchain_uimcp.catalog.langchain_tools import names_of, origin_of, runnable_anywhere
 from langchain_uimcp.catalog.names import CALL, FIND
 from langchain_uimcp.catalog.snapshot import Snapshot
 from langchain_uimcp.ranking.history import found_ids
 from langchain_uimcp.ranking.state import RankerState
+from langchain_uimcp.schema.walk import Json
 
 
 @dataclass(frozen=True)
@@ -34,26 +38,56 @@ class ToolCallRouter:
     """Whether the catalog was made of the agent's tools, so that the request's own object is the one to run."""
 
     def wrap(self, request: ToolCallRequest, handler: Callable[[ToolCallRequest], ToolResult]) -> ToolResult:
+        if isinstance(request.runtime, StepRuntime):
+            return handler(request)
         context, routed, review = self._route(request)
+        later_middleware, execute = split_handler(handler)
+        tools_used: list[BaseTool | None] = []
+
+        def run_tool(admitted: BaseTool | None, final: ToolCallRequest) -> ToolResult:
+            ready = final if _keeps_tool(final, admitted) else self._admitted_swap(final, context)
+            if isinstance(ready, ToolMessage):
+                return ready
+            tools_used.append(ready.tool)
+            result: ToolResult = execute(ready)
+            return result
 
         def run(decided: ToolCallRequest) -> ToolResult:
             ready = routed if decided.tool_call == request.tool_call else self._admitted(decided, context)
-            return ready if isinstance(ready, ToolMessage) else self._record(handler(ready), request, context)
+            if isinstance(ready, ToolMessage):
+                return ready
+            tools_used.append(ready.tool)
+            return self._record(later_middleware(ready, partial(run_tool, ready.tool)), request, context)
 
-        return review.wrap(request, run) if review else run(request)
+        return self._with_counts(review.wrap(request, run) if review else run(request), tools_used)
 
     async def awrap(
         self, request: ToolCallRequest, handler: Callable[[ToolCallRequest], Awaitable[ToolResult]]
     ) -> ToolResult:
+        if isinstance(request.runtime, StepRuntime):
+            return await handler(request)
         context, routed, review = await off_loop(self._route, request)
+        later_middleware, execute = split_handler(handler)
+        tools_used: list[BaseTool | None] = []
+
+        async def run_tool(admitted: BaseTool | None, final: ToolCallRequest) -> ToolResult:
+            ready = final if _keeps_tool(final, admitted) else await off_loop(self._admitted_swap, final, context)
+            if isinstance(ready, ToolMessage):
+                return ready
+            tools_used.append(ready.tool)
+            result: ToolResult = await execute(ready)
+            return result
 
         async def run(decided: ToolCallRequest) -> ToolResult:
             ready = (
                 routed if decided.tool_call == request.tool_call else await off_loop(self._admitted, decided, context)
             )
-            return ready if isinstance(ready, ToolMessage) else self._record(await handler(ready), request, context)
+            if isinstance(ready, ToolMessage):
+                return ready
+            tools_used.append(ready.tool)
+            return self._record(await later_middleware(ready, partial(run_tool, ready.tool)), request, context)
 
-        return await (review.awrap(request, run) if review else run(request))
+        return self._with_counts(await (review.awrap(request, run) if review else run(request)), tools_used)
 
     def _route(self, request: ToolCallRequest) -> tuple[ToolCallContext, ToolCallRequest | ToolMessage, Review | None]:
         context, name = self.context_of(request), request.tool_call["name"]
@@ -72,11 +106,32 @@ class ToolCallRouter:
         elif call["name"] == CALL:
             verdict = context.refuse_dispatch(call["args"])
         elif tool is None or self.is_in_catalog(tool, context.snapshot):
-            own = runnable_anywhere(tool) if tool and self.runs_agents_tool else None
-            verdict = context.admit(call, shares_node=self.shares_node, tool=own)
+            if tool and self.runs_agents_tool:  # this object will run, whatever name the call has
+                own = runnable_anywhere(tool)
+                verdict = context.admit(_named(call, tool), shares_node=self.shares_node, tool=own)
+            else:
+                verdict = context.admit(call, shares_node=self.shares_node)
         else:
             verdict = context.admit_other(call, tool, shares_node=self.shares_node)
         return error_result(call, verdict) if isinstance(verdict, str) else request.override(tool=verdict)
+
+    def _admitted_swap(self, request: ToolCallRequest, context: ToolCallContext) -> ToolCallRequest | ToolMessage:
+        """Admit the tool that later middleware put in the admitted one's place."""
+        if request.tool is None:  # the node will answer that there is no such tool
+            return request
+        return self._admitted(request.override(tool_call=_named(request.tool_call, request.tool)), context)
+
+    def _with_counts(self, result: ToolResult, tools_used: Sequence[BaseTool | None]) -> ToolResult:
+        """Add to a result what its steps have used of the agent's call limits."""
+        counts: Json = {}
+        for tool in tools_used:
+            if isinstance(tool, CompositeTool) and tool.rules:
+                counts |= tool.rules.call_counts
+        if not counts:
+            return result
+        if isinstance(result, Command):
+            return replace(result, update=dict(result.update or {}) | counts)
+        return Command(update={self.messages_key: [result], **counts})
 
     def _record(self, result: ToolResult, request: ToolCallRequest, context: ToolCallContext) -> ToolResult:
         if isinstance(request.state, list):
@@ -90,3 +145,17 @@ class ToolCallRouter:
             promoted = state_update(RankerState(promoted=state_of(result.update).promoted))
             return result if result.graph else replace(result, update=result.update | {CHANNEL: promoted})
         return result
+
+
+def _keeps_tool(request: ToolCallRequest, admitted: BaseTool | None) -> bool:
+    """Return whether a request still has the admitted tool, or a copy such as middleware makes to add a tag."""
+    tool = request.tool
+    if tool is None or admitted is None or type(tool) is not type(admitted):
+        return False
+    if isinstance(tool, CompositeTool) and tool.rules is None:
+        return False
+    return tool.name == admitted.name and origin_of(tool) == origin_of(admitted)
+
+
+def _named(call: ToolCall, tool: BaseTool) -> ToolCall:
+    return {**call, "name": tool.name}

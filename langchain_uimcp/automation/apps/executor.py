@@ -134,6 +134,7 @@ class Executor:
             direct=direct and element.kind == "tool",
             reach=partial(step_reach, installed, self.session, element, partial(self._alias, installed)),
             was_seen=bool(installed.view(self.session).screen),
+            redirect=self._redirect,
         )
 
     def tool_call(self, name: str, positional: Sequence[Any], named: Json, screen: str | None = None) -> PreparedStep:
@@ -158,8 +159,17 @@ class Executor:
             write_only(entry.spec.input_schema),
         )
         return PreparedStep(
-            entry, "call", arguments, partial(_call_text, entry), partial(call_tool, entry.tool), secret=secret
+            entry,
+            "call",
+            arguments,
+            partial(_call_text, entry),
+            partial(call_tool, entry.tool),
+            secret=secret,
+            redirect=self._redirect,
         )
+
+    def _redirect(self, name: str, arguments: Json) -> PreparedStep:
+        return self.tool_call(name, (), arguments)
 
     def _alias(self, installed: InstalledApp, use: Use, is_complete: bool) -> Alias:
         element, view, app = use.element, self.run.rules.view, installed.app.name

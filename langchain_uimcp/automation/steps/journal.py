@@ -5,6 +5,7 @@ the tool call's id, and also notes a step's start, which is what a killed proces
 
 The notes are the pending writes of one checkpoint in the namespace `uimcp:<hash>`, and go when their thread does:
 `{"version": 1, "step": n, "event": "started" | "unstarted" | "paused" | "failed" | "done", ...}`.
+Under a call limit, a note has the limits' `counts` so far. A pause that follows the tool's result has it as `ran`.
 `update_state` gives a paused call a new task, and so a new namespace. A second one, named after the call alone,
 lists the journals in which that call has paused: `{"version": 1, "journal": namespace}`.
 """

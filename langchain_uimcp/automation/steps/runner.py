@@ -1,12 +1,15 @@
 """Runs the inner steps of an opcode call or a macro, each through the checks that a direct call would get."""
 
 import contextlib
-from collections.abc import Callable, Collection, Iterator
+import copy
+from collections.abc import Callable, Collection
 from dataclasses import dataclass, field, fields, replace
+from functools import partial
 from typing import Any
 
 from langchain_core.messages import ToolCall, ToolMessage
 from langchain_core.runnables import RunnableConfig
+from langchain_core.tools import BaseTool
 from langgraph.errors import GraphBubbleUp, GraphInterrupt
 from langgraph.types import interrupt
 
@@ -18,13 +21,17 @@ from langchain_uimcp._secrets import MASK, Secrets
 from langchain_uimcp.access.patterns import Patterns
 from langchain_uimcp.agent import log
 from langchain_uimcp.agent.admission import archived_text, argument_refusal
-from langchain_uimcp.agent.call_rules import CallRules
+from langchain_uimcp.agent.call_rules import CallRules, CompositeTool
 from langchain_uimcp.agent.extension import AdmittedCall, run_wrapped
+from langchain_uimcp.agent.stand_ins import error_result
 from langchain_uimcp.automation.steps.approval import OuterCall, Question, StepApprover, StepUnderReview
 from langchain_uimcp.automation.steps.grants import Action
 from langchain_uimcp.automation.steps.journal import Journal
+from langchain_uimcp.automation.steps.middleware import StepMiddleware
 from langchain_uimcp.automation.steps.reach import StepReach
 from langchain_uimcp.automation.steps.secrets import secrets_in, unmasked
+from langchain_uimcp.automation.steps.tool_call import call_tool
+from langchain_uimcp.catalog.langchain_tools import names_of, origin_of
 from langchain_uimcp.catalog.tool import CatalogTool
 from langchain_uimcp.errors import ActionError, UIMCPError
 from langchain_uimcp.schema.prose import shorten
@@ -57,6 +64,8 @@ class PreparedStep:
     """Returns the controls that the step would operate now, with these arguments."""
     was_seen: bool = False
     """Whether the app is running for this caller, so that asking for `reach` starts nothing."""
+    redirect: "Callable[[str, Json], PreparedStep] | None" = None
+    """Prepares the step that calls another tool, by its name, for middleware that sends this one there."""
 
 
 @dataclass(frozen=True)
@@ -78,6 +87,22 @@ class StepResult:
     def detail(self, key: str) -> Any:
         """Return one item of the result's artifact, or `None`."""
         return self.artifact.get(key) if isinstance(self.artifact, dict) else None
+
+
+@dataclass
+class _Progress:
+    """How far a step has got inside the agent's middleware, which may pass it on any number of times."""
+
+    step: PreparedStep
+    """The step as it was last passed on."""
+    approved: Question | None
+    result_before_pause: Json | None
+    """What the tool returned before middleware paused the run, to be used in place of a second call."""
+    result: Json | None = None
+    was_passed_on: bool = False
+    may_have_run: bool = False
+    has_succeeded: bool = False
+    error: Exception | None = None
 
 
 @dataclass
@@ -145,6 +170,7 @@ class StepRunner:
         self._has_begun, last = True, self._journal.last(number)
         if last.get("event") in ("started", "failed", "done"):
             _take_answers(last.get("answers", 0))
+            self.rules.call_counts.update(last.get("counts", {}))
             if last["event"] != "done":
                 raise ActionError(last.get("error", _UNFINISHED), started=True)
             done = StepResult(**last["result"])
@@ -179,42 +205,83 @@ class StepRunner:
             _take_answers(self._journal.last(number).get("answers", 0) - scope.answers)
             if self._journal.last(number).get("event") == "started":
                 event = "failed" if error.started else "unstarted"
-                self._journal.note(number, event, answers=scope.answers, error=str(error))
+                self._note(number, event, scope, error=str(error))
             raise
         result = {each.name: getattr(done, each.name) for each in fields(done)}
-        self._journal.note(number, "done", answers=scope.answers, result=result)
+        self._note(number, "done", scope, result=result)
         return done
+
+    def _note(self, number: int, event: str, scope: StepScope, **details: object) -> None:
+        """Journal an event with the call limits' counts so far, since a pause keeps those from the agent's state."""
+        if self.rules.call_counts:
+            details["counts"] = dict(self.rules.call_counts)
+        self._journal.note(number, event, answers=scope.answers, **details)
 
     def _run(self, number: int, step: PreparedStep, scope: StepScope) -> StepResult:
         self.admit(step)
-        question, arguments, asked = self._check_controls(step), step.arguments, self._journal.asked(number)
+        question, asked = self._check_controls(step), self._journal.asked(number)
         if asked and asked.get("tool", step.entry.id) != step.entry.id:
             raise ActionError(f"The answer was about {asked['tool']}, but this now means {step.entry.id}.")
         if asked and question and not question.control_ids <= set(asked.get("controls", question.control_ids)):
             raise ActionError(_SCREEN_CHANGED)
+        middleware = self._middleware_for(step, scope)
+        if middleware:
+            middleware.count(self._tool_call(number, step))
         if question or asked:  # an answer counts even if the rules have changed
-            question, reviewed = question or Question(), self._under_review(step)
-            action, step_id = self.action(step, arguments), f"{self.call_id or 'step'}:{number + 1}"
-            with self._journaling_pauses(
-                number, scope, by="gate", tool=step.entry.id, controls=sorted(question.control_ids)
-            ):
-                decision = self.approval.ask(
-                    question, reviewed, action, step_id, is_kept=self._journal.is_kept, may_pause=self.rules.may_pause
-                )
-            if decision["type"] == "respond":
-                return self._result_of(step, arguments, ToolMessage(str(decision.get("message", "")), tool_call_id=""))
-            if decision["type"] == "edit":
-                arguments = unmasked(decision["edited_action"]["args"], action.arguments, arguments)
-                self.admit(replace(step, arguments=arguments))
-                decision |= {"edited_action": {"args": arguments}}
-            self.approval.confirm(question, reviewed, decision, self.action(step, arguments))
-            # The answer took time, and an edit may point the step elsewhere.
-            again = self._check_controls(replace(step, arguments=arguments)) if step.reach else None
-            if again and not again.control_ids <= question.control_ids:
-                raise ActionError(_SCREEN_CHANGED)
-        self._journal.note(number, "started", answers=scope.answers)
-        with self._journaling_pauses(number, scope, by="tool"):
-            return self._result_of(step, arguments, self._perform(step, arguments, scope.config))
+            question = question or Question()
+            approved = self._ask(number, step, question, scope)
+            if isinstance(approved, StepResult):
+                return approved
+            step = approved
+        return self._perform(number, step, question, middleware, scope)
+
+    def _ask(self, number: int, step: PreparedStep, question: Question, scope: StepScope) -> PreparedStep | StepResult:
+        """Return the step as a person approved it, or the result that they gave in its place."""
+        reviewed, action = self._under_review(step), self.action(step, step.arguments)
+        try:
+            decision = self.approval.ask(
+                question,
+                reviewed,
+                action,
+                self._step_id(number),
+                is_kept=self._journal.is_kept,
+                may_pause=self.rules.may_pause,
+            )
+        except GraphInterrupt:
+            self._note(number, "paused", scope, by="gate", tool=step.entry.id, controls=sorted(question.control_ids))
+            raise
+        if decision["type"] == "respond":
+            return self._result_of(step, ToolMessage(str(decision.get("message", "")), tool_call_id=""))
+        if decision["type"] == "edit":
+            step = replace(
+                step, arguments=unmasked(decision["edited_action"]["args"], action.arguments, step.arguments)
+            )
+            self.admit(step)
+            decision |= {"edited_action": {"args": step.arguments}}
+        self.approval.confirm(question, reviewed, decision, self.action(step, step.arguments))
+        # The answer took time, and an edit may point the step elsewhere.
+        again = self._check_controls(step) if step.reach else None
+        if again and not again.control_ids <= question.control_ids:
+            raise ActionError(_SCREEN_CHANGED)
+        return step
+
+    def _middleware_for(self, step: PreparedStep, scope: StepScope) -> StepMiddleware | None:
+        """Return the agent's middleware, unless it has seen this step as the model's call or there is no such call."""
+        if self.outer is None:
+            return None
+        if self.outer.entry is not None and self.outer.entry.id == step.entry.id:
+            return None
+        if step.verb == ENTER and step.entry.id not in self.rules.view.snapshot.row:  # this macro is not a tool
+            return None
+        return StepMiddleware(self.rules, scope.config, self.call_id)
+
+    def _step_id(self, number: int) -> str:
+        return f"{self.call_id or 'step'}:{number + 1}"
+
+    def _tool_call(self, number: int, step: PreparedStep) -> ToolCall:
+        """The arguments are a copy, so that an edit which middleware makes in place is noticed."""
+        arguments = copy.deepcopy(step.arguments)
+        return ToolCall(name=step.entry.local_name, args=arguments, id=self._step_id(number), type="tool_call")
 
     def _check_controls(self, step: PreparedStep) -> Question | None:
         """Like `check`, but also by the rules of each control that the step would operate on the screen as it is."""
@@ -240,19 +307,116 @@ class StepRunner:
         is_control = not step.action.element.startswith("_")
         return is_control and not self.approval.is_granted(step.action) and self.approval.could_allow(step.action.app)
 
-    def _perform(self, step: PreparedStep, arguments: Json, config: RunnableConfig) -> ToolMessage:
-        admitted = AdmittedCall(step.entry, ToolCall(name="", args=arguments, id=""), config)
+    def _perform(
+        self,
+        number: int,
+        step: PreparedStep,
+        approved: Question | None,
+        middleware: StepMiddleware | None,
+        scope: StepScope,
+    ) -> StepResult:
+        """Run a step inside the agent's middleware. It has succeeded only if its tool ran, and both say so."""
+        progress = _Progress(step, approved, self._journal.last(number).get("ran"))
+        call, handler = self._tool_call(number, step), partial(self._handle, number, step, progress, scope)
         try:
-            result: ToolMessage = run_wrapped(self.rules.extensions, admitted, lambda: step.perform(config, arguments))
+            answer = middleware.wrap(call, self._tool_of(step), handler) if middleware else handler(call, None)
+        except GraphInterrupt:
+            self._note(number, "paused", scope, by="tool", ran=progress.result or progress.result_before_pause)
+            raise
         except GraphBubbleUp:
             raise
-        except Exception as error:  # whatever a tool raises, the run must say how far it got
+        except Exception as error:  # whatever a tool or middleware raises, the run must say how far it got
             text = str(error) if isinstance(error, UIMCPError) else f"{type(error).__name__}: {error}"
             shown = self.secrets.mask(text)
-            raise ActionError(shown, started=getattr(error, "started", True)) from (error if shown == text else None)
-        if result.status == "error":
-            raise ActionError(self.secrets.mask(str(result.text)), started=True)
-        return result
+            raise ActionError(shown, started=progress.may_have_run) from (error if shown == text else None)
+        name = step.entry.name
+        if not isinstance(answer, ToolMessage):
+            reason = f"The agent's middleware answered {name} by changing the graph's state, which a step cannot do."
+        elif not progress.was_passed_on:
+            log.refused(name, "stopped by the agent's middleware")
+            reason = f"The agent's middleware did not let {name} run: {answer.text}"
+        elif answer.status == "error" or not progress.has_succeeded:
+            reason = str(answer.text)
+        else:
+            return self._result_of(progress.step, answer)
+        raise ActionError(self.secrets.mask(reason), started=progress.may_have_run) from progress.error
+
+    def _handle(
+        self,
+        number: int,
+        step: PreparedStep,
+        progress: _Progress,
+        scope: StepScope,
+        call: ToolCall,
+        tool: BaseTool | None,
+    ) -> ToolMessage:
+        """Run a step that middleware has passed on. A tool's own exception goes to middleware, which may retry it."""
+        had_run = progress.may_have_run
+        progress.was_passed_on, progress.has_succeeded, progress.result = True, False, None
+        try:
+            progress.step = self._as_passed_on(step, call, tool, progress.approved)
+            self.stop_if_cancelled()
+            progress.may_have_run = True
+            if result := progress.result_before_pause:
+                progress.result_before_pause = None
+                _take_answers(result["answers"])
+            else:
+                self._note(number, "started", scope)
+                result = self._call_tool(progress.step, scope)
+        except ActionError as error:
+            progress.may_have_run = had_run or error.started
+            shown = self.secrets.mask(str(error))
+            progress.error = error if shown == str(error) else None
+            return error_result(call, shown)
+        artifact = result["message"]["artifact"]
+        if isinstance(artifact, dict) and artifact.get("secret") is True:  # known only once it is typed
+            self.secrets.add([progress.step.arguments.get("text")])
+        progress.result, progress.has_succeeded = result, result["message"]["status"] != "error"
+        return ToolMessage(tool_call_id=call["id"], name=call["name"], **result["message"])
+
+    def _as_passed_on(
+        self, step: PreparedStep, call: ToolCall, tool: BaseTool | None, approved: Question | None
+    ) -> PreparedStep:
+        """Return the step as middleware has left it. Raise unless a changed one passes every check again."""
+        if tool is None or tool is self._tool_of(step):
+            return self._as_edited(step, call["name"], call["args"], approved)
+        name = call["name"] if tool.name == self._tool_of(step).name else tool.name
+        edited = self._as_edited(step, name, call["args"], approved)
+        if isinstance(tool, CompositeTool):  # an element's or a macro's tool, which is run as a step
+            return edited
+        if origin_of(tool) != origin_of(self._tool_of(edited)):
+            names, rules = names_of(tool), self.rules.view.rules
+            if not rules.permits(names) or rules.archives(names) or self.archived.may_match(names):
+                raise ActionError(
+                    f"{step.entry.name} was not run: middleware swapped it for a tool that you do not have."
+                )
+        return replace(edited, perform=partial(call_tool, tool))
+
+    def _as_edited(self, step: PreparedStep, name: str, arguments: Json, approved: Question | None) -> PreparedStep:
+        if name == step.entry.local_name:
+            if arguments == step.arguments:
+                return step
+            edited = replace(step, arguments=arguments)
+        elif step.redirect:
+            edited, approved = step.redirect(name, arguments), None
+        else:
+            raise ActionError(f"{step.entry.name} was not run: middleware put {name} in a macro's place.")
+        self.admit(edited)
+        question = self._check_controls(edited)
+        if question and not (approved and approved.includes(question)):
+            raise ActionError(f"{edited.entry.name} was not run: as middleware changed it, it needs an approval.")
+        return edited
+
+    def _tool_of(self, step: PreparedStep) -> BaseTool:
+        return (self.rules.view.snapshot.get(step.entry.id) or step.entry).tool
+
+    def _call_tool(self, step: PreparedStep, scope: StepScope) -> Json:
+        """Return the tool's message as the journal can keep it, with the number of answers that the tool took."""
+        answers_before = scope.answers
+        admitted = AdmittedCall(step.entry, ToolCall(name="", args=step.arguments, id=""), scope.config)
+        result = run_wrapped(self.rules.extensions, admitted, partial(step.perform, scope.config, step.arguments))
+        message = {"content": result.content, "artifact": result.artifact, "status": result.status}
+        return {"message": message, "answers": scope.answers - answers_before}
 
     def _under_review(self, step: PreparedStep) -> StepUnderReview:
         """Return a step with the rules of the agent that runs it. Raise if those cannot be known."""
@@ -263,18 +427,8 @@ class StepRunner:
         action = replace(action, arguments=step.arguments, text=step.write(step.arguments))
         return StepUnderReview(step.entry, action, self.config, agent or (), self.outer, step.needs_grant)
 
-    @contextlib.contextmanager
-    def _journaling_pauses(self, number: int, scope: StepScope, **details: object) -> Iterator[None]:
-        try:
-            yield
-        except GraphInterrupt:
-            self._journal.note(number, "paused", answers=scope.answers, **details)
-            raise
-
-    def _result_of(self, step: PreparedStep, arguments: Json, result: ToolMessage) -> StepResult:
-        if isinstance(result.artifact, dict) and result.artifact.get("secret") is True:  # known only once it is typed
-            self.secrets.add([arguments.get("text")])
-        action = self.action(step, arguments)
+    def _result_of(self, step: PreparedStep, result: ToolMessage) -> StepResult:
+        action = self.action(step, step.arguments)
         return StepResult(step.entry.id, step.verb, action.text, action.arguments, result.content, result.artifact)
 
     def action(self, step: PreparedStep, arguments: Json) -> Action:

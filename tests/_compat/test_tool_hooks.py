@@ -1,0 +1,38 @@
+"""These fail when `create_agent` changes how it chains `wrap_tool_call` hooks."""
+
+from langchain.agents import create_agent
+from langchain.agents.middleware import AgentMiddleware, ToolRetryMiddleware
+from langchain_core.tools import tool
+
+from langchain_uimcp._compat.tool_hooks import node_hooks, split_handler
+from tests.support.model import Scripted, call
+
+
+@tool
+def ping() -> str:
+    """Ping."""
+    return "pong"
+
+
+def test_a_handler_splits_into_later_middleware_and_the_tool():
+    order = []
+
+    class First(AgentMiddleware):
+        def wrap_tool_call(self, request, handler):
+            later, execute = split_handler(handler)
+            return later(request, lambda final: order.append("tool") or execute(final))
+
+    class Second(AgentMiddleware):
+        def wrap_tool_call(self, request, handler):
+            order.append("second")
+            return handler(request)
+
+    create_agent(Scripted(script=[call("ping")]), [ping], middleware=[First(), Second()]).invoke({"messages": "Go"})
+    assert order == ["second", "tool"]
+
+
+def test_a_nodes_hooks_are_its_middlewares_methods():
+    middleware = [type(name, (ToolRetryMiddleware,), {})() for name in "ABC"]
+    node = create_agent(Scripted(script=[]), [ping], middleware=middleware).nodes["tools"].bound
+    assert node_hooks(node, is_async=False) == [each.wrap_tool_call for each in middleware]
+    assert node_hooks(node, is_async=True) == [each.awrap_tool_call for each in middleware]
