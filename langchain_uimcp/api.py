@@ -60,8 +60,8 @@ class UIMCPMiddleware(EngineMiddleware):
         warming: Learn from each user's finished turns, and rank with that in their later threads.
         macros: A `Macros`, whose promoted macros are offered as tools.
         store: Where the optimizer, the result cache and warming keep records. The default is the graph's store.
-        scope: Whose records: a string, or a function of the run's config. The default is the authenticated
-            user, or else `tenant_id` and `user_id` from the run's context or `configurable`.
+        scope: Who is calling: a string, or a function of the run's config. The default is the authenticated user, or
+            `user_id` from the run's context or `configurable`. A run with none of these shares nothing.
     """
 
     def __init__(self, tools: Tools | None = None, **options: Unpack[Options]) -> None:

@@ -7,6 +7,7 @@ import asyncio
 import contextlib
 import inspect
 import itertools
+import uuid
 import weakref
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
@@ -16,7 +17,7 @@ from typing import Any
 from langchain_core.runnables import RunnableConfig
 from langchain_core.runnables.config import var_child_runnable_config
 from langgraph.checkpoint.base import BaseCheckpointSaver
-from langgraph.runtime import get_runtime
+from langgraph.runtime import Runtime, get_runtime
 
 from langchain_uimcp._fork import Lock
 from langchain_uimcp.errors import ActionError
@@ -29,12 +30,25 @@ _STEP = "__uimcp_step"
 _SUBGRAPHS_PER_STEP = 1000
 _lock = Lock()
 _requests: "weakref.WeakKeyDictionary[Any, Counter[object]]" = weakref.WeakKeyDictionary()  # by the task's reader
+_run_keys: "weakref.WeakKeyDictionary[Any, str]" = weakref.WeakKeyDictionary()  # by the run's stream writer
 
 
 def runtime() -> Any:
     with contextlib.suppress(RuntimeError, KeyError):  # outside a graph
         return get_runtime()
     return None
+
+
+def run_key(config: RunnableConfig) -> str | None:
+    """Return a key that only the nodes of one graph run have, or `None` outside a run.
+
+    LangGraph gives a run no id unless its caller does, but makes a stream writer for each.
+    """
+    writer = getattr(_internal(config, "runtime") or runtime(), "stream_writer", None)
+    if writer is None or writer is Runtime().stream_writer:
+        return None
+    with _lock:
+        return _run_keys.setdefault(writer, uuid.uuid4().hex)
 
 
 def in_graph(config: RunnableConfig) -> bool:

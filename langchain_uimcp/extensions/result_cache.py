@@ -2,10 +2,14 @@
 
 An entry is valid while its server's epoch is the one it was made in. Any other call to that server starts a new
 epoch, for every user, both before it runs and after: a read that overlaps a write is then never kept.
+An epoch that the store would not take stays due, and is offered again until it does.
 """
 
+import contextlib
 import hashlib
 import json
+import os
+import threading
 import time
 import uuid
 from collections.abc import Awaitable, Callable, Iterable, Sequence
@@ -14,17 +18,17 @@ from typing import Any
 
 from langchain_core.messages import ToolMessage
 from langchain_core.runnables import run_in_executor
-from langchain_core.tools import ToolException
 from langgraph.store.base import BaseStore
 from langgraph.store.memory import InMemoryStore
 
 from langchain_uimcp._background import off_loop
 from langchain_uimcp._fork import Lock
+from langchain_uimcp.access.caller import caller_of
 from langchain_uimcp.access.patterns import Patterns
 from langchain_uimcp.agent.extension import AdmittedCall, Extension
-from langchain_uimcp.catalog.per_user import user_call
 from langchain_uimcp.catalog.tool import CatalogTool
-from langchain_uimcp.errors import ConfigError
+from langchain_uimcp.errors import ConfigError, UIMCPError
+from langchain_uimcp.extensions.cache_key import cache_key
 from langchain_uimcp.ranking.history import NOT_RUN
 from langchain_uimcp.schema.walk import Json
 from langchain_uimcp.store.best_effort import BestEffortStore
@@ -33,6 +37,7 @@ from langchain_uimcp.store.records import EVERYONE, Records
 
 _RESULT, _EPOCH = "cached_result", "cache_epoch"
 _MAX_RESULT_CHARS = 1_000_000
+_RETRY_SECONDS = 0.1
 
 
 class ToolResultCache:
@@ -44,7 +49,7 @@ class ToolResultCache:
         tools: Names, ids or globs of tools that change nothing and may be cached.
         trusted_servers: Names or globs of servers whose `readOnlyHint` is to be believed.
         ttl: Seconds for which an entry holds.
-        max_entries: For each user. The oldest go first.
+        max_entries: For each user, and for all unnamed callers together. The oldest go first.
     """
 
     def __init__(
@@ -70,10 +75,65 @@ class Lookup:
     records: Records
     server: str
     key: str | None = None
-    """The key of its entry, or `None` for a call that may write."""
+    """The key of its entry, or `None` for a call that is not cached."""
     epoch: str | None = None
     """The server's epoch, or `None` if the store could not be read."""
     hit: ToolMessage | None = None
+    may_write: bool = False
+
+
+class Epochs:
+    """Reads and renews servers' epochs. A process has one, so that all its caches know which renewals are due."""
+
+    def __init__(self) -> None:
+        self._lock = Lock()
+        self._due: dict[tuple[BaseStore, str], object] = {}
+        self._retrying: dict[tuple[BaseStore, str], threading.Thread] = {}
+
+    def current(self, store: BaseStore, server: str) -> str:
+        self.renew_if_due(store, server)
+        record = Records(store, EVERYONE).get(_EPOCH, _server_key(server))
+        # Without an epoch on record, as after a store's own expiry, no old entry can be trusted.
+        return str(record.data) if record else self._renew(store, server)
+
+    def mark_due(self, store: BaseStore, server: str) -> None:
+        with self._lock:
+            self._due[store, server] = object()
+
+    def renew_if_due(self, store: BaseStore, server: str) -> None:
+        """Write an epoch that is due. It stays due until it is stored, so that no read can overtake it."""
+        if due := self._due.get((store, server)):
+            self._renew(store, server)
+            with self._lock:
+                if self._due.get((store, server)) is due:
+                    del self._due[store, server]
+
+    def keep_trying(self, store: BaseStore, server: str) -> None:
+        """Retry a due epoch in the background, since other workers need it even if this one is never called again."""
+        with self._lock:
+            thread = self._retrying.get((store, server))
+            if (store, server) in self._due and not (thread and thread.is_alive()):  # a fork leaves it dead
+                thread = threading.Thread(target=self._retry, args=(store, server), name="uimcp-epoch", daemon=True)
+                self._retrying[store, server] = thread
+                thread.start()
+
+    def _retry(self, store: BaseStore, server: str) -> None:
+        while True:
+            time.sleep(_RETRY_SECONDS)
+            with contextlib.suppress(UIMCPError):  # the call that made it due has warned
+                self.renew_if_due(store, server)
+            with self._lock:
+                if (store, server) not in self._due:
+                    del self._retrying[store, server]
+                    return
+
+    def _renew(self, store: BaseStore, server: str) -> str:
+        epoch = uuid.uuid4().hex
+        Records(store, EVERYONE).put(_EPOCH, epoch, key=_server_key(server))
+        return epoch
+
+
+_epochs = Epochs()
 
 
 class CachedResults:
@@ -84,25 +144,20 @@ class CachedResults:
         self._ttl, self._max_entries = ttl, max_entries
         self._own_store = InMemoryStore()
         self._best_effort = BestEffortStore("the result cache")
-        self._lock = Lock()
-        self._uncleared: dict[tuple[BaseStore, str], object] = {}
+        self._pid = os.getpid()
 
     def before_call(self, call: AdmittedCall, locator: StoreLocator) -> Lookup:
         """Look a call up. Unless it is a hit, `after_call` must follow, even if the tool raises."""
-        store, scope, spec = locator.find_store(), locator.scope_of(call.config), call.entry.spec
-        records = Records(self._own_store if store is None else store, scope)
+        store, caller, spec = locator.find_store(), caller_of(call.config, locator.scope), call.entry.spec
+        records = Records(self._own_store if store is None else store, caller.scope)
         if not self._is_cacheable(call.entry):
             self._clear(records.store, spec.server)
+            return Lookup(records, spec.server, may_write=True)
+        if store is None and os.getpid() != self._pid:  # a forked worker would not hear of the others' writes
             return Lookup(records, spec.server)
-        # One authenticated identity may act for several tenants or users, whose results differ.
-        caller = [scope, *locator.ids(call.config)]
-        if per_user := user_call(spec):  # its credentials may be all that tells two callers apart
-            try:
-                caller.append(per_user.access(call.config).key)
-            except ToolException:  # the tool will report this
-                return Lookup(records, spec.server)
-        canonical = json.dumps([spec.id, spec.digest, call.tool_call["args"], caller], sort_keys=True, default=repr)
-        key = hashlib.sha256(canonical.encode()).hexdigest()
+        key = cache_key(call, caller)
+        if key is None:
+            return Lookup(records, spec.server)
         epoch, data = self._best_effort.read(lambda: self._read(records, spec.server, key)) or (None, None)
         # A call without an id wants the tool's raw output, which the cache does not have.
         if data is None or call.tool_call["id"] is None:
@@ -118,7 +173,7 @@ class CachedResults:
 
     def after_call(self, lookup: Lookup, result: object) -> None:
         """Keep the result of a read, or clear the server's entries after a write."""
-        if lookup.key is None:
+        if lookup.may_write:
             self._clear(lookup.records.store, lookup.server)
         elif lookup.epoch and isinstance(result, ToolMessage) and result.status != "error":
             self._write(lookup, result)
@@ -135,10 +190,7 @@ class CachedResults:
 
     def _read(self, records: Records, server: str, key: str) -> tuple[str, Json | None]:
         """Return the server's epoch, and the entry under `key` if it is still valid."""
-        self._renew_if_due(records.store, server)
-        current = Records(records.store, EVERYONE).get(_EPOCH, _server_key(server))
-        # Without an epoch on record, as after a store's own expiry, no old entry can be trusted.
-        epoch = str(current.data) if current else self._renew(records.store, server)
+        epoch = _epochs.current(records.store, server)
         record = records.get(_RESULT, key)
         if record is None:
             return epoch, None
@@ -167,23 +219,10 @@ class CachedResults:
         self._best_effort.attempt(write)
 
     def _clear(self, store: BaseStore, server: str) -> None:
-        """Start a new epoch. If the store is down, it stays due and is started before the next read."""
-        with self._lock:
-            self._uncleared[store, server] = object()
-        self._best_effort.attempt(lambda: self._renew_if_due(store, server))
-
-    def _renew_if_due(self, store: BaseStore, server: str) -> None:
-        """Write an epoch that is due. It stays due until it is stored, so that no read can overtake it."""
-        if due := self._uncleared.get((store, server)):
-            self._renew(store, server)
-            with self._lock:
-                if self._uncleared.get((store, server)) is due:
-                    del self._uncleared[store, server]
-
-    def _renew(self, store: BaseStore, server: str) -> str:
-        epoch = uuid.uuid4().hex
-        Records(store, EVERYONE).put(_EPOCH, epoch, key=_server_key(server))
-        return epoch
+        """Start a new epoch, now or as soon as the store is back."""
+        _epochs.mark_due(store, server)
+        self._best_effort.attempt(lambda: _epochs.renew_if_due(store, server))
+        _epochs.keep_trying(store, server)
 
 
 class ResultCacheExtension(Extension):

@@ -10,12 +10,13 @@ from cachetools import LRUCache
 from langchain_core.runnables import RunnableConfig
 
 from langchain_uimcp._fork import Lock
+from langchain_uimcp.access.caller import Caller, caller_of, run_value
 from langchain_uimcp.agent.extension import Extension, FinishedTurn
 from langchain_uimcp.errors import UIMCPWarning
 from langchain_uimcp.ranking.habits import Habits, PastTurn
 from langchain_uimcp.search.words import terms
 from langchain_uimcp.store.best_effort import BestEffortStore
-from langchain_uimcp.store.locator import StoreLocator, named
+from langchain_uimcp.store.locator import StoreLocator
 from langchain_uimcp.store.records import Records
 
 USAGE = "usage"
@@ -27,7 +28,7 @@ _ASCII_RUN = re.compile(r"[!-~]+")
 
 
 class Warming(Extension):
-    """The extension behind `warming=True`."""
+    """The extension behind `warming=True`. Habits serve other threads, so an unnamed caller has none."""
 
     hears_turns = True
     erasures = 0
@@ -45,7 +46,10 @@ class Warming(Extension):
     def habits(self, config: RunnableConfig, *, new_thread: bool) -> Habits | None:
         if self._locator.find_store() is None:  # as when `explain` is called outside the graph that has the store
             return None
-        records, thread, project = self._records(config), _thread(config), named("project", config)
+        caller = caller_of(config, self._locator.scope)
+        if not caller.is_named:
+            return None
+        records, thread, project = self._records(caller), _thread(caller), run_value("project", config)
         key = (records.store, records.scope, project, thread, Warming.erasures)
         with self._lock:
             when, habits = self._loaded.get(key, (0.0, None))
@@ -65,9 +69,12 @@ class Warming(Extension):
         entries = map(finished.snapshot.by_local_name.get, reversed(query.succeeded))
         if not (tools := [entry.id for entry in entries if entry]):
             return
-        records, thread = self._records(config), _thread(config)
+        caller = caller_of(config, self._locator.scope)
+        if not caller.is_named:
+            return
+        records, thread = self._records(caller), _thread(caller)
         words = sorted(list(dict.fromkeys(terms(_ASCII_RUN.sub(_if_prose, query.request))))[:_MAX_WORDS])
-        turn = PastTurn(words, tools, query.previous_tool, named("project", config), thread)
+        turn = PastTurn(words, tools, query.previous_tool, run_value("project", config), thread)
 
         def save() -> None:
             key = _digest(f"{thread}/{number}/{words}") if thread else None
@@ -77,8 +84,8 @@ class Warming(Extension):
 
         self._best_effort.attempt(save)
 
-    def _records(self, config: RunnableConfig) -> Records:
-        return Records(self._locator.need_store("warming=True"), self._locator.scope_of(config))
+    def _records(self, caller: Caller) -> Records:
+        return Records(self._locator.need_store("warming=True"), caller.scope)
 
 
 def read_turns(records: Records) -> list[PastTurn]:
@@ -96,9 +103,8 @@ def _if_prose(run: re.Match[str]) -> str:
     return " " if len(run[0]) > 24 or re.search(r"[\d@]", run[0]) else run[0]
 
 
-def _thread(config: RunnableConfig) -> str:
-    thread = config.get("configurable", {}).get("thread_id")
-    return "" if thread is None else _digest(str(thread))
+def _thread(caller: Caller) -> str:
+    return _digest(caller.thread) if caller.thread else ""
 
 
 def _digest(text: str) -> str:

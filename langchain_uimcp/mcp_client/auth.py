@@ -17,9 +17,9 @@ from langchain_core.runnables import RunnableConfig
 
 from langchain_uimcp._background import wait_if_async
 from langchain_uimcp._compat.graph import ambient_config
+from langchain_uimcp.access.caller import caller_of
 from langchain_uimcp.errors import ConfigError, SignInError
 from langchain_uimcp.mcp_client.config import ServerConfig
-from langchain_uimcp.store.locator import StoreLocator
 
 Headers = Mapping[str, str]
 
@@ -98,7 +98,7 @@ def user_access(server: ServerConfig, config: RunnableConfig) -> UserAccess | No
     """Ask a per-user server's function, which may block. Return `None` for a caller to whom it gives nothing."""
     try:
         with ambient_config(config):  # so that `get_runtime()` works in the function
-            caller = [StoreLocator().scope_of(config), *StoreLocator().ids(config)]
+            caller = caller_of(config).private_scope
             given = wait_if_async(server.auth(config))
     except Exception as error:  # whatever the user's lookup raises, the caller gets no tools
         raise function_error(error) from None

@@ -1,6 +1,6 @@
-"""Works out, for one call, which store to use and whose records."""
+"""Works out, for one call, which store to use."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from dataclasses import dataclass
 
 from langchain_core.runnables import RunnableConfig
@@ -9,7 +9,6 @@ from langgraph.store.base import BaseStore
 from langchain_uimcp._compat.graph import runtime
 from langchain_uimcp.errors import ConfigError
 from langchain_uimcp.store.scopes import DEFAULT_SCOPE as DEFAULT_SCOPE
-from langchain_uimcp.store.scopes import id_text, make_scope
 
 Scope = str | Callable[[RunnableConfig], str] | None
 
@@ -40,30 +39,3 @@ class StoreLocator:
                 "graph.compile(store=...) or create_agent(..., store=...), or pass store= here."
             )
         return store
-
-    def scope_of(self, config: RunnableConfig) -> str:
-        """Return whose records a call uses. An authenticated user outranks `user_id`, which a client can forge."""
-        if self.scope is not None:
-            scope = self.scope(config) if callable(self.scope) else self.scope
-            if scope is None or scope == "":
-                raise ConfigError("scope gave no user or tenant for this call. It must give a non-empty string.")
-            return DEFAULT_SCOPE if scope == DEFAULT_SCOPE else make_scope(id_text(scope, "scope"), "custom")
-        user = getattr(getattr(runtime(), "server_info", None), "user", None)
-        if identity := getattr(user, "identity", None):
-            return make_scope(id_text(identity, "The user's identity"), "authenticated")
-        tenant, user = (name.replace("%", "%25").replace("/", "%2F") for name in self.ids(config))
-        if tenant and user:
-            return make_scope(f"{tenant}/{user}", "tenant_user")
-        return make_scope(tenant or user, "tenant" if tenant else "user") if tenant or user else DEFAULT_SCOPE
-
-    def ids(self, config: RunnableConfig) -> list[str]:
-        """Return the tenant and the user that the caller names, or nothing if `scope=` says who is calling."""
-        return [named(key, config) for key in ("tenant_id", "user_id")] if self.scope is None else []
-
-
-def named(key: str, config: RunnableConfig) -> str:
-    """Return a value that the caller gave in the run's context or in `configurable`."""
-    context = getattr(runtime(), "context", None)
-    value = context.get(key) if isinstance(context, Mapping) else getattr(context, key, None)
-    value = config.get("configurable", {}).get(key) if value is None else value
-    return "" if value is None else id_text(value, key)

@@ -1,6 +1,7 @@
 """Opens a store from a file's path or a Postgres URL."""
 
 import contextlib
+import os
 import random
 import re
 import sqlite3
@@ -66,15 +67,36 @@ def _sqlite(path: Path) -> Iterator[BaseStore]:
     def connect() -> sqlite3.Connection:
         return sqlite3.connect(file, 30, check_same_thread=False, isolation_level=None, factory=_Connection)
 
-    file = path if str(path) == ":memory:" else path.absolute()  # a forked child may have another working folder
+    is_file = str(path) != ":memory:"
+    file = Path(os.path.realpath(path)) if is_file else path  # a forked child may have another working folder
     with contextlib.ExitStack() as stack:
         try:
-            path.parent.mkdir(parents=True, exist_ok=True)
+            if is_file:
+                _create_privately(file)
             store = stack.enter_context(contextlib.closing(Store(connect, is_sqlite=True)))
             _set_up(store.setup, sqlite3.OperationalError, sqlite3.IntegrityError)
+            if is_file:  # only now, so that a file that is no store is left as it was
+                _restrict_to_owner(file)
         except (OSError, sqlite3.Error) as error:
             raise ConfigError(f"{path} cannot be opened as a SQLite store: {error}. Give another path.") from None
         yield store
+
+
+def _create_privately(file: Path) -> None:
+    """Make what is missing for its owner alone. SQLite gives its journal, -wal and -shm files the database's mode."""
+    for folder in reversed(file.parents):
+        if not folder.exists():
+            folder.mkdir(0o700, exist_ok=True)
+    with contextlib.suppress(FileExistsError):  # to open and close one that exists would drop this process's locks
+        file.touch(0o600, exist_ok=False)
+
+
+def _restrict_to_owner(file: Path) -> None:
+    for suffix in ("", "-wal", "-shm", "-journal"):
+        each = file.with_name(file.name + suffix)
+        with contextlib.suppress(FileNotFoundError):
+            if (mode := each.stat().st_mode) & 0o077:
+                each.chmod(mode & 0o700)
 
 
 @contextlib.contextmanager

@@ -29,7 +29,6 @@ from langchain_uimcp.automation.steps.grants import Grant
 from langchain_uimcp.catalog.catalog import Catalog
 from langchain_uimcp.errors import ConfigError, UIMCPWarning
 from langchain_uimcp.schema.walk import Json
-from langchain_uimcp.store.locator import DEFAULT_SCOPE
 
 
 class Registry:
@@ -39,7 +38,7 @@ class Registry:
         tools: A `Catalog` to add the actions to, or tools to make one of.
         store: Where apps, grants, macros and runs are kept: a LangGraph store, a SQLite file or a Postgres URL.
             Those already there are restored. Without it, they last as long as this object.
-        scope: Whose apps these are.
+        scope: The one person whose apps these are. A run that names no caller then acts as them.
         grants: What may run, for as long as this object lives: `"app"`, `"app#element"` or `"app:verb"`.
         approve: Who is asked about an action that is not granted: a function that takes the action and returns
             a bool or a decision, or `"interrupt"` for a LangGraph interrupt. Without it, the action is refused.
@@ -52,14 +51,14 @@ class Registry:
         tools: Catalog | Iterable[Any] = (),
         *,
         store: BaseStore | StrPath | None = None,
-        scope: str = DEFAULT_SCOPE,
+        scope: str | None = None,
         grants: str | Iterable[str] = (),
         approve: Approve = None,
         interrupt_on: Rules = None,
         archived: str | Iterable[str] = (),
     ) -> None:
         self.catalog = tools if isinstance(tools, Catalog) else Catalog(tools)
-        self.internal = AppRuntime(self.catalog, store, str(scope), grants, approve, interrupt_on, archived)
+        self.internal = AppRuntime(self.catalog, store, scope, grants, approve, interrupt_on, archived)
 
     @property
     def apps(self) -> dict[str, App]:

@@ -12,7 +12,9 @@ from langchain_core.runnables import RunnableConfig, ensure_config
 from langgraph.store.base import BaseStore
 from langgraph.store.memory import InMemoryStore
 
+from langchain_uimcp._compat.graph import in_graph
 from langchain_uimcp._files import StrPath
+from langchain_uimcp.access.caller import Caller, caller_of
 from langchain_uimcp.access.patterns import Patterns
 from langchain_uimcp.access.view import AccessRules, ToolView
 from langchain_uimcp.agent.call_rules import CallRules
@@ -52,14 +54,15 @@ class AppRuntime:
         self,
         catalog: Catalog,
         store: BaseStore | StrPath | None,
-        owner: str,
+        scope: str | None,
         grants: str | Iterable[str],
         approve: Approve,
         interrupt_on: Rules,
         archived: str | Iterable[str],
     ) -> None:
         self.catalog = catalog
-        self.owner = owner
+        self._has_one_user = scope is not None
+        self.owner = DEFAULT_SCOPE if scope is None else str(scope)
         """The scope that the apps and grants are stored under."""
         self._unstored_grants = [Grant.parse(text) for text in Patterns(grants).texts]
         self._approval = StepApprover(self.grants, approve, interrupt_on)
@@ -69,7 +72,7 @@ class AppRuntime:
         if isinstance(store, str | os.PathLike):
             store = self._closing.enter_context(open_store(store))
         self.store = InMemoryStore() if store is None else StoreLocator(store).need_store("Registry")
-        self.stored = StoredApps(Records(self.store, owner))
+        self.stored = StoredApps(Records(self.store, self.owner))
         for app in self.stored.all():
             try:
                 self.app_table.install(self.app_table.prepared(app))
@@ -110,20 +113,27 @@ class AppRuntime:
         """Return the tools that a caller outside any agent may use."""
         return ToolView(snapshot, AccessRules(archived=self._archived))
 
-    def scope_of(self, locator: StoreLocator, config: RunnableConfig) -> str:
-        """Return the caller's scope. A caller who is not named acts as the registry's owner."""
-        scope = locator.scope_of(config)
-        return self.owner if scope == DEFAULT_SCOPE else scope
+    def scope_of(self, caller: Caller) -> str:
+        """Return whose pages and macros a caller uses. An unnamed one is the owner only if `scope=` has said so."""
+        if caller.scope == DEFAULT_SCOPE and (caller.is_named or self._has_one_user):
+            return self.owner
+        return caller.private_scope
 
     def executor(
         self, request: str, config: RunnableConfig | None, scope: str | None = None, call: Invocation | None = None
     ) -> Executor:
         """Return an executor for one call. `request` is the call's text, by which a resumed run finds its journal."""
         config = ensure_config(config)
-        caller = config if config["configurable"] else None
-        rules = (call and call.rules) or CallRules(self.view(self.catalog.internal.snapshot(caller)))
-        scope = scope or self.scope_of(rules.locator, config)
-        session = json.dumps([scope, str(config["configurable"].get("thread_id", ""))])
+        user_config = config if config["configurable"] else None
+        rules = (call and call.rules) or CallRules(self.view(self.catalog.internal.snapshot(user_config)))
+        caller = caller_of(config, rules.locator.scope)
+        page_scope = self.scope_of(caller)
+        is_operator = call is None and not in_graph(config) and caller.scope == DEFAULT_SCOPE
+        if is_operator and scope:
+            page_scope = scope
+        elif is_operator and not caller.thread:
+            page_scope = self.owner
+        session = json.dumps([page_scope, caller.thread])
         call_id, outer = None, None
         if call:
             entry = rules.view.snapshot.by_local_name.get(call.tool)
@@ -132,7 +142,7 @@ class AppRuntime:
                 OuterCall(call.tool, call.arguments, call.call_id, entry, rules.approval is not None),
             )
         runner = StepRunner(self._approval, rules, self._archived, config, call_id, request, outer)
-        return Executor(self.app_table, runner, scope, session)
+        return Executor(self.app_table, runner, scope or page_scope, session)
 
     def executor_for_tool(self, invocation: Invocation, scope: str | None = None) -> Executor:
         """Return an executor for a model's tool call, under the rules of the agent that made it."""

@@ -5,8 +5,6 @@ import re
 from dataclasses import replace
 from pathlib import Path
 
-from langgraph.store.base import BaseStore
-
 from langchain_uimcp._files import StrPath, read_text, write_text
 from langchain_uimcp.automation.macros.line import MACRO_VERSION, Line
 from langchain_uimcp.automation.macros.model import Macro, parse_macro, titled
@@ -27,9 +25,9 @@ Source = Macro | Plan | StrPath
 class Library:
     """What one user can run: their own macros, and those that the owner saved by hand."""
 
-    def __init__(self, store: BaseStore, owner: str, scope: str) -> None:
-        self.own = StoredMacros(Records(store, scope))
-        self._shared = None if scope == owner else StoredMacros(Records(store, owner))
+    def __init__(self, own: Records, owners: Records) -> None:
+        self.own = StoredMacros(own)
+        self._shared = None if own.scope == owners.scope else StoredMacros(owners)
         self.found: dict[tuple[str, Path | None], Macro] = {}
         """The macros that others have run. They are kept so that a run uses the ones that were checked."""
 

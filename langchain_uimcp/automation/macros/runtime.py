@@ -3,9 +3,13 @@
 from collections.abc import Collection, Sequence
 from dataclasses import replace
 
+from cachetools import LRUCache
 from langchain_core.messages import BaseMessage, ToolMessage
 from langchain_core.runnables import RunnableConfig
+from langgraph.store.memory import InMemoryStore
 
+from langchain_uimcp._fork import Lock
+from langchain_uimcp.access.caller import UNNAMED, Caller, is_unnamed
 from langchain_uimcp.automation.apps.executor import Executor
 from langchain_uimcp.automation.apps.runtime import AppRuntime
 from langchain_uimcp.automation.apps.summary import tool_message
@@ -34,7 +38,9 @@ from langchain_uimcp.catalog.snapshot import Snapshot
 from langchain_uimcp.errors import ActionError, ConfigError
 from langchain_uimcp.schema.walk import Json
 from langchain_uimcp.store.best_effort import BestEffortStore
-from langchain_uimcp.store.locator import StoreLocator
+from langchain_uimcp.store.records import Records
+
+_UNNAMED_KEPT = 256
 
 
 class MacroRuntime:
@@ -49,9 +55,12 @@ class MacroRuntime:
         self._auto_promote = auto_promote
         self._promotions = Promotions(self._promoted, self._call_promoted)
         self._best_effort = BestEffortStore("keeping runs, plans and call history")
+        self._lock = Lock()
+        # Nobody could ask for an unnamed thread's records to be erased, so they stay out of the store.
+        self._unnamed: LRUCache[str, InMemoryStore] = LRUCache(_UNNAMED_KEPT)
 
-    def scope_of(self, locator: StoreLocator, config: RunnableConfig) -> str:
-        return self._fixed_scope or self.apps.scope_of(locator, config)
+    def scope_of(self, caller: Caller) -> str:
+        return self._fixed_scope or self.apps.scope_of(caller)
 
     def executor(self, request: str, config: RunnableConfig | None, scope: str | None = None) -> Executor:
         return self.apps.executor(request, config, scope or self._fixed_scope)
@@ -60,7 +69,11 @@ class MacroRuntime:
         return self.apps.executor_for_tool(invocation, self._fixed_scope)
 
     def library(self, scope: str) -> Library:
-        return Library(self.apps.store, self.apps.owner, scope)
+        store = self.apps.store
+        if is_unnamed(scope):
+            with self._lock:
+                store = self._unnamed.setdefault(scope, InMemoryStore())
+        return Library(Records(store, scope), Records(self.apps.store, self.apps.owner))
 
     def stored(self) -> StoredMacros:
         """Return the stored macros, runs and call history of `self.scope`."""
@@ -129,6 +142,8 @@ class MacroRuntime:
 
     def with_promoted(self, snapshot: Snapshot, scope: str, taken: Collection[str] = ()) -> Snapshot:
         """Return the snapshot with a user's promoted macros added, under names that are not `taken`."""
+        if is_unnamed(scope) and scope not in self._unnamed:
+            scope = UNNAMED  # all who have kept nothing share one reading of the owner's macros
         return self._promotions.extended(snapshot, scope, taken)
 
     def snapshot(self) -> Snapshot:

@@ -8,6 +8,7 @@ from langchain_core.tools import BaseTool, StructuredTool, ToolException
 from langgraph.store.base import BaseStore
 
 from langchain_uimcp._progress import progress_bar
+from langchain_uimcp.access.caller import caller_of
 from langchain_uimcp.agent.extension import Extension
 from langchain_uimcp.catalog.snapshot import Snapshot
 from langchain_uimcp.catalog.spec import LOCAL
@@ -72,7 +73,7 @@ class MCPOptimizer:
 
         def mcp_optimize(name: str, tools: list[dict[str, Any]]) -> str:
             """Analyse an MCP server's tool definitions for size, weak descriptions and duplicates, and save it."""
-            owner, caller = split_scope(locator.scope_of(ensure_config()))
+            owner, caller = split_scope(caller_of(ensure_config(), scope).scope)
             memory = Memory(locator.need_store("mcp_optimize"), owner, caller=caller)
             try:
                 result = self.optimize(tools, name=name, progress=False)
