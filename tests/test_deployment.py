@@ -138,7 +138,15 @@ def test_langgraphs_server(project):
     need(langgraph, "needs UIMCP_TEST_LANGGRAPH, the langgraph command of an environment with langgraph-cli[inmem]")
     heading, port = "LangGraph's server", free_port()
     (project / "agent.py").write_text(*blocks(heading, "python"))
-    (project / "langgraph.json").write_text(*blocks(heading, "json"))
+    settings = json.loads(*blocks(heading, "json"))
+    settings["graphs"]["stored"] = "./stored.py:graph"  # with the store API closed, only a graph can look
+    (project / "stored.py").write_text(
+        "from langgraph.graph import StateGraph\n"
+        "async def look(state, runtime):\n"
+        "    return {'namespaces': await runtime.store.alist_namespaces(prefix=('uimcp',))}\n"
+        "graph = StateGraph(dict).add_node(look).set_entry_point('look').compile()\n"
+    )
+    (project / "langgraph.json").write_text(json.dumps(settings))
     options = ["--no-browser", "--no-reload", "--host", "127.0.0.1", "--port", str(port)]
     with serving([langgraph, *shlex.split(*blocks(heading, "bash"))[1:], *options], project, port) as client:
 
@@ -154,8 +162,21 @@ def test_langgraphs_server(project):
             "error",
             "success",
         ]
-        items = post("ann", "/store/items/search", namespace_prefix=["uimcp"])["items"]
-    assert sorted(item["namespace"][1][:3] for item in items if item["namespace"][2] == "usage") == ["ann", "bob"]
+        record = {"namespace": ["uimcp", "ann"], "key": "k", "value": {}}
+        for method, path, body in [
+            ("POST", "/store/items/search", {"namespace_prefix": ["uimcp"]}),
+            ("POST", "/store/namespaces", {}),
+            ("GET", "/store/items?namespace=uimcp.ann&key=k", None),
+            ("PUT", "/store/items", record),
+            ("DELETE", "/store/items", record),
+        ]:
+            assert client.request(method, path, json=body, headers={"Authorization": "bob"}).status_code == 404
+
+        def owners():
+            namespaces = post("ann", "/runs/wait", assistant_id="stored", input={})["namespaces"]
+            return sorted(namespace[1][:3] for namespace in namespaces if namespace[2] == "usage")
+
+        assert owners() == ["ann", "bob"]
     assert "Blocking call" not in (project / "server.log").read_text()
 
 

@@ -172,7 +172,9 @@ def test_no_key_of_a_config_reaches_a_log_trace_record_repr_or_error(tmp_path, c
             "shell": {"command": "API_KEY=sesame-shell no-such-program"},
         }
         with live(servers, variables={"ODD": "sesame-${odd}"}) as catalog:
-            agent = Agent("middleware", Scripted(script=[call("leak")]), catalog, store=store, warming=True)
+            agent = Agent(
+                "middleware", Scripted(script=[call("leak")]), catalog, store=store, warming=True, scope="default"
+            )
             result, failures = agent.say("Hello", callbacks=[trace])[-2].text, catalog.failures
             printed = []
             wait_until(lambda: printed.append(capsys.readouterr().err) or "Refused" in "".join(printed))

@@ -18,9 +18,9 @@ CHANNELS, POST = call("list_channels"), call("post_message", channel="c", text="
 GIST, FORGET = call("create_gist", filename="a", content=""), call("forget", memory_id="m")
 
 
-def warmed(way, store, **options):
+def warmed(way, store, scope="default", **options):
     model = Scripted()
-    agent = Agent(way, model, demo_catalog(), warming=True, store=store, **{"policy": "lean"} | options)
+    agent = Agent(way, model, demo_catalog(), warming=True, store=store, scope=scope, **{"policy": "lean"} | options)
 
     def say(text, *steps, mode="invoke", thread=None, **config):
         """Plays a turn, in a new thread unless one is named, and gives what each model call was shown."""
@@ -34,7 +34,7 @@ def warmed(way, store, **options):
 
 @pytest.mark.parametrize("mode", ["invoke", "stream", "ainvoke", "astream"])
 def test_words_lead_to_their_tool_in_later_threads_of_that_user_only(way, policy, mode):
-    say = warmed(way, InMemoryStore(), policy=policy)
+    say = warmed(way, InMemoryStore(), None, policy=policy)
     assert "create_gist" not in say("Frobnicate it", GIST, mode=mode, user_id="ann")[0]
     assert "create_gist" in say("Please frobnicate", mode=mode, user_id="ann")[0]
     assert "create_gist" not in say("Please frobnicate", mode=mode, user_id="bob")[0]
@@ -63,7 +63,7 @@ def test_each_project_has_its_own_start():
         "codehost/create_gist",
         "memory/forget",
     ]
-    uimcp_ = UIMCPMiddleware(demo_catalog(), warming=True, store=store)
+    uimcp_ = UIMCPMiddleware(demo_catalog(), warming=True, store=store, scope="default")
     site, app = (uimcp_.explain("Hi", config={"configurable": {"project": name}}) for name in ("site", "app"))
     assert site["create_gist"].bound and site["create_gist"].context > app["create_gist"].context
 
@@ -133,14 +133,14 @@ def test_a_store_that_hangs_fails_no_call():
 
 def test_an_authenticated_user_cannot_claim_anothers_id():
     store = InMemoryStore()
-    warmed("middleware", store)("Hi", GIST, user_id="bob", langgraph_auth_user=SimpleNamespace(identity="ann"))
-    assert [Memory(store, scope).habits()["turns"] for scope in ("ann", "bob")] == [1, 0]
+    warmed("middleware", store, None)("Hi", GIST, user_id="bob", langgraph_auth_user=SimpleNamespace(identity="ann"))
+    assert [Memory(store, scope).habits()["turns"] for scope in ("ann//bob", "bob")] == [1, 0]
 
 
 def test_what_was_learned_while_the_store_hung_is_saved_on_its_return(monkeypatch):
     monkeypatch.setattr(best_effort, "_PATIENCE_SECONDS", 0.1)
     store = FlakyStore()
-    say = warmed("middleware", store)
+    say = warmed("middleware", store, None)
     store.answering.clear()
     with pytest.warns(UIMCPWarning, match="warming lags") as caught:
         for user in "abcde":

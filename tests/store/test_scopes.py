@@ -19,11 +19,10 @@ def signed_in(identity, **ids):
 
 
 CALLERS = [
-    {},
     {"user_id": "default"},
     {"user_id": "*"},
     {"user_id": 7},
-    {"tenant_id": 7},
+    {"tenant_id": 7, "user_id": 7},
     {"user_id": "7\0tenant"},
     {"tenant_id": "a", "user_id": "b"},
     {"user_id": "a/b"},
@@ -31,6 +30,8 @@ CALLERS = [
     signed_in("a/b"),
     signed_in("a%2Fb"),
     signed_in("default"),
+    signed_in("7", tenant_id="a"),
+    signed_in("7", user_id="a"),
 ]
 
 
@@ -54,11 +55,11 @@ def asking(store, ran=None, way="middleware", **options):
 
 
 def test_no_two_callers_share_a_cached_result(store):
-    ran, callers = [], [*CALLERS, signed_in("7", tenant_id="a"), signed_in("7", user_id="a")]
+    ran = []
     ask = asking(store, ran, result_cache=ToolResultCache("recall"))
-    for caller in [*callers, *callers, {"user_id": "7"}]:
+    for caller in [*CALLERS, *CALLERS, {"user_id": "7"}]:
         ask("Hi", call("recall", query="q"), **caller)
-    assert len(ran) == len(callers)
+    assert len(ran) == len(CALLERS)
 
 
 def test_no_two_callers_share_habits():
@@ -71,9 +72,13 @@ def test_no_two_callers_share_habits():
 def test_a_name_covers_its_callers_until_one_is_picked(location):
     with Memory.open(location) as memory:
         store, ask = memory.store, asking(memory.store, warming=True)
-        for caller in ({"user_id": 7}, {"tenant_id": 7}, {"tenant_id": 7}):
+        for caller in ({"user_id": 7}, signed_in("7"), signed_in("7")):
             ask("Hi", call("list_channels"), **caller)
-        assert [Memory(store, "7", caller=each).habits()["turns"] for each in (None, "user", "tenant")] == [3, 1, 2]
+        assert [Memory(store, "7", caller=each).habits()["turns"] for each in (None, "user", "authenticated")] == [
+            3,
+            1,
+            2,
+        ]
         assert Memory(store, "7", caller="user").forget() == 1
         assert Memory(store, "7").forget() == 2 and Memory(store, "7").records("usage") == []
 
@@ -94,7 +99,7 @@ def test_a_record_stays_its_callers_when_an_operator_changes_it(store):
     assert [[record.data for record in each.records("macro")] for each in (user, tenant)] == [["changed"], ["shared"]]
 
 
-@pytest.mark.parametrize("caller", [{"user_id": "ann"}, {"tenant_id": "ann"}, signed_in("ann")])
+@pytest.mark.parametrize("caller", [{"user_id": "ann"}, signed_in("ann")])
 def test_a_caller_keeps_the_habits_stored_under_its_name_alone(caller):
     store = InMemoryStore()
     restore(store, "store_v1.json")
@@ -107,7 +112,8 @@ def test_records_stored_by_kind_of_caller_open_whole(store):
     for caller in ("user", "tenant", "tenant_user", "authenticated", "custom"):
         memory = Memory(store, "a/b" if caller == "tenant_user" else "7", caller=caller)
         assert [record.data["project"] for record in memory.records("usage")] == [caller]
-    assert "list_channels" in asking(store, warming=True)("Hi", tenant_id=7)
+    assert "list_channels" in asking(store, warming=True)("Hi", user_id=7)
+    assert "list_channels" in asking(store, warming=True, scope="7")("Hi")
 
 
 def test_a_user_named_default_is_not_the_registrys_owner():

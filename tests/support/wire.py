@@ -148,6 +148,7 @@ def extended(play):
         optimizer=MCPOptimizer(distiller=ToolDistiller(snake_case=True)),
         result_cache=ToolResultCache("recall"),
         warming=True,
+        scope="default",
         store=InMemoryStore(),
     )
     typed = ("run_opcodes", {"opcodes": 'notes#title("Hi"); notes#save'})

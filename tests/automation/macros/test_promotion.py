@@ -69,7 +69,7 @@ def handle(agent, model, ran, title, person, **config):
 def test_mining_finds_parameters_references_and_constants(tracker, way):
     catalog, ran = tracker
     macros, model = Macros(Registry(catalog), learn=True), Scripted()
-    agent = Agent(way, model, catalog, macros=macros, policy="cached")
+    agent = Agent(way, model, catalog, macros=macros, policy="cached", scope="default")
     for title, person in [("Login fails", "ann"), ("Slow page", "bob"), ("Typo", "cy")]:
         assert macros.suggest() == []
         handle(agent, model, ran, title, person)
@@ -203,7 +203,7 @@ def test_a_macro_mined_over_the_real_filesystem_server_runs_as_one_tool(tmp_path
     need(script.exists(), "needs UIMCP_TEST_NODE_MODULES")
     (tmp_path / "template.txt").write_text("First template")
     config = {"mcpServers": {"fs": {"command": "node", "args": [str(script), str(tmp_path)]}}}
-    with Catalog.from_mcp(config, embeddings=None) as catalog, Registry(catalog) as registry:
+    with Catalog.from_mcp(config, embeddings=None) as catalog, Registry(catalog, scope="me") as registry:
         model = Scripted()
         agent = Agent("middleware", model, catalog, macros=Macros(registry, auto_promote=True), policy="lean")
         for name in ("a", "b", "c"):
