@@ -87,7 +87,9 @@ def run(node_modules, root, policy, pinned):
     with Catalog.from_mcp({"mcpServers": {"files": server}}) as catalog, Registry(catalog) as registry:
         catalog.add(list(Catalog.from_file(DEMO / "catalog.json", embeddings=None)))
         model, macros = Model(), Macros(registry, learn=True)
-        agent = create_agent(model, middleware=[UIMCPMiddleware(catalog, policy=policy, macros=macros)])
+        agent = create_agent(
+            model, middleware=[UIMCPMiddleware(catalog, policy=policy, macros=macros, scope="default")]
+        )
         always = [name for name, _ in by_hand(root, "")] if pinned else []
         plain = create_agent(model, middleware=[UIMCPMiddleware(catalog, policy=policy, always=always)])
         play(agent, model, root, LEARNED_FROM, lambda name: by_hand(root, name))

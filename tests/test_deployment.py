@@ -55,7 +55,7 @@ class Recipe:
 def test_roles():
     recipe = Recipe("Roles")
     assert recipe.play("agent", READ, thread_id="a")[1] == []
-    assert recipe.play("agent", find("merge"), MERGE, READ, thread_id="b", role="reader")[1] == [
+    assert recipe.play("agent", find("merge"), READ, CHANNELS, thread_id="b", role="reader")[1] == [
         "codehost/get_pull_request"
     ]
     assert not any("merge_pull_request" in seen.shown for seen in recipe.model.seen)
@@ -171,12 +171,8 @@ def test_langgraphs_server(project):
             ("DELETE", "/store/items", record),
         ]:
             assert client.request(method, path, json=body, headers={"Authorization": "bob"}).status_code == 404
-
-        def owners():
-            namespaces = post("ann", "/runs/wait", assistant_id="stored", input={})["namespaces"]
-            return sorted(namespace[1][:3] for namespace in namespaces if namespace[2] == "usage")
-
-        assert owners() == ["ann", "bob"]
+        namespaces = post("ann", "/runs/wait", assistant_id="stored", input={})["namespaces"]
+    assert sorted(each[1][:3] for each in namespaces if each[2:] == ["usage", "authenticated"]) == ["ann", "bob"]
     assert "Blocking call" not in (project / "server.log").read_text()
 
 

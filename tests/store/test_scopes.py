@@ -112,8 +112,10 @@ def test_records_stored_by_kind_of_caller_open_whole(store):
     for caller in ("user", "tenant", "tenant_user", "authenticated", "custom"):
         memory = Memory(store, "a/b" if caller == "tenant_user" else "7", caller=caller)
         assert [record.data["project"] for record in memory.records("usage")] == [caller]
-    assert "list_channels" in asking(store, warming=True)("Hi", user_id=7)
-    assert "list_channels" in asking(store, warming=True, scope="7")("Hi")
+    for options, ids in [({}, {"user_id": 7}), ({"scope": "7"}, {})]:
+        ask = asking(store, warming=True, **options)
+        ask("Hi", **ids)  # this thread has the id of the one that stored the habit
+        assert "list_channels" in ask("Hi", **ids)
 
 
 def test_a_user_named_default_is_not_the_registrys_owner():

@@ -148,7 +148,7 @@ def extended(play):
         optimizer=MCPOptimizer(distiller=ToolDistiller(snake_case=True)),
         result_cache=ToolResultCache("recall"),
         warming=True,
-        scope="default",
+        scope=lambda config: config["configurable"].get("user_id", "default"),
         store=InMemoryStore(),
     )
     typed = ("run_opcodes", {"opcodes": 'notes#title("Hi"); notes#save'})

@@ -331,7 +331,7 @@ def test_a_secret_of_a_step_that_never_ran_is_not_recorded_and_a_plans_steps_are
 def test_the_commands_promote_the_suggestion_that_was_shown(open_notes, tmp_path):
     store = tmp_path / "store.sqlite"
     macros, model = Macros(open_notes(grants="notes", store=store), learn=True), Scripted()
-    agent = Agent("middleware", model, macros.registry.catalog, macros=macros)
+    agent = Agent("middleware", model, macros.registry.catalog, macros=macros, scope="default")
     for title in "ab":
         model.script += [call("run_opcodes", opcodes=f'notes#new; notes#title("{title}")'), "Done."]
         agent.say(f"Write {title}")
@@ -344,7 +344,7 @@ def test_a_commands_output_becomes_a_reference_too(tmp_path):
     with Registry(Catalog(embeddings=None), grants="tasks") as registry:
         registry.register_app(ROOT / "examples/tasks_cli/tasks.py", cwd=tmp_path)
         macros, model = Macros(registry, learn=True), Scripted()
-        agent = Agent("middleware", model, registry.catalog, macros=macros)
+        agent = Agent("middleware", model, registry.catalog, macros=macros, scope="default")
         for number, title in enumerate(["Milk", "Rent", "Post"], 1):
             model.script += [
                 call("run_opcodes", opcodes=text) for text in (f'tasks#add("{title}")', f"tasks#done({number})")
