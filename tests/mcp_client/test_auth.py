@@ -230,7 +230,7 @@ def test_a_function_can_read_the_runs_context_and_return_an_auth_object(server, 
         agent = create_agent(Scripted(script=[call("whoami")]), middleware=[UIMCPMiddleware(catalog)])
         reply = agent.invoke({"messages": ["Who am I?"]}, context=Context(user))
         assert reply["messages"][-2].text == f"I am {user}"
-    assert len(server.sessions) == 2
+    assert len(server.sessions) == 3  # the runs name nobody, so each has its own
 
 
 def test_a_token_that_is_new_each_time_works(server, connect):
@@ -250,7 +250,7 @@ def test_the_result_cache_tells_users_apart_by_their_credentials(server, tokens,
     server.has_private_tools = False
     for thread, user in enumerate(["ada", "bob", "ada"]):
         model.script = [call("whoami")]
-        assert agent.say("Who am I?", thread=str(thread), account=user)[-2].text == f"I am {user}"
+        assert agent.say("Who am I?", thread=str(thread), user_id="desk", account=user)[-2].text == f"I am {user}"
     assert len(server.calls) == 2
 
 
