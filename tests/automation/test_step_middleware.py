@@ -20,7 +20,9 @@ from langgraph.prebuilt import ToolNode
 from langgraph.types import Command, interrupt
 
 from langchain_uimcp import Catalog, Macros, UIMCPMiddleware
+from langchain_uimcp.automation.macros.planner import plan_tool
 from tests.support.model import Scripted, call
+from tests.support.ways import Delegating
 
 THREAD = {"configurable": {"thread_id": "t"}}
 APPROVE = Command(resume={"decisions": [{"type": "approve"}]})
@@ -211,6 +213,41 @@ def test_steps_use_up_a_limit_for_later_calls_too(desk, limit, ours_first):
     script = [call("tidy"), call("get_ticket", id="3")]
     told = desk.start(ToolCallLimitMiddleware(**limit), script=script, ours_first=ours_first)
     assert desk.ran == READS[:1] and told.count("limit exceeded") == 2
+
+
+@pytest.mark.parametrize("is_readable", [True, False])
+def test_a_wrapped_limit_holds(desk, is_readable):
+    limit = ToolCallLimitMiddleware(tool_name="get_ticket", run_limit=1)
+
+    class Wrapper(AgentMiddleware):
+        state_schema = limit.state_schema
+
+        def after_model(self, state, runtime):
+            return limit.after_model(state, runtime)
+
+    wrapper = Wrapper()
+    wrapper.inner = limit if is_readable else None
+    told = desk.start(wrapper)
+    assert desk.ran == (READS[:1] if is_readable else [])
+    assert ("limit exceeded" if is_readable else "cannot be read") in told
+
+
+def test_steps_pass_a_guard_when_ours_is_wrapped_and_off(desk):
+    ours = UIMCPMiddleware(desk.registry.catalog, macros=desk.macros, policy="off")
+    middleware = [Delegating(ours), on("close_ticket", deny)]
+    state = create_agent(Scripted(script=[call("tidy")]), middleware=middleware).invoke({"messages": "Go"})
+    assert desk.ran == READS and "Denied." in state["messages"][-2].text
+
+
+def test_a_plans_steps_are_seen_and_counted(desk, notes):
+    desk.registry.catalog.add(plan_tool(Scripted(script=['notes#new\nnotes#title("a")']), desk.macros))
+    calls = [
+        {"name": "get_ticket", "args": {"id": "1"}, "id": "a"},
+        {"name": "ui_plan", "args": {"app": "notes", "goal": "Start a note"}, "id": "b"},
+    ]
+    audit = Hook()
+    told = desk.start(audit, ToolCallLimitMiddleware(run_limit=3), script=[AIMessage("", tool_calls=calls)])
+    assert notes.ran == ["new"] and "notes_new" in audit.seen and "limit exceeded" in told
 
 
 def test_a_limit_that_raises_raises_for_a_step(desk):

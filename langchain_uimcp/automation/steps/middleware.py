@@ -14,13 +14,14 @@ from langgraph.prebuilt.tool_node import ToolCallRequest
 from langgraph.runtime import Runtime
 
 from langchain_uimcp._background import async_caller, off_loop, wait_if_async
-from langchain_uimcp._compat.graph import graph_loop, graph_state, node_owners, running_node, runtime
+from langchain_uimcp._compat.graph import graph_channels, graph_loop, graph_state, node_owners, running_node, runtime
 from langchain_uimcp._compat.tool_hooks import Hook, has_async_hooks, node_hooks
 from langchain_uimcp.agent import log
-from langchain_uimcp.agent.call_rules import CallRules, StepRuntime
+from langchain_uimcp.agent.agent_setup import overridden_hooks, with_wrapped
+from langchain_uimcp.agent.call_rules import CallRules, CompositeTool, StepRuntime
 from langchain_uimcp.agent.notes import last_reply
 from langchain_uimcp.agent.routing import ToolCallRouter
-from langchain_uimcp.automation.steps.names import MACRO_SERVER, OWN_SERVER
+from langchain_uimcp.automation.steps.names import RESERVED_SERVERS
 from langchain_uimcp.automation.steps.rules import request_for
 from langchain_uimcp.errors import ActionError
 from langchain_uimcp.schema.walk import Json
@@ -41,7 +42,13 @@ class StepMiddleware:
     def count(self, call: ToolCall) -> None:
         """Count a step as each limit would count the model's own call. Raise if one of them blocks it."""
         middleware = self.rules.middleware or node_owners(self.config)
+        middleware = with_wrapped(each for each in middleware if isinstance(each, AgentMiddleware))
         limits = [each for each in middleware if isinstance(each, ToolCallLimitMiddleware)]
+        if not limits and self.rules.middleware and _COUNTS[0] in (graph_channels(self.config) or ()):
+            raise ActionError(
+                f"{call['name']} was not run: the agent has a call limit that cannot be read. "
+                "The agent's developer must list ToolCallLimitMiddleware itself in its middleware."
+            )
         if not limits:
             return
         state = graph_state(self.config) | self.rules.call_counts
@@ -85,7 +92,7 @@ class StepMiddleware:
 
     def _hooks(self, node: object, is_async: bool) -> list[Hook]:
         if self.rules.middleware:
-            wrapping = filter(_wraps_tool_calls, self.rules.middleware)
+            wrapping = [each for each in self.rules.middleware if overridden_hooks(each, "wrap_tool_call")]
             hooks = [each.awrap_tool_call if is_async else each.wrap_tool_call for each in wrapping]
         elif isinstance(node, ToolNode):
             hooks = node_hooks(node, is_async=is_async)
@@ -108,12 +115,9 @@ class StepMiddleware:
 
     def _has_steps(self, call: ToolCall) -> bool:
         entry = self.rules.view.snapshot.by_local_name.get(call["name"])
-        return entry is not None and entry.spec.server in (MACRO_SERVER, OWN_SERVER)
-
-
-def _wraps_tool_calls(middleware: Any) -> bool:
-    hooks = ("wrap_tool_call", "awrap_tool_call")
-    return any(getattr(type(middleware), hook) is not getattr(AgentMiddleware, hook) for hook in hooks)
+        if entry is None or not isinstance(entry.spec.tool, CompositeTool):
+            return False
+        return entry.spec.server in RESERVED_SERVERS  # an app's element is one step, which the limit has counted
 
 
 def _through(hooks: Sequence[Hook], is_async: bool, handler: Handler, request: ToolCallRequest) -> Any:
