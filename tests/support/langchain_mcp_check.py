@@ -99,6 +99,7 @@ async def names_come_from_the_config():
             assert catalog.internal.snapshot().resolve(f"{former}/crm_wipe").id == "crm/crm_wipe"
             for pattern in ("crm/*", "crm/wipe", f"{former}/crm_*"):
                 assert await running(tools, pattern) == ["wiki_wipe"], pattern
+            assert await running(tools, "wipe") == []  # the prefix is no part of their own names
             assert [each.status for each in await results(tools, "crm_wipe", "wiki_wipe", allow=["crm/*"])] == [
                 "success",
                 "error",
