@@ -42,7 +42,7 @@ def cache_key(call: AdmittedCall, caller: Caller) -> str | None:
             whose.append(per_user.access(call.config).key)
         except ToolException:  # the tool will report this
             return None
-    parts = [spec.id, spec.digest, call.tool_call["args"], whose]
+    parts: list[object] = [spec.id, spec.digest, call.tool_call["args"], whose]
     if settings := _run_settings(call.config):
         parts.append(settings)
     try:

@@ -96,6 +96,29 @@ def test_a_macro_learned_in_an_unnamed_thread_is_offered_to_no_other(callers):
         assert registry.internal.store.search(("uimcp",)) == []
 
 
+@pytest.mark.parametrize("callers", STRANGERS)
+@pytest.mark.parametrize(("scope", "pages"), [(None, 2), ("me", 1)])
+def test_an_unnamed_run_keeps_its_page_to_itself(open_notes, callers, scope, pages):
+    registry, sessions = open_notes(grants="notes"), []
+    backend = registry.internal.app_table.get("notes").backend
+    run = backend.run
+    backend.run = lambda element, arguments, session: sessions.append(session) or run(element, arguments, session)
+    play = player(registry.catalog, scope=scope)
+    for caller in callers:
+        play(*[call("run_opcodes", opcodes="notes#new")] * 2, **caller)
+    threads = {caller.get("thread_id") for caller in callers}
+    assert len(sessions) >= 4 and len(set(sessions)) == max(pages, len(threads))
+
+
+def test_a_forked_worker_with_no_store_caches_nothing(monkeypatch):
+    ran = []
+    play = player(demo_catalog(ran), result_cache=ToolResultCache("recall"), scope="me")
+    play(READ, READ)
+    monkeypatch.setattr(os, "getpid", lambda: -1)
+    play(READ)
+    assert len(ran) == 2
+
+
 def test_a_program_for_one_user_keeps_its_released_records():
     store = InMemoryStore()
     restore(store, "store_v1.json")
