@@ -11,7 +11,7 @@ from langchain_core.runnables import ensure_config
 from langchain_core.tools import BaseTool
 
 from langchain_uimcp._fork import Lock
-from langchain_uimcp.access.patterns import Patterns
+from langchain_uimcp.access.patterns import Patterns, refuse_prefix_globs
 from langchain_uimcp.access.view import warn_of_unmatched
 from langchain_uimcp.agent.agent_setup import AgentSetup
 from langchain_uimcp.agent.engine import AgentTools, Engine
@@ -131,8 +131,12 @@ class ToolSplitter:
         return replace(split, withheld=split.withheld.union(late_withheld))
 
     def check_approval_rules(self, snapshot: Snapshot) -> None:
-        """Warn, once for each, of an approval rule that guards no tool."""
-        keys = {key for each in self.setup.approval for key in each.interrupt_on} - self._adopter.checked_rules
+        """Refuse an approval rule that misses the tools it is meant for, and warn once of one that guards none."""
+        rules = Patterns([key for each in self.setup.approval for key in each.interrupt_on])
+        snapshot.memoize(
+            ("interrupt_on", rules.texts), lambda: refuse_prefix_globs("interrupt_on", rules, snapshot.entries)
+        )
+        keys = set(rules.texts) - self._adopter.checked_rules
         if not keys:
             return
         self._adopter.checked_rules |= keys

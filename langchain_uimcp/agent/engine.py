@@ -76,8 +76,8 @@ class Engine:
     ) -> None:
         self.locator, self.extensions = locator, extensions
         self._policy = policy if callable(policy) else as_policy(policy)
-        self._always, self._archived = Patterns(always or ()), Patterns(archived or ())
-        self._read_first, self._read_only = Patterns(read_first or ()), Patterns(read_only or ())
+        self._always, self._archived = _patterns(always), _patterns(archived)
+        self._read_first, self._read_only = _patterns(read_first), _patterns(read_only)
         self.allow = AllowList(allow)
         self._promoted: set[str] = set()
         self.cache_watch = CacheWatch()
@@ -211,6 +211,10 @@ class Engine:
 
     def promote(self, tools: Iterable[str]) -> None:
         self._promoted.update(Patterns(tools).texts)
+
+
+def _patterns(option: str | Iterable[str] | None) -> Patterns:
+    return Patterns(() if option is None else option)
 
 
 def settings_for(policy: Policy, model: ModelInfo, past_mode: str | None = None) -> Settings:

@@ -170,3 +170,19 @@ def test_an_outer_node_promotes_for_an_inner_agent():
     outer.add_sequence([("grant", lambda state: ours.promotion("forget")), ("worker", worker)]).add_edge(START, "grant")
     assert outer.compile(InMemorySaver()).invoke({"messages": ["Hi"]}, THREAD)["uimcp"]["promoted"] == ["forget"]
     assert len(ran) == 1
+
+
+def test_an_approval_rule_covers_namesakes_and_may_not_lean_on_a_prefix():
+    ran, catalog = [], Catalog(embeddings=None)
+    for server in ("crm", "wiki"):
+        catalog.add(tool("erase", ran), server=server)
+
+    def run(key, name):
+        middleware = [HumanInTheLoopMiddleware({key: True}), UIMCPMiddleware(catalog)]
+        agent = create_agent(Scripted(script=[call(name)]), middleware=middleware, checkpointer=InMemorySaver())
+        return agent.invoke({"messages": "Hello"}, THREAD)
+
+    assert all("__interrupt__" in run("erase", name) for name in catalog.names.values())
+    with pytest.raises(ConfigError, match=r"Write 'wiki/er\*'"):
+        run("wiki_er*", "wiki_erase")
+    assert not ran

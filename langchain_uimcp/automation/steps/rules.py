@@ -15,7 +15,7 @@ from langgraph.runtime import Runtime
 
 from langchain_uimcp._background import async_caller, wait_for
 from langchain_uimcp._compat.graph import graph_loop, graph_state, runtime, scripted_interrupts
-from langchain_uimcp.access.patterns import Patterns
+from langchain_uimcp.access.patterns import Patterns, refuse_prefix_globs
 from langchain_uimcp.agent.approval import Approval
 from langchain_uimcp.automation.steps.grants import Action, Grant
 from langchain_uimcp.automation.steps.names import RUN, RUN_ID
@@ -35,6 +35,7 @@ class Rule:
     options: Json
 
     def names(self, entry: CatalogTool) -> bool:
+        refuse_prefix_globs("interrupt_on", _pattern(self.key), [entry])
         return _pattern(self.key).match_any(entry.names_for_rules)
 
     def covers(self, entry: CatalogTool, action: Action) -> bool:
