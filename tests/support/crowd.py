@@ -16,9 +16,9 @@ from dataclasses import dataclass
 
 from langchain.agents import create_agent
 from langchain_core.messages import AIMessage
-from langchain_core.runnables import RunnableConfig
 from langchain_core.tools import tool
 from langgraph.checkpoint.postgres import PostgresSaver
+from langgraph.config import get_config
 
 from langchain_uimcp import Macros, Memory, Registry, ToolResultCache, UIMCPMiddleware, UIMCPWarning
 from tests.support.model import Scripted
@@ -66,9 +66,9 @@ class Clerk(Scripted):
 @contextlib.contextmanager
 def open_agent(folder, store, saver, *, binds_everything=False):
     @tool
-    def read_inbox(folder: str, config: RunnableConfig) -> str:
+    def read_inbox(folder: str) -> str:
         """Read the mail."""
-        return f"Mail for {config['configurable']['user_id']}"
+        return f"Mail for {get_config()['configurable']['user_id']}"
 
     @tool
     def file_report(owner: str, job: str) -> str:
