@@ -131,8 +131,8 @@ class Translator:
             if self.has_listing and self.reading.refuses(entry, arguments):
                 wanted, arguments = CALL, {"name": entry.name, "arguments": arguments}
         elif not is_passed:
-            # The agent would run a tool that middleware took out of the request, though the model has not read it.
-            is_dispatched = "tool" in record or wanted in self.view.rules.withheld
+            # Under its own name, a tool outside the view would be put to a person, or run if it is only withheld.
+            is_dispatched = "tool" in record or entry is not None or wanted in self.view.rules.withheld
             wanted, arguments = self._unavailable_call(wanted, arguments, is_dispatched=is_dispatched)
             if wanted == CALL == name:
                 return None

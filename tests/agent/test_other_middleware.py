@@ -186,3 +186,12 @@ def test_an_approval_rule_covers_namesakes_and_may_not_lean_on_a_prefix():
     with pytest.raises(ConfigError, match=r"Write 'wiki/er\*'"):
         run("wiki_er*", "wiki_erase")
     assert not ran
+
+
+@pytest.mark.parametrize("policy", ["directory", "lean", "off"])
+def test_nobody_is_asked_about_a_tool_outside_the_view(policy):
+    ours = UIMCPMiddleware(demo_catalog(), allow="recall", policy=policy)
+    middleware = [HumanInTheLoopMiddleware({"forget": True}), ours]
+    agent = create_agent(Scripted(script=[FORGET]), middleware=middleware, checkpointer=InMemorySaver())
+    state = agent.invoke({"messages": "Hello"}, THREAD)
+    assert "__interrupt__" not in state and "no tool named" in state["messages"][2].text
