@@ -1,5 +1,6 @@
 """What a catalog holds at present, and the snapshot of it that model calls work from."""
 
+import asyncio
 from collections.abc import Callable, Mapping
 from dataclasses import replace
 
@@ -16,7 +17,7 @@ from langchain_uimcp.catalog.names import assign_names, own_names, possible_name
 from langchain_uimcp.catalog.per_user import with_user_tool
 from langchain_uimcp.catalog.snapshot import Snapshot
 from langchain_uimcp.catalog.spec import MAX_TOOLS, ToolSpec, UnsureName, check_size
-from langchain_uimcp.errors import ConfigError
+from langchain_uimcp.errors import ConfigError, ServerError
 from langchain_uimcp.mcp_client.auth import Auth, is_per_user, with_auth
 from langchain_uimcp.mcp_client.config import ServerConfig
 from langchain_uimcp.mcp_client.pool import IDLE_SECONDS, MAX_CONNECTIONS, UserListing
@@ -136,6 +137,22 @@ class CatalogContents:
     def wait_for_servers(self) -> None:
         if self.servers:
             self.servers.start().result()
+
+    @property
+    def capabilities(self) -> dict[str, Json]:
+        """What each live server that has been up declared, by its name. This waits for none of them."""
+        return self.servers.capabilities if self.servers else {}
+
+    async def request(self, server: str, method: str, params: Json) -> Json:
+        """Pass on a request such as `resources/read` over a live server's connection, and return its result.
+
+        Raises:
+            RequestRefused: The server answered with an error.
+            ServerError: It is down, or did not answer.
+        """
+        if self.servers is None:
+            raise ServerError(f"The catalog has no shared MCP server named {server!r}.")
+        return await asyncio.wrap_future(self.servers.request(server, method, params))
 
     def snapshot(self, config: RunnableConfig | None = None) -> Snapshot:
         """Return the tools as they are now. It is the same object until they change.

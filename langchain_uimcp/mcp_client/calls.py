@@ -46,6 +46,8 @@ class CallHooks:
     """Gets each call's result as the server sent it, errors included."""
     cancelled: threading.Event = field(default_factory=threading.Event)
     """Set this to cancel a blocking call. An async call is cancelled with its task."""
+    meta: Json = field(default_factory=dict)
+    """The `_meta` to send with each call. Keys that describe a connection, such as `progressToken`, are left out."""
 
 
 call_hooks: contextvars.ContextVar[CallHooks | None] = contextvars.ContextVar("call_hooks", default=None)
@@ -67,7 +69,7 @@ class ToolCall:
                     self._paused = PausedCall(config, server, tool, arguments)
         can_answer = elicitation is not None and bool(self._hooks.elicit or self._callback or self._paused)
         conversation = self._hooks.elicit or config["configurable"].get("thread_id")
-        self._caller = Caller(self._report, can_answer, conversation)
+        self._caller = Caller(self._report, can_answer, conversation, self._hooks.meta)
 
     def run(self) -> Any:
         with _as_tool_error():

@@ -10,7 +10,7 @@ import anyio
 from pydantic import ValidationError
 
 from langchain_uimcp.mcp_client import sdk
-from langchain_uimcp.mcp_client.protocol import HTTPFailure, Lost, NotSent, Refused, stateless_meta
+from langchain_uimcp.mcp_client.protocol import HTTPFailure, Lost, NotSent, Refused, passed_on, stateless_meta
 from langchain_uimcp.mcp_client.running import NO_ANSWER, Caller, Question, RunningCall, RunningCalls
 from langchain_uimcp.schema.walk import Json
 
@@ -23,7 +23,7 @@ class Connection:
         self.ended_at_discovery = False
         """Whether the first request was `server/discover`, and no answer came."""
         self.instructions = ""
-        self.tools_capability: Any = None
+        self.capabilities: Json = {}
         self.schemas: Mapping[str, Any] = {}
         """Each listed tool's input schema, by name."""
         self.calls = RunningCalls()
@@ -66,7 +66,7 @@ class Connection:
             else:
                 self.is_stateless, self.ended_at_discovery = handshake == client.discover, False
                 self.instructions = str(about.get("instructions") or "")
-                self.tools_capability = (about.get("capabilities") or {}).get("tools")
+                self.capabilities = _without_nulls(about.get("capabilities") or {})
                 return
         raise refusals[client.initialize]
 
@@ -87,7 +87,7 @@ class Connection:
 
     def start_call(self, params: Json, caller: Caller) -> RunningCall:
         call = RunningCall(caller)
-        params = params | {"_meta": {"progressToken": call.token}}
+        params = params | {"_meta": passed_on(caller.meta) | {"progressToken": call.token}}
         call.task = asyncio.create_task(self.request("tools/call", params, can_answer=caller.can_answer))
         self.calls.add(call)
         return call
@@ -150,6 +150,13 @@ class Connection:
 
 async def _declares_elicitation(context: Any, params: Any) -> None:
     """Make the SDK declare the capability. `Connection` answers the requests, so this is never called."""
+
+
+def _without_nulls(value: Any) -> Any:
+    """Undo the SDK's filling in of the fields that a server left out."""
+    if not isinstance(value, dict):
+        return value
+    return {key: _without_nulls(each) for key, each in value.items() if each is not None}
 
 
 def _parsed_again(error: Exception) -> Any:

@@ -88,7 +88,7 @@ class ToolList:
 
     async def subscribe(self, connection: Connection) -> None:
         """Ask a server of the stateless revision for its changes, which it does not send unasked."""
-        capability, attempts = connection.tools_capability, 0
+        capability, attempts = connection.capabilities.get("tools"), 0
         if connection.is_stateless and isinstance(capability, dict) and capability.get("listChanged"):
             while True:
                 try:
@@ -105,7 +105,7 @@ class ToolList:
         tools: dict[str, Json] = {}
         cursors: set[str | None] = set()
         cursor = None
-        while connection.tools_capability is not None and cursor not in cursors:
+        while "tools" in connection.capabilities and cursor not in cursors:
             if len(cursors) >= _MAX_PAGES:
                 raise ServerError(f"its tool list has over {_MAX_PAGES:,} pages")
             cursors.add(cursor)

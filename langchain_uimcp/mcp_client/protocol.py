@@ -3,6 +3,7 @@
 import contextlib
 from typing import Any
 
+from langchain_uimcp.errors import ServerError
 from langchain_uimcp.schema.walk import Json
 
 STATELESS_VERSION = "2026-07-28"
@@ -22,8 +23,25 @@ def stateless_meta(can_answer: bool) -> Json:
     }
 
 
+def passed_on(meta: Json) -> Json:
+    """Return a request's `_meta` without the keys that describe the connection on which it came."""
+    return {key: meta[key] for key in meta if key != "progressToken" and not key.startswith("io.modelcontextprotocol/")}
+
+
 class Refused(Exception):
     """The server answered with a JSON-RPC error."""
+
+    def __init__(self, message: str, code: int | None = None) -> None:
+        super().__init__(message)
+        self.code = code
+
+
+class RequestRefused(ServerError):
+    """A request that was passed on got a JSON-RPC error. `code` is the server's, if it is known."""
+
+    def __init__(self, message: str, code: int | None = None) -> None:
+        super().__init__(message)
+        self.code = code
 
 
 class HTTPFailure(Exception):
@@ -56,4 +74,4 @@ def failure_of(error: Any) -> Exception:
         with contextlib.suppress(LookupError, TypeError):
             pages = "; ".join(f"{each['message']} ({each['url']})" for each in error.data["elicitations"])
             return Refused(f"{error.message}. It asks the user to visit a page first: {pages}")
-    return Refused(error.message)
+    return Refused(error.message, error.code)

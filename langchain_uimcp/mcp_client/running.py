@@ -25,6 +25,7 @@ class Caller:
     can_answer: bool = False
     conversation: object = None
     """Equal for calls whose questions go to the same person."""
+    meta: Json = field(default_factory=dict)
 
 
 @dataclass(eq=False)

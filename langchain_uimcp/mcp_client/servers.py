@@ -80,6 +80,11 @@ class LiveServers(ForkAware):
     def failures(self) -> dict[str, str]:
         return {name: session.failure for name, session in self._sessions.items() if session.failure}
 
+    @property
+    def capabilities(self) -> dict[str, Json]:
+        """What each shared server that has been up declared."""
+        return {name: each.capabilities for name, each in self._sessions.items() if each.capabilities is not None}
+
     def load(self) -> Sequence[ServerConfig]:
         """Read the configs and import the MCP SDK, once. Both block."""
         if self._configs is None:
@@ -130,6 +135,11 @@ class LiveServers(ForkAware):
 
         return ToolCall(server, tool, arguments, send, self._elicitation)
 
+    def request(self, server: str, method: str, params: Json) -> Future[Json]:
+        """Send a shared server a request that is no tool call."""
+        self.start()
+        return _submit_as_nobody(self._request(server, method, params))
+
     def close(self) -> Future[None]:
         self._closed = True
         atexit.unregister(self._close_at_exit)
@@ -170,6 +180,13 @@ class LiveServers(ForkAware):
 
     async def _call(self, server: str, tool: str, arguments: Json, caller: Caller, reply: Json) -> Json:
         return await self._sessions[server].call(tool, arguments, caller, reply)
+
+    async def _request(self, server: str, method: str, params: Json) -> Json:
+        if server not in self._sessions:
+            await asyncio.shield(asyncio.wrap_future(self.start()))
+        if server not in self._sessions:
+            raise ServerError(f"The catalog has no shared MCP server named {server!r}.")
+        return await self._sessions[server].request(method, params)
 
     async def _listing(self, access: UserAccess) -> UserListing | None:
         try:

@@ -17,7 +17,15 @@ from langchain_uimcp.mcp_client.failures import first_cause, http_status, reason
 from langchain_uimcp.mcp_client.http_client import HTTPClient
 from langchain_uimcp.mcp_client.listing import ToolList
 from langchain_uimcp.mcp_client.process import stdio_streams
-from langchain_uimcp.mcp_client.protocol import HTTPFailure, Lost, NotSent, Refused, SessionExpired
+from langchain_uimcp.mcp_client.protocol import (
+    HTTPFailure,
+    Lost,
+    NotSent,
+    Refused,
+    RequestRefused,
+    SessionExpired,
+    passed_on,
+)
 from langchain_uimcp.mcp_client.running import HELD, Caller, RunningCall
 from langchain_uimcp.mcp_client.secrets import hide_from_logs
 from langchain_uimcp.schema.prose import printable, shorten
@@ -54,6 +62,8 @@ class ServerSession:
         elicits: bool = True,
     ) -> None:
         self.failure: str | None = None
+        self.capabilities: Json | None = None
+        """What the server declared when it last connected."""
         self._config, self._on_failure = config, on_failure
         self._auth, self._headers, self._elicits = auth, headers or {}, elicits
         self._connect_timeout = config.connect_timeout or connect_timeout
@@ -112,6 +122,32 @@ class ServerSession:
         finally:
             self._calling, self._last_used = self._calling - 1, time.monotonic()
         return self._without_keys(result) if result.get("isError") else result
+
+    async def request(self, method: str, params: Json) -> Json:
+        """Return the result of a request that is no tool call, as the server sent it."""
+        if "_meta" in params:
+            params = params | {"_meta": passed_on(params["_meta"] or {})}
+        for _ in range(2):
+            connection = await self._connected()
+            answer = asyncio.create_task(connection.request(method, params))
+            events: list[asyncio.Future[Any]] = [answer, connection.ended]
+            try:
+                await asyncio.wait(events, timeout=self._call_timeout, return_when=asyncio.FIRST_COMPLETED)
+                if answer.done():
+                    return answer.result()
+            except NotSent as error:
+                connection.end(error)
+                continue
+            except Refused as error:
+                raise RequestRefused(str(self._error(f"refused {method}: {error}")), error.code) from None
+            except Exception as error:  # an auth object may raise anything
+                raise self._error(f"did not answer {method}: {self._reason(error)}") from None
+            finally:
+                answer.cancel()
+            if connection.ended.done():
+                raise self._error(f"was lost before it answered {method}")
+            raise self._error(f"did not answer {method} within {self._call_timeout:g} s")
+        raise self._error("keeps closing its connection")
 
     def _without_keys(self, failure: Json) -> Json:
         """Mask keys in an error result, since servers quote the key that they refused."""
@@ -292,6 +328,7 @@ class ServerSession:
                     await self._tools.refresh(connection)
                     self._scope.deadline = math.inf
                     self._connection, self.failure = connection, None
+                    self.capabilities = connection.capabilities
                     self._wake.clear()
                     self._end_attempt()
                     tasks.start_soon(self._tools.follow, connection)
