@@ -12,8 +12,7 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-import jsonyx
-from jsonyx import allow
+import rapidjson
 from platformdirs import user_cache_path
 
 from langchain_uimcp.errors import ConfigError
@@ -24,7 +23,14 @@ MAX_FILE_BYTES = 256 * 1024 * 1024
 _MAX_CONTAINERS = 10_000_000  # each takes up to 200 bytes once it is read
 _ABANDONED_SECONDS = 3600
 _FENCE = re.compile(r"^[ \t]*```\w*[ \t]*$", re.MULTILINE)  # as pasted from a README or a chat
-_JSON = jsonyx.Decoder(allow=allow.COMMENTS | allow.TRAILING_COMMA | allow.NAN_AND_INFINITY | allow.SURROGATES)
+# Whole pairs and escaped backslashes are matched only to be stepped over.
+_LONE_SURROGATE = re.compile(rb"\\(?:\\(?:\\\\)*+|u[dD][89abAB]\w\w\\u[dD][c-fC-F]\w\w|(u[dD][89a-fA-F][\da-fA-F]{2}))")
+_PARSE_ERROR = re.compile(r"offset (\d+): (.*?)\.?$")
+_PLAINER_CAUSES = {
+    "Invalid escape character in string": r"Invalid escape; write each \ of a Windows path as \\",
+    "Invalid encoding in string": "A line break or control character in a string",
+    "Unspecific syntax error": "An unfinished comment",
+}
 
 
 def read_text(path: StrPath, limit: int = MAX_FILE_BYTES) -> str:
@@ -64,13 +70,29 @@ def parse_json(text: str, source: str, first_line: int = 1) -> Any:
     """Parse JSON that may have comments and trailing commas. Errors name `source` and count from `first_line`."""
     if len(text) > _MAX_CONTAINERS and text.count("{") + text.count("[") > _MAX_CONTAINERS:
         raise ConfigError(f"{source} is over the limit of {_MAX_CONTAINERS:,} objects and lists. Split it.")
+    data = _LONE_SURROGATE.sub(_replace_surrogate, text.encode(errors="backslashreplace"))
     try:
-        return _JSON.loads(text)
-    except jsonyx.JSONSyntaxError as error:
-        where = f"{source}, line {(error.lineno or 1) + first_line - 1}, column {error.colno}"
-        raise ConfigError(f"{where}: not valid JSON ({error.msg}). Fix the syntax there.") from None
+        return rapidjson.loads(data, parse_mode=rapidjson.PM_COMMENTS | rapidjson.PM_TRAILING_COMMAS)
+    except rapidjson.JSONDecodeError as error:
+        raise ConfigError(f"{source}, {_syntax_fault(error, data, first_line)}. Fix the syntax there.") from None
     except (RecursionError, ValueError):
         raise ConfigError(f"{source}: the JSON is nested too deeply or holds too long a number.") from None
+
+
+def _replace_surrogate(match: re.Match[bytes]) -> bytes:
+    """Turn half an emoji, which JavaScript writes when it cuts a string and RapidJSON refuses, into U+FFFD."""
+    return rb"\ufffd" if match[1] else match[0]
+
+
+def _syntax_fault(error: Exception, data: bytes, first_line: int) -> str:
+    """Return the line, column and cause of a parse error, which RapidJSON gives as an offset in bytes."""
+    [(offset, cause)] = _PARSE_ERROR.findall(str(error))
+    before = data[: int(offset)].decode(errors="ignore")
+    if cause.startswith(("Missing a comma", "Missing a colon")):  # it belongs after the previous value
+        before = before.rstrip()
+    line = first_line + before.count("\n")
+    column = len(before) - before.rfind("\n")
+    return f"line {line}, column {column}: not valid JSON ({_PLAINER_CAUSES.get(cause, cause)})"
 
 
 def field(entry: Mapping[str, Any], *names: str) -> Any:
