@@ -124,6 +124,8 @@ class ToolRules:
             yield self._denying(_without_arguments(names(settings, path) or []), spellings)
 
     def _claude_code(self, settings: Section) -> Iterator[ToolFilter]:
+        if not isinstance(field(settings, "permissions"), Mapping | list | None):
+            raise ConfigError('"permissions" must be an object, such as {"deny": ["mcp__server__tool"]}')
         prefix = f"mcp__{_plain(self._server)}"
         for path in ("permissions.deny", "permissions.ask"):
             rules = _without_arguments(names(settings, path) or [])

@@ -7,7 +7,8 @@ from pathlib import Path
 from typing import Any, Literal
 
 from langchain_uimcp._files import StrPath, field
-from langchain_uimcp.mcp_client.config.documents import listed_entries, opencode_entries
+from langchain_uimcp.mcp_client.config.cline import has_cline_form
+from langchain_uimcp.mcp_client.config.documents import has_projects, listed_entries, opencode_entries
 from langchain_uimcp.mcp_client.config.values import Section, lookup
 
 Syntax = Literal["braces", "shell", "opencode", "none"]
@@ -101,13 +102,15 @@ def _client_by_content(data: Section) -> Client:
     def has(*keys: str) -> bool:
         return any(field(entry, *keys) is not None for entry in entries)
 
+    if has_projects(data):
+        return CLAUDE_CODE
     if field(data, "context_servers") is not None:
         return ZED
     if opencode_entries(data) or (lookup(data, "mcp.servers") and any(map(_has_opencode_type, entries))):
         return OPENCODE
     if field(data, "mcpServers") is None:
         return VS_CODE
-    if has("autoApprove", "alwaysAllow"):
+    if has("autoApprove", "alwaysAllow") or any(map(has_cline_form, entries)):
         return CLINE
     if has("httpUrl", "trust", "authProviderType") or any(
         lookup(data, path) is not None for path in ("mcp.allowed", "mcp.excluded")

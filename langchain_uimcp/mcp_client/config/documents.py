@@ -37,7 +37,7 @@ def _parse_toml(text: str, path: StrPath) -> Any:
 def is_mcp_config(data: Any) -> bool:
     if not isinstance(data, dict):
         return False
-    if field(data, "mcpServers", "context_servers") is not None or opencode_entries(data):
+    if field(data, "mcpServers", "context_servers") is not None or opencode_entries(data) or has_projects(data):
         return True
     entries = listed_entries(data) or _bare_entries(data) or {}
     return any(_is_entry(entry) and not _defines_tools(entry) for entry in entries.values())
@@ -56,7 +56,17 @@ def listed_entries(data: Any) -> Section | None:
     """Return the entries under the keys where clients keep servers, or None if there is no such key."""
     sections = [*(lookup(data, path) for path in _SECTIONS), opencode_entries(data) or None]
     found = [section for section in sections if isinstance(section, Mapping)]
-    return {name: entry for section in found for name, entry in section.items()} if found else None
+    if not found and not has_projects(data):
+        return None
+    return {name: entry for section in found for name, entry in section.items()}
+
+
+def has_projects(data: Any) -> bool:
+    """Return whether a config keeps servers by project folder, as `~/.claude.json` does."""
+    projects = lookup(data, "projects")
+    if not isinstance(projects, Mapping):
+        return False
+    return any(lookup(each, "mcpServers") is not None for each in projects.values())
 
 
 def opencode_entries(data: Any) -> Section:

@@ -13,6 +13,7 @@ from langchain_uimcp._files import field, read_text
 from langchain_uimcp.errors import ConfigError
 from langchain_uimcp.mcp_client.config.access import ACCESS_KEYS, ToolRules
 from langchain_uimcp.mcp_client.config.clients import LANGCHAIN, Origin
+from langchain_uimcp.mcp_client.config.cline import from_cline_form, has_cline_form
 from langchain_uimcp.mcp_client.config.documents import URL_KEYS
 from langchain_uimcp.mcp_client.config.model import OAuthSettings, ServerConfig
 from langchain_uimcp.mcp_client.config.sign_in import SIGN_IN_KEYS, read_auth, read_headers, read_oauth
@@ -44,6 +45,8 @@ class EntryReader:
         self._document = settings[0] if settings else {}
 
     def read(self, name: str, entry: Any, source: str | None) -> ServerConfig:
+        if has_cline_form(entry):
+            entry = from_cline_form(entry)
         if not isinstance(entry, Mapping) or not field(entry, "command", *URL_KEYS):
             raise ConfigError('its entry needs a "command" or a "url"')
         self._check_keys(entry)

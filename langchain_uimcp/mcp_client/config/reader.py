@@ -7,14 +7,15 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from langchain_uimcp._files import StrPath, parse_json, read_text
+from langchain_uimcp._files import StrPath
 from langchain_uimcp.errors import UIMCPWarning
 from langchain_uimcp.mcp_client.config.access import is_switched_off
-from langchain_uimcp.mcp_client.config.clients import CLAUDE_CODE, GEMINI, Origin, origin_of
-from langchain_uimcp.mcp_client.config.documents import listed_entries, read_document, required_entries
+from langchain_uimcp.mcp_client.config.clients import origin_of
+from langchain_uimcp.mcp_client.config.documents import has_projects, listed_entries, read_document, required_entries
 from langchain_uimcp.mcp_client.config.entry import EntryReader
 from langchain_uimcp.mcp_client.config.model import ServerConfig
-from langchain_uimcp.mcp_client.config.values import Section, flag, lookup
+from langchain_uimcp.mcp_client.config.scopes import other_settings, project_servers
+from langchain_uimcp.mcp_client.config.values import Section, lookup
 from langchain_uimcp.mcp_client.config.variables import Variables, input_defaults
 
 _UNNAMED = "The MCP config"
@@ -45,8 +46,12 @@ def read_mcp_config(config: StrPath | Section, variables: Mapping[str, str]) -> 
     data: Any = config if source is None else read_document(source)
     entries = required_entries(data, source or _UNNAMED)
     origin, defaults = origin_of(data, source), input_defaults(data)
+    entries = {**entries, **project_servers(data, origin)}
+    if not entries and has_projects(data):
+        advice = "Run from the folder of a project that has some"
+        warnings.warn(f"{source or _UNNAMED} lists no servers for {Path.cwd()}. {advice}.", UIMCPWarning, stacklevel=1)
     settings = [] if listed_entries(data) is None else [data]  # in a bare mapping, every key is a server
-    settings += _other_settings(data, origin)
+    settings += other_settings(data, origin, variables)
     for path in _UNSUPPORTED_SETTINGS:
         if settings and lookup(settings[0], path):
             warnings.warn(f"{source or _UNNAMED}: {path!r} is not applied; remove it.", UIMCPWarning, stacklevel=1)
@@ -63,22 +68,3 @@ def read_mcp_config(config: StrPath | Section, variables: Mapping[str, str]) -> 
         for note in dict.fromkeys(notes):
             warnings.warn(f"MCP server {name!r}: {note}.", UIMCPWarning, stacklevel=1)
     return configs
-
-
-def _other_settings(data: Section, origin: Origin) -> list[Section]:
-    """Return the other places where the config's client notes what is switched off."""
-    found = [lookup(data, "settings")] if lookup(data, "settings.mcp.servers") else []  # a VS Code workspace file
-    if origin.path and origin.client is CLAUDE_CODE:
-        found += [_read_if_any(origin.workspace / ".claude" / f"settings{kind}.json") for kind in ("", ".local")]
-        if isinstance(projects := lookup(data, "projects"), Mapping):
-            found.append(projects.get(str(Path.cwd())))
-    if origin.path and origin.client is GEMINI:
-        states = _read_if_any(origin.path.with_name("mcp-server-enablement.json"))
-        found.append({"mcp.excluded": [name for name, state in states.items() if flag(state, "enabled") is False]})
-    return [each for each in found if isinstance(each, Mapping)]
-
-
-def _read_if_any(path: Path) -> Section:
-    text = read_text(path) if path.is_file() else ""
-    data = parse_json(text, str(path)) if text.strip() else None
-    return data if isinstance(data, Mapping) else {}

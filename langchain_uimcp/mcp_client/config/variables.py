@@ -12,8 +12,9 @@ from langchain_uimcp.mcp_client.config.clients import Origin
 from langchain_uimcp.mcp_client.config.values import Section, lookup
 from langchain_uimcp.mcp_client.secrets import ServerSecrets
 
-_BRACES = re.compile(r"\$\{([^{}]+)\}")
-_SHELL = re.compile(r"\$\{([^{}]+)\}|\$([A-Za-z_]\w*)")
+# A variable, whose default may hold plain variables; or else the start of any other nesting, which is refused.
+_BRACES = re.compile(r"\$\{([\w:]+?:-(?:\$\{[^{}]+\}|[^{}])*+|[^{}]+)\}|\$\{[^{}]*\$\{")
+_SHELL = re.compile(rf"{_BRACES.pattern}|\$([A-Za-z_]\w*)")
 _OPENCODE = re.compile(r"\{(env|file):([^{}]+)\}")
 _MAX_FILE_BYTES = 1 << 20
 
@@ -73,6 +74,9 @@ class Variables:
         return value
 
     def _braced(self, match: re.Match[str]) -> str:
+        if match[1] is None:
+            name = re.split(r"\W", match[0].removeprefix("${").removeprefix("env:"))[0]
+            raise ConfigError(f"the variables in ${{{name}...}} are nested too deeply; nest only as ${{A:-${{B}}}}")
         name, has_default, default = match[1].partition(":-")
         if name in self._known:
             return self._known[name]
@@ -82,7 +86,7 @@ class Variables:
         name = name.removeprefix("env:").removeprefix("input:")
         value = self.get(name)
         if has_default and not value:
-            return default
+            return self.expand(default)
         if value is None and is_input and name in self._defaults:
             value = self._defaults[name]
             self.secrets.add_named(name, value)
@@ -91,7 +95,7 @@ class Variables:
         return value
 
     def _shell(self, match: re.Match[str]) -> str:
-        if match[1]:
+        if not match[2]:
             return self._braced(match)
         value = self.get(match[2])
         return match[0] if value is None else value

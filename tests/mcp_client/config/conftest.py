@@ -5,6 +5,14 @@ import pytest
 from langchain_uimcp.mcp_client.config import read_mcp_config
 
 
+@pytest.fixture(autouse=True)
+def _own_home(tmp_path, monkeypatch):
+    """Keeps the settings of whoever runs the tests out of them."""
+    monkeypatch.setenv("HOME", str(tmp_path / "home"))
+    monkeypatch.delenv("CLAUDE_CONFIG_DIR", raising=False)
+    monkeypatch.delenv("GEMINI_CLI_HOME", raising=False)
+
+
 @pytest.fixture
 def write(tmp_path):
     def write(name, content):

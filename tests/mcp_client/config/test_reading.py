@@ -213,3 +213,15 @@ a, b = read_mcp_config({str(path)!r}, {{}})
 assert not a.problem and "pip install python-dotenv" in b.problem
 """
     subprocess.run([sys.executable, "-c", code], cwd=ROOT, check=True, timeout=120)
+
+
+@pytest.mark.parametrize("file", [".mcp.json", ".gemini/settings.json"])
+def test_a_nested_default_is_expanded_whole_or_refused(read, file):
+    def server(*args):
+        return read(file, {"mcpServers": {"a": {"command": "run", "args": args}}}, A="a", B="${A}")["a"]
+
+    written = ["${UNSET:-${A}/x}", "${A:-${UNSET}}", "${UNSET:-${UNSET:-c}}", "${UNSET:-${B}}", "${UNSET:-}"]
+    assert server(*written).connection["args"] == ["a/x", "a", "c", "${A}", ""]
+    assert "${UNSET} has no value" in server("${NONE:-${UNSET}}").problem
+    for text in ("${UNSET:-${UNSET:-${A}}}", "${UNSET:-${A}${UNSET:-${A}}}", "${UNSET${A}}"):
+        assert "${UNSET...} are nested too deeply" in server(text).problem
