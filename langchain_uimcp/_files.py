@@ -88,11 +88,14 @@ def _syntax_fault(error: Exception, data: bytes, first_line: int) -> str:
     """Return the line, column and cause of a parse error, which RapidJSON gives as an offset in bytes."""
     [(offset, cause)] = _PARSE_ERROR.findall(str(error))
     before = data[: int(offset)].decode(errors="ignore")
-    if cause.startswith(("Missing a comma", "Missing a colon")):  # it belongs after the previous value
+    cause = _PLAINER_CAUSES.get(cause, cause)
+    if int(offset) >= len(data):
+        before, cause = before.rstrip()[:-1], f"{cause}, where the text ends"
+    elif cause.startswith(("Missing a comma", "Missing a colon")):  # it belongs after the previous value
         before = before.rstrip()
     line = first_line + before.count("\n")
     column = len(before) - before.rfind("\n")
-    return f"line {line}, column {column}: not valid JSON ({_PLAINER_CAUSES.get(cause, cause)})"
+    return f"line {line}, column {column}: not valid JSON ({cause})"
 
 
 def field(entry: Mapping[str, Any], *names: str) -> Any:

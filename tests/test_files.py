@@ -39,13 +39,14 @@ def test_a_file_saved_on_windows_keeps_its_paths(tmp_path, encoding):
         ('{"a": 1\n\n"b": 2}', "line 1, column 8: .*Missing a comma"),
         ('{\n"a": "C:\\Users"}', "line 2, column 9: .*Windows path"),
         ('{"a": "b\n}', "line 1, column 9: .*line break"),
+        ('{\n"a": [\n', "line 2, column 6: .*where the text ends"),
         ("{} /* a", "line 1, .*unfinished comment"),
         ('{}\n\0{"deny": 1}', "line 2, column 1: "),
         ("[1e999]", "line 1, column 2: .*too big"),
         ('{"a":' * 100_000, "nested too deeply"),
         ("1" * 5000, "too long a number"),
     ],
-    ids=range(9),
+    ids=range(10),
 )
 def test_an_error_names_the_line_and_the_cause(text, message):
     with pytest.raises(ConfigError, match=f"a.json.*{message}"):
