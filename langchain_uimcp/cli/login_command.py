@@ -9,9 +9,10 @@ from typing import Annotated
 import typer
 
 from langchain_uimcp.cli.output import note, show
-from langchain_uimcp.errors import ConfigError, missing_extra
+from langchain_uimcp.errors import ConfigError, RecordError
 from langchain_uimcp.mcp_client.auth import why_no_login
 from langchain_uimcp.mcp_client.config import ServerConfig, read_mcp_config
+from langchain_uimcp.mcp_client.oauth import sign_in
 from langchain_uimcp.mcp_client.tokens import TokenFile
 
 Config = Annotated[Path, typer.Argument(help="An MCP config.", show_default=False)]
@@ -24,15 +25,14 @@ def login(
     browser: Annotated[bool, typer.Option(help="Open the sign-in page. Its URL is printed either way.")] = True,
     port: Annotated[int, typer.Option(min=0, max=65535, help="Where the browser comes back. 0 takes a free one.")] = 0,
     timeout: Annotated[float, typer.Option(min=0, help="Seconds to wait for you.")] = 300,
+    trust_issuer: Annotated[
+        str | None, typer.Option(help="Accept this issuer, though the server names another or it does not list PKCE.")
+    ] = None,
 ) -> None:
     """Sign in to an MCP server with OAuth, and keep the tokens for from_mcp and serve."""
     config = _remote_server(source, server)
     if why := why_no_login(config):
         raise ConfigError(f"A sign-in to {server!r} would not be used, because {why}. Take that out of {source}.")
-    try:
-        from langchain_uimcp.mcp_client.oauth import sign_in
-    except ImportError as error:
-        raise missing_extra("uimcp login", "mcp") from error
 
     def show_url(url: str) -> None:
         note(f"Sign in to {server} at:\n{url}")
@@ -40,7 +40,11 @@ def login(
             threading.Thread(target=webbrowser.open, args=[url], daemon=True).start()
 
     file = TokenFile(config.connection["url"])
-    file.save(asyncio.run(sign_in(config, show_url, port, timeout)))
+    try:
+        previous = file.read()
+    except RecordError:  # signing in again is how a damaged file is replaced
+        previous = None
+    file.save(asyncio.run(sign_in(config, previous, show_url, port=port, timeout=timeout, trusted_issuer=trust_issuer)))
     show(f"Signed in to {server}. The tokens are in {file.path}.")
 
 

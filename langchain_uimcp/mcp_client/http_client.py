@@ -15,7 +15,8 @@ from typing import Any, Protocol
 
 import anyio
 
-from langchain_uimcp.mcp_client.headers import routing_headers
+from langchain_uimcp.errors import SignInError
+from langchain_uimcp.mcp_client.headers import missing_scopes, routing_headers
 from langchain_uimcp.mcp_client.protocol import HTTPFailure, Lost, NotSent, Refused, SessionExpired
 from langchain_uimcp.mcp_client.sdk import http
 from langchain_uimcp.mcp_client.text import RepairingDecoder
@@ -143,6 +144,8 @@ class _Events(http.AsyncByteStream):
 async def _failure(response: Any) -> Exception:
     async with contextlib.aclosing(response):
         status, request = response.status_code, response.request
+        if scopes := missing_scopes(response):
+            return SignInError(f"its token lacks the scope {' '.join(scopes)} (HTTP {status}); get one that has it")
         if status == 404 and ("mcp-session-id" in request.headers or "session" in request.url.query.decode().lower()):
             return SessionExpired("it has forgotten the session")
         if status not in (401, 403) and status < 500:

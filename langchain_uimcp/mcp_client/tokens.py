@@ -1,29 +1,57 @@
-"""The tokens that `uimcp login` got, in one private file for each server URL. Everything here blocks.
+"""The tokens that `uimcp login` got, in one private file for each server URL, and the requests that get them.
 
-Refreshing is done here and not by the SDK's provider, which forgets a token's expiry and endpoint at a restart, and
-would let two processes spend one refresh token.
+Everything here blocks.
 """
 
+import codecs
 import contextlib
 import hashlib
 import json
 import os
+import re
 import tempfile
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from pathlib import Path
-from typing import Literal
-from urllib.parse import quote
+from typing import Any, Literal
+from urllib.parse import parse_qsl, quote
 
 import httpx
 from platformdirs import user_data_path
 from pydantic import BaseModel, Field, ValidationError
 
 from langchain_uimcp._fork import delay_fork
-from langchain_uimcp.errors import RecordError, ServerError
+from langchain_uimcp.errors import RecordError
 
-_REFRESH_SECONDS = 20
-_USABLE_LIFETIME = 0.9  # the rest allows for slow requests
+_REQUEST_SECONDS = 20
+_USABLE_LIFETIME = 0.9  # a refresh has the rest to succeed in
+_DEAD_GRANT_CODES = ("invalid_grant", "bad_refresh_token", "invalid_refresh_token")  # the RFC's, GitHub's and Slack's
+_ERROR_CODE = re.compile(r"[A-Za-z_]{1,60}")
+
+
+class OAuthError(Exception):
+    """An authorization server failed a request. The message omits its description, which may quote a token."""
+
+    def __init__(self, message: str, code: str = "", description: str = "") -> None:
+        super().__init__(message)
+        self.code, self.description = code, description
+
+    @property
+    def refuses_resource(self) -> bool:
+        if self.code == "invalid_request":
+            return "resource" in self.description.lower()
+        return self.code == "invalid_target"
+
+    def with_description(self) -> str:
+        return f"{self}: {self.description[:300]}".removesuffix(": ")
+
+
+class OAuthClient(BaseModel):
+    """A client that an authorization server knows."""
+
+    client_id: str
+    client_secret: str | None = Field(default=None, repr=False)
+    client_auth_method: str | None = None
 
 
 class Grant(BaseModel):
@@ -34,7 +62,7 @@ class Grant(BaseModel):
     expires_in: float | None = None
 
 
-class SignIn(Grant):
+class SignIn(OAuthClient, Grant):
     """A grant, with all that refreshing it takes. This is the stored format."""
 
     version: Literal[1] = 1
@@ -42,13 +70,25 @@ class SignIn(Grant):
     issued_at: float
     token_endpoint: str
     resource: str | None = Field(default=None, repr=False)
-    client_id: str
-    client_secret: str | None = Field(default=None, repr=False)
-    client_auth_method: str | None = None
+    issuer: str | None = None
+    """The authorization server that the client and the tokens belong to."""
+    scopes: tuple[str, ...] = ()
+    """The scopes that were asked for."""
+    step_up_scopes: tuple[str, ...] = ()
+    """The scopes that the server has refused calls for, which each later sign-in asks for too."""
 
     @property
     def is_expiring(self) -> bool:
-        return self.expires_in is not None and time.time() >= self.issued_at + _USABLE_LIFETIME * self.expires_in
+        return self._has_lived(_USABLE_LIFETIME)
+
+    @property
+    def is_expired(self) -> bool:
+        return self._has_lived(1)
+
+    def _has_lived(self, share: float) -> bool:
+        if not self.expires_in:  # some servers give 0 for a token that never expires
+            return False
+        return time.time() >= self.issued_at + share * self.expires_in
 
 
 class TokenFile:
@@ -61,7 +101,7 @@ class TokenFile:
 
     def read(self) -> SignIn | None:
         try:
-            sign_in = SignIn.model_validate_json(self.path.read_bytes())
+            sign_in = SignIn.model_validate_json(self.path.read_bytes().removeprefix(codecs.BOM_UTF8))
         except (FileNotFoundError, NotADirectoryError, PermissionError):  # a service may have no home of its own
             return None
         except (OSError, ValidationError):
@@ -86,9 +126,15 @@ class TokenFile:
         """Return the sign-in that follows `stale`, which another thread or process may have got already."""
         with self._locked():
             current = self.read()
-            if current == stale and stale.refresh_token:
-                self._write(current := _refreshed(stale))
+            if current and current.refresh_token and current.issued_at == stale.issued_at:
+                self._write(current := _refreshed(current, current.refresh_token))
             return current
+
+    def add_step_up_scopes(self, scopes: Sequence[str]) -> None:
+        with self._locked():
+            if current := self.read():
+                wanted = tuple(dict.fromkeys([*current.step_up_scopes, *scopes]))
+                self._write(current.model_copy(update={"step_up_scopes": wanted}))
 
     @contextlib.contextmanager
     def _locked(self) -> Iterator[None]:
@@ -97,7 +143,7 @@ class TokenFile:
                 from filelock import FileLock
 
                 self.path.parent.mkdir(0o700, parents=True, exist_ok=True)
-                with FileLock(self.path.with_suffix(".lock"), timeout=2 * _REFRESH_SECONDS, mode=0o600):
+                with FileLock(self.path.with_suffix(".lock"), timeout=2 * _REQUEST_SECONDS, mode=0o600):
                     yield
         except OSError as error:
             why = error.strerror or "another process holds it"
@@ -114,23 +160,59 @@ class TokenFile:
             Path(draft).unlink(missing_ok=True)
 
 
-def _refreshed(old: SignIn) -> SignIn:
-    """Spend the refresh token (RFC 6749, section 6). One that is no longer valid is dropped."""
-    form = {"grant_type": "refresh_token", "refresh_token": old.refresh_token, "resource": old.resource}
-    basic = None
-    if old.client_secret and old.client_auth_method == "client_secret_basic":
-        basic = (quote(old.client_id, safe=""), quote(old.client_secret, safe=""))
-    elif old.client_auth_method == "client_secret_post":
-        form["client_secret"] = old.client_secret
-    data = {name: value for name, value in form.items() if value} | {"client_id": old.client_id}
-    issued_at, headers = time.time(), {"Accept": "application/json"}
+def _refreshed(old: SignIn, refresh_token: str) -> SignIn:
+    """Spend the refresh token (RFC 6749, section 6). It is dropped only if the server says that it is dead."""
+    issued_at = time.time()
     try:
-        response = httpx.post(old.token_endpoint, data=data, auth=basic, headers=headers, timeout=_REFRESH_SECONDS)
-        if response.status_code in (400, 401):
-            return old.model_copy(update={"refresh_token": None})
-        grant = Grant.model_validate_json(response.raise_for_status().content)
-    except (httpx.HTTPError, ValidationError) as error:
-        why = f"HTTP {error.response.status_code}" if isinstance(error, httpx.HTTPStatusError) else type(error).__name__
-        raise ServerError(f"its token could not be refreshed ({why}); try again, or run `uimcp login`") from None
-    kept = {"issued_at": issued_at, "refresh_token": grant.refresh_token or old.refresh_token}
+        grant = _refresh_grant(old, refresh_token)
+    except OAuthError as error:
+        if error.code not in _DEAD_GRANT_CODES:
+            raise
+        return old.model_copy(update={"refresh_token": None})
+    kept = {"issued_at": issued_at, "refresh_token": grant.refresh_token or refresh_token}
     return old.model_copy(update=grant.model_dump() | kept)
+
+
+def _refresh_grant(old: SignIn, refresh_token: str) -> Grant:
+    form = {"grant_type": "refresh_token", "refresh_token": refresh_token}
+    if old.resource:
+        try:
+            return request_grant(old.token_endpoint, old, form | {"resource": old.resource})
+        except OAuthError as error:
+            # Entra may refuse `resource` here. Without it, the token is for what was first granted (RFC 8707).
+            if not error.refuses_resource:
+                raise
+    return request_grant(old.token_endpoint, old, form)
+
+
+def request_grant(endpoint: str, client: OAuthClient, form: dict[str, str]) -> Grant:
+    """Ask a token endpoint for a grant, or raise `OAuthError`."""
+    form, basic = form | {"client_id": client.client_id}, None
+    if client.client_secret and client.client_auth_method == "client_secret_basic":
+        basic = (quote(client.client_id, safe=""), quote(client.client_secret, safe=""))
+    elif client.client_secret and client.client_auth_method == "client_secret_post":
+        form["client_secret"] = client.client_secret
+    headers = {"Accept": "application/json"}
+    try:
+        response = httpx.post(endpoint, data=form, auth=basic, headers=headers, timeout=_REQUEST_SECONDS)
+        return Grant.model_validate(reply_fields(response))
+    except httpx.HTTPError as error:
+        raise OAuthError(type(error).__name__) from None
+    except ValidationError:
+        raise OAuthError("the answer holds no valid token") from None
+
+
+def reply_fields(response: httpx.Response) -> dict[str, Any]:
+    """Return the fields of an endpoint's reply, or raise its error. GitHub sends forms, and errors with status 200."""
+    try:
+        fields = response.json()
+    except ValueError:
+        fields = dict(parse_qsl(response.text.strip()))
+    if not isinstance(fields, dict):
+        fields = {}
+    if response.is_success and not fields.get("error"):
+        return fields
+    status, code = f"HTTP {response.status_code}", fields.get("error")
+    if isinstance(code, str) and _ERROR_CODE.fullmatch(code):
+        raise OAuthError(f"{code}, {status}", code, str(fields.get("error_description") or ""))
+    raise OAuthError(status)
