@@ -5,6 +5,7 @@ from typing import Any
 
 from langchain_uimcp._files import field
 from langchain_uimcp.errors import ConfigError
+from langchain_uimcp.mcp_client.config.access import ACCESS_KEYS
 from langchain_uimcp.mcp_client.config.documents import URL_KEYS
 from langchain_uimcp.mcp_client.config.values import Section, is_key, lookup, section
 
@@ -37,10 +38,10 @@ def _flattened(entry: Section) -> Section:
     if not isinstance(transport, Mapping):
         return entry
     for key in transport:
-        if not is_key(key, *_CONNECTION_KEYS):
-            raise ConfigError(f'"transport.{key}" is not supported; move it out of "transport", or remove it')
+        if is_key(key, *ACCESS_KEYS):
+            raise ConfigError(f'"transport.{key}" is not supported; move it out of "transport"')
     others = {key: value for key, value in entry.items() if not is_key(key, "transport", *_CONNECTION_KEYS)}
-    return {**others, **transport}
+    return {**transport, **others}
 
 
 def _without_sign_in_state(entry: Section) -> Section:

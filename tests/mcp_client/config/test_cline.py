@@ -10,7 +10,7 @@ STDIO = {"type": "stdio", "command": "run", "args": ["x"], "env": {"K": "v"}}
 def test_a_nested_connection_is_read_with_the_rules_beside_it(read, file):
     entries = {
         "local": {"transport": STDIO, "timeout": 1800, "disabledTools": ["wipe"], "metadata": {"source": "cli"}},
-        "remote": {"transport": {"type": "sse", "url": URL}, "url": "http://127.0.0.1:2", "headers": {"Old": "key"}},
+        "remote": {"transport": {"type": "sse", "url": URL, "note": "mine"}, "headers": {"Old": "key"}},
         "off": {"transport": STDIO, "disabled": True},
         "odd": {"transport": STDIO | {"disabled": True}},
     }
