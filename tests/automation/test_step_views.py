@@ -127,7 +127,7 @@ def test_a_nested_macro_needs_no_allow_of_its_own(registry, notes):
 
 @pytest.mark.parametrize(("step", "is_recalled"), [("notes#export", False), ("notes#new", True)])
 def test_the_planner_is_told_only_of_the_view(registry, notes, step, is_recalled):
-    macros = Macros(registry)
+    macros = Macros(registry, scope="default")
     macros.run_macro(f'macro earlier "Back up my notes"\n{step}')
     macros.save("macro exporter\nnotes#export")
     planner = Scripted(script=["run expo()", "notes#exprt"])

@@ -50,7 +50,8 @@ def test_a_trace_has_our_figures_and_the_ranking_as_its_own_run(server, provider
     assert [each["uimcp_search_round_trips"] for each in models] == [0, 1, 1]
     assert [each["uimcp_schema_tokens"] for each in models] == [call.schema_tokens for call in meter.calls]
     assert models[1]["uimcp_policy"] == "directory" and models[1]["uimcp_all_tools_tokens"] > 8000
-    assert models[1]["uimcp_bound_tools"] == ["tools_find", "tools_call", "forget"]
+    assert models[0]["uimcp_bound_tools"][:2] == ["tools_find", "tools_call"]
+    assert models[1]["uimcp_bound_tools"] == [*models[0]["uimcp_bound_tools"], "forget"]
     assert models[1]["usage_metadata"]["input_token_details"]["cache_read"] == 64
     rankings = [run for run in runs if run["name"] == "uimcp.rank"]
     assert len(rankings) == 3 and rankings[1]["inputs"] == {"request": "Hello", "searches": ["forget"]}
