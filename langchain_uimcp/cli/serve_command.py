@@ -1,7 +1,6 @@
 """`uimcp serve`."""
 
 import contextlib
-import importlib.util
 import logging
 import math
 import os
@@ -17,13 +16,13 @@ from langchain_uimcp.access.patterns import Patterns
 from langchain_uimcp.access.view import warn_of_unmatched
 from langchain_uimcp.agent.log import logger
 from langchain_uimcp.automation.apps.mcp_server.backend import Timeouts
-from langchain_uimcp.automation.apps.mcp_server.upstream import Upstreams
 from langchain_uimcp.automation.apps.registry import Registry
 from langchain_uimcp.automation.macros.macros import Macros
 from langchain_uimcp.catalog.catalog import Catalog
 from langchain_uimcp.cli.output import Grants, Lexical, Scope, Store, embeddings_for, note, warn
 from langchain_uimcp.errors import ConfigError, missing_extra
 from langchain_uimcp.server.tools import FixedTools
+from langchain_uimcp.server.upstreams import Upstreams
 from langchain_uimcp.store.locator import DEFAULT_SCOPE
 from langchain_uimcp.store.opening import default_store_path, open_store
 
@@ -70,11 +69,13 @@ def serve(
     if verbose:
         logger.addHandler(logging.StreamHandler())
         logger.setLevel(logging.DEBUG)
-    catalog, timeouts = Catalog(embeddings=embeddings_for(lexical)), Timeouts(connect_timeout, timeout)
+    timeouts = Timeouts(connect_timeout, timeout)
+    own_addresses = [f"{name}:{port}" for name in (host.lower(), "localhost", "127.0.0.1", "[::1]") if http]
     with (
+        contextlib.closing(Catalog(embeddings=embeddings_for(lexical))) as catalog,
         _store_if_any(store) as opened,
         Registry(catalog, store=opened, scope=scope, grants=grant or (), archived=archived or ()) as registry,
-        contextlib.closing(Upstreams(registry.internal, upstream, timeouts, warn)) as upstreams,
+        contextlib.closing(Upstreams(registry.internal, upstream, timeouts, own_addresses)) as upstreams,
     ):
         macros = Macros(registry)
         tools = FixedTools(
@@ -89,16 +90,20 @@ def serve(
         def stop(*_: object) -> None:
             upstreams.close()
             registry.close()
+            catalog.close()
             os._exit(0)  # an ordinary exit would wait for the thread that reads stdin
 
         def check_patterns() -> None:
-            if upstreams.wait_for_start(math.inf):
+            if upstreams.wait_for_start():
                 for option, patterns in (("--allow", allow), ("--read-first", read_first), ("--read-only", read_only)):
                     warn_of_unmatched(option, Patterns(patterns or ()), macros.internal.snapshot(), ())
 
         for number in (signal.SIGINT, signal.SIGTERM):
             signal.signal(number, stop)
-        upstreams.start()
+        grants = registry.internal.grants()
+        for name in registry.apps:
+            if not any(each.is_for(name) for each in grants):
+                warn(f"{name} has no grant, so none of its tools is offered. Add --grant {name}.")
         if allow or read_first or read_only:
             threading.Thread(target=check_patterns, daemon=True).start()
         if http:
@@ -108,7 +113,8 @@ def serve(
 
 
 def _store_if_any(location: str | None) -> contextlib.AbstractContextManager[BaseStore | None]:
-    """Open the store, unless there is none yet and no SQLite with which another command could make one."""
-    if location or default_store_path().exists() or importlib.util.find_spec("langgraph.store.sqlite"):
+    """Open the store, unless it is a file that is not there. That has no apps, grants or macros to serve."""
+    place = location or str(default_store_path())
+    if "://" in place or Path(place).expanduser().exists():
         return open_store(location)
     return contextlib.nullcontext()

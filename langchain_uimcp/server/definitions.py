@@ -6,24 +6,27 @@ strip an input schema of over 4 KB. So the listing starts in one description and
 
 import copy
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 from langchain_uimcp.access.view import ToolView
 from langchain_uimcp.agent.meta_tools import FIND_PARAMETERS, call_definition, overview
 from langchain_uimcp.automation.apps.sequence import RUNNER_SCHEMA, RUNNER_TEXT
-from langchain_uimcp.automation.steps.names import RUN
+from langchain_uimcp.automation.steps.names import RUN, RUN_ID
 from langchain_uimcp.catalog.names import CALL, FIND
 from langchain_uimcp.catalog.tool import READ_FIRST
 from langchain_uimcp.ranking.listing import TAG, Listing, listing_for
 from langchain_uimcp.ranking.policy import Settings
+from langchain_uimcp.schema.prose import shorten
 from langchain_uimcp.schema.walk import Json, compact
 
 _FIND_TEXT = "Search tools and app opcodes by task or name; give a list for several. It returns their signatures."
 _CALL_TEXT = f"Run a tool that {FIND} listed, where ? marks an optional argument."
 _LISTED_CALL_TEXT = f"Run a tool from a <{TAG}> block, or one that {FIND} found."
+_INTRODUCTION = f"This server holds the tools of other servers and apps. Find one with {FIND}, and run it with {CALL}."
 _OVERVIEW_TOKENS = 120
-_DESCRIPTION_BYTES, _SCHEMA_BYTES = 1024, 3950
+_AWAITED_CHARS = 500
+_DESCRIPTION_BYTES, _SCHEMA_BYTES = 1024, 3800  # which leaves room for the argument that names a session
 _FRAME_BYTES = 50  # of a part's tags, and of the key that holds it
 _NAMES_PER_LINE = 8
 _LABEL = re.compile(r'(?:"(?:[^"\\]|\\.)*"|[^,])+')  # a name, with any quoted words, which may hold a comma
@@ -41,21 +44,30 @@ def definitions(view: ToolView, settings: Settings) -> tuple[list[Json], Listing
     call_schema = copy.deepcopy(call_definition(as_text=False)["function"]["parameters"])
     call: Json = {"name": CALL, "description": _CALL_TEXT, "inputSchema": call_schema}
     run: Json = {"name": RUN, "description": RUNNER_TEXT, "inputSchema": copy.deepcopy(RUNNER_SCHEMA)}
+    runner = view.snapshot.get(RUN_ID)
+    has_runner = runner is None or not view.rules.archives(runner.names)
+    tools = [find, call, run] if has_runner else [find, call]
+    for tool in tools:  # Claude Code would defer them, and the listing with them
+        tool["_meta"] = {"anthropic/alwaysLoad": True}
     if settings.mode != "directory" or not view.visible.any():
-        return [find, call, run], None
+        return tools, None
     call["description"] = _LISTED_CALL_TEXT
-    places = [
-        _place(call),
-        _place(call, "name"),
-        _place(find, "query"),
-        _place(run, "opcodes"),
-        _place(run),
-        _place(find),
-    ]
+    places = [_place(call), _place(call, "name"), _place(find, "query")]
+    if has_runner:
+        places += [_place(run, "opcodes"), _place(run)]
+    places.append(_place(find))
     listing, parts = _listing_parts(view, settings, [room for _, room in places])
     for (place, _), part in zip(places, parts, strict=False):
         place["description"] = f"{place.get('description', '')}\n{part}".strip()
-    return [find, call, run], listing
+    return tools, listing
+
+
+def introduction(view: ToolView, settings: Settings, awaited: Sequence[str]) -> str:
+    """Say what the server holds, for a client that at first shows the model only this and the three names."""
+    lines = [_INTRODUCTION, overview(view, 2 * _OVERVIEW_TOKENS, settings.provider)]
+    if awaited:
+        lines.append(shorten(f"Not connected yet: {', '.join(awaited)}.", _AWAITED_CHARS))
+    return " ".join(filter(None, lines))
 
 
 def _place(tool: Json, argument: str | None = None) -> tuple[Json, int]:

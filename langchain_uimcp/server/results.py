@@ -13,7 +13,8 @@ from langchain_uimcp.schema.walk import Json, compact
 from langchain_uimcp.server.tools import Answer
 
 _BLOCK: TypeAdapter[object] = TypeAdapter(types.ContentBlock)
-_PROTOCOL_META = "io.modelcontextprotocol/"  # these keys describe the upstream's connection, not ours
+_PROTOCOL_META = "io.modelcontextprotocol/"
+_NOTES = "uimcp_notes"
 
 
 def error_result(text: str) -> Json:
@@ -21,21 +22,39 @@ def error_result(text: str) -> Json:
 
 
 def result_of(answer: Answer, received: Sequence[Json]) -> Json:
-    """Return a call's result. `received` has the results that upstreams gave during it."""
-    message, received = answer.message, list(map(_sendable, received))
+    """Return a call's result. `received` has the results that upstreams gave during it.
+
+    Several clients show the model only the structured content, if there is any. So a run of steps has none.
+    """
+    message, received = answer.message, list(map(sendable, received))
     result: Json = {"isError": message.status == "error"}
     if answer.is_direct and received:
-        blocks = _blocks(received[-1])
-        meta = meta if isinstance(meta := received[-1].get("_meta"), dict) else {}
-        if kept := {key: value for key, value in meta.items() if not key.startswith(_PROTOCOL_META)}:
-            result["_meta"] = kept
+        result |= {"content": _blocks(received[-1]), **without_connection_meta(received[-1])}
+        if received[-1].get("structuredContent") is not None:
+            result["structuredContent"] = received[-1]["structuredContent"]
     else:
         own = message.content if isinstance(message.content, list) else [message.content]
         # The summary of a run of steps has their text, and nothing else.
-        blocks = [*map(_own_block, own), *(b for each in received for b in _blocks(each) if b["type"] != "text")]
-    if len(received) == 1 and received[0].get("structuredContent") is not None:
-        result["structuredContent"] = received[0]["structuredContent"]
-    return result | {"content": [*blocks, *map(_text, answer.notes)]}
+        others = [block for each in received for block in _blocks(each) if block["type"] != "text"]
+        result["content"] = [*map(_own_block, own), *others]
+    return _with_notes(result, answer.notes)
+
+
+def _with_notes(result: Json, notes: Sequence[str]) -> Json:
+    """Add our own lines to a result, in both of the parts that a client may show the model."""
+    result = result | {"content": [*result["content"], *map(_text, notes)]}
+    if notes and "structuredContent" in result:
+        structured = for_handshake_client(result)["structuredContent"]
+        result["structuredContent"] = structured | {_NOTES: list(map(encodable, notes))}
+    return result
+
+
+def without_connection_meta(result: Json) -> Json:
+    """Return a result's `_meta` field, if it has keys that are about more than the upstream's connection."""
+    if not isinstance(meta := result.get("_meta"), dict):
+        return {}
+    kept = {key: value for key, value in meta.items() if not key.startswith(_PROTOCOL_META)}
+    return {"_meta": kept} if kept else {}
 
 
 def for_handshake_client(result: Json) -> Json:
@@ -44,7 +63,7 @@ def for_handshake_client(result: Json) -> Json:
     return result if isinstance(value, dict) else result | {"structuredContent": {"result": value}}
 
 
-def _sendable(result: Json) -> Json:
+def sendable(result: Json) -> Json:
     """Return a result that the SDKs can write. Half a surrogate pair or very deep nesting would end the connection."""
     try:
         to_json([[[[result]]]])  # as deep as it will lie in a message

@@ -47,10 +47,11 @@ class RunningCall:
 
     Args:
         elicitation: The client's capability of that name, if it has one.
+        meta: The request's `_meta`, which goes on to each upstream that is called.
     """
 
-    def __init__(self, work: Callable[[], Answer], session: str, elicitation: Any) -> None:
-        self._loop, self._elicitation = asyncio.get_running_loop(), elicitation
+    def __init__(self, work: Callable[[], Answer], session: str, elicitation: Any, meta: Json) -> None:
+        self._loop, self._elicitation, self._meta = asyncio.get_running_loop(), elicitation, meta
         self._asker = None if elicitation is None else _Asker(session, self._ask)
         self._events: asyncio.Queue[Json | Question | None] = asyncio.Queue()  # `None` follows the last
         self._questions: list[Question] = []
@@ -87,7 +88,7 @@ class RunningCall:
 
     def _run(self, work: Callable[[], Answer]) -> Json:
         received: list[Json] = []
-        call_hooks.set(CallHooks(self._post, self._asker, received.append))
+        call_hooks.set(CallHooks(self._post, self._asker, received.append, meta=self._meta))
         try:
             return result_of(work(), received)
         except Exception as error:  # a store that fails, say: the model is told, and the server goes on

@@ -12,10 +12,12 @@ from typing import Any
 
 from mcp import MCPError, types
 from mcp.server.lowlevel import NotificationOptions, Server
-from mcp.server.subscriptions import InMemorySubscriptionBus, ListenHandler, ToolsListChanged
+from mcp.server.subscriptions import InMemorySubscriptionBus, ListenHandler
 from mcp.shared.message import ServerMessageMetadata
+from mcp.shared.subscriptions import PromptsListChanged, ResourcesListChanged, ToolsListChanged
 from mcp.types.version import MODERN_PROTOCOL_VERSIONS
 
+from langchain_uimcp.mcp_client.protocol import RequestRefused
 from langchain_uimcp.schema.walk import Json
 from langchain_uimcp.server.proxy import NAME, Proxy, session_of
 from langchain_uimcp.server.results import error_result, for_handshake_client
@@ -23,6 +25,7 @@ from langchain_uimcp.server.running_call import CANCELLED, Question, RunningCall
 
 _ANSWER_SECONDS = 600
 _KEY = "elicitation"
+_COMPLETE_AND_UNCACHED: Json = {"resultType": "complete", "ttlMs": 0, "cacheScope": "private"}
 _ENDED = "That call has ended, since its question went unanswered. It may have taken effect; check before repeating it."
 
 
@@ -38,6 +41,10 @@ class _Paused:
 def make_server(proxy: Proxy) -> Any:
     bus, paused = InMemorySubscriptionBus(), dict[str, _Paused]()
     publish = partial(bus.publish, ToolsListChanged())
+    publishers = {
+        "resources": partial(bus.publish, ResourcesListChanged()),
+        "prompts": partial(bus.publish, PromptsListChanged()),
+    }
 
     async def list_tools(context: Any, _: Any) -> Any:
         notify = publish if _is_modern(context) else context.session.send_tool_list_changed
@@ -46,7 +53,8 @@ def make_server(proxy: Proxy) -> Any:
     async def call_tool(context: Any, params: Any) -> Json:
         if params.request_state is None:
             elicitation = getattr(context.session.client_capabilities, "elicitation", None)
-            call = proxy.call_tool(_session(context), params.name, params.arguments, elicitation)
+            meta = dict(context.params.get("_meta") or {})
+            call = proxy.call_tool(_session(context), params.name, params.arguments or {}, elicitation, meta)
         elif waiting := paused.pop(params.request_state, None):
             call, answer = waiting.call, (params.input_responses or {}).get(_KEY)
             waiting.expiry.cancel()
@@ -63,15 +71,32 @@ def make_server(proxy: Proxy) -> Any:
         request = {"method": "elicitation/create", "params": outcome.params}
         return {"resultType": "input_required", "inputRequests": {_KEY: request}, "requestState": state}
 
+    async def pass_on(context: Any, _: Any) -> Json:
+        session = context.session
+        notify = {"resources": session.send_resource_list_changed, "prompts": session.send_prompt_list_changed}
+        if _is_modern(context):
+            notify = publishers
+        try:
+            result = await proxy.pass_on(_session(context), context.method, dict(context.params or {}), notify)
+        except RequestRefused as error:
+            raise MCPError(error.code or types.INTERNAL_ERROR, str(error)) from None
+        return result | _COMPLETE_AND_UNCACHED if _is_modern(context) else result
+
     server: Any = Server(
         NAME,
         version=version("langchain-uimcp"),
         on_list_tools=list_tools,
         on_call_tool=call_tool,
+        on_list_resources=pass_on,
+        on_list_resource_templates=pass_on,
+        on_read_resource=pass_on,
+        on_list_prompts=pass_on,
+        on_get_prompt=pass_on,
+        on_completion=pass_on,
         on_subscriptions_listen=ListenHandler(bus),
         get_tool_input_schema=lambda _: None,  # or the SDK would list the tools for each call, as if the client had
     )
-    changes = NotificationOptions(tools_changed=True)
+    changes = NotificationOptions(tools_changed=True, prompts_changed=True, resources_changed=True)
     server.create_initialization_options = partial(server.create_initialization_options, changes)
     return server
 
@@ -80,11 +105,13 @@ def _is_modern(context: Any) -> bool:
     return context.protocol_version in MODERN_PROTOCOL_VERSIONS
 
 
-def _session(context: Any) -> str:
-    """Name a client's session. The new revision has none, so over HTTP its address, name and URL stand in."""
+def _session(context: Any) -> str | None:
+    """Name a client's session. The new revision has none, so over HTTP only a query in its URL tells a client apart."""
     request, client = context.request, context.session.client_params
     if request is None or not _is_modern(context):
         return session_of(request)
+    if not request.url.query:
+        return None
     return repr((request.client.host, client and client.client_info.name, request.url.query))
 
 

@@ -1,5 +1,7 @@
 """What one client's model has been shown, and which of its calls must wait until it has read more."""
 
+import json
+import threading
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 
@@ -18,7 +20,37 @@ Call = tuple[CatalogTool, Json | None]
 """A tool that may run, with its arguments if they are known yet."""
 
 _MAX_UNDECLARED = 5
+_MAX_UNRUN = 64
 _CALL_AGAIN = "If the call is right, make it again and it will run."
+
+
+@dataclass(frozen=True)
+class _Change:
+    """The part of a request that may change something."""
+
+    names: tuple[str, ...]
+    text: str
+    """Equal for requests that would do the same."""
+    argument_names: tuple[frozenset[str], ...]
+    is_valid: bool
+
+    @classmethod
+    def of(cls, calls: Sequence[Call], view: ToolView, on_screen: Sequence[str]) -> "_Change | None":
+        calls = [(entry, arguments) for entry, arguments in calls if _may_change(entry, view)]
+        if not calls and not on_screen:
+            return None
+        return cls(
+            tuple(entry.name for entry, _ in calls),
+            json.dumps([[(entry.id, arguments) for entry, arguments in calls], on_screen], sort_keys=True, default=str),
+            tuple(frozenset(arguments or ()) for _, arguments in calls),
+            not any(argument_problems_of(entry, arguments) for entry, arguments in calls if arguments is not None),
+        )
+
+    def corrects(self, held: "_Change") -> bool:
+        """Whether this is a held call put right. One that differs only in values may be its sibling in one reply."""
+        if set(self.names).isdisjoint(held.names):
+            return False
+        return not held.is_valid or self.argument_names != held.argument_names
 
 
 @dataclass
@@ -29,6 +61,9 @@ class Session:
     _explained: frozenset[tuple[str, str]] = frozenset()  # the tools whose lines in that listing say everything
     _signatures: set[tuple[str, str]] = field(default_factory=set)
     _instructions: set[str] = field(default_factory=set)
+    _held: list[_Change] = field(default_factory=list)  # since the model last showed that it had seen our answers
+    _behind: list[_Change] = field(default_factory=list)  # those that did not run because of `_held`
+    _lock: threading.Lock = field(default_factory=threading.Lock)
 
     def listed(self, view: ToolView, listing: Listing | None) -> None:
         self._listed_servers = frozenset(entry.spec.server for entry in view.tools)
@@ -62,12 +97,51 @@ class Session:
             return []
         return self.instructions(e for e in entries if quoted_instructions(e.spec) not in self._instructions)
 
-    def hold(self, calls: Sequence[Call], view: ToolView) -> str | None:
+    def hold(self, calls: Sequence[Call], view: ToolView, on_screen: Sequence[str] = ()) -> str | None:
         """Return what the model must read before these calls run, if anything.
+
+        MCP does not say which calls came from one reply. So after a hold, no change runs until the model makes an unrun
+        call again, which shows that it has had our answers.
+
+        Args:
+            on_screen: The request's opcodes whose controls only the live screen can name.
 
         Raises:
             ActionError: A call's arguments are wrong. The message has that reading too.
         """
+        with self._lock:
+            change = _Change.of(calls, view, on_screen)
+            if change is None:
+                return self._reading(calls, view)
+            if self._is_made_again(change):
+                self._held, self._behind = [], []
+            is_unread = any(view.reads_first(entry) and not self.has_read(entry) for entry, _ in calls)
+            try:
+                reading = self._reading(calls, view)
+            except ActionError:
+                if is_unread:
+                    self._held = [*self._held[-_MAX_UNRUN:], change]
+                raise
+            if reading:
+                self._held = [*self._held[-_MAX_UNRUN:], change]
+                return reading
+            if not self._held:
+                return None
+            self._behind = [*self._behind[-_MAX_UNRUN:], change]
+            for entry, _ in calls:
+                log.held_back(entry, "an earlier call was held")
+            earlier = shorten(", ".join(dict.fromkeys(name for held in self._held for name in held.names)), 200)
+            return (
+                f"This call did not run yet, because an earlier call to {earlier} was held and has not run. "
+                f"If that one should come first, make it again first. {_CALL_AGAIN}"
+            )
+
+    def _is_made_again(self, change: _Change) -> bool:
+        if any(change.text == each.text for each in (*self._held, *self._behind)):
+            return True
+        return change.is_valid and any(map(change.corrects, self._held))
+
+    def _reading(self, calls: Sequence[Call], view: ToolView) -> str | None:
         entries = [entry for entry, _ in calls]
         faults = {entry: problems for entry, arguments in calls if (problems := self._problems(entry, arguments))}
         unread = [e for e in dict.fromkeys(entries) if e not in faults and view.reads_first(e) and not self.has_read(e)]
@@ -108,6 +182,10 @@ class Session:
         if not problems:
             log.held_back(entry, "an argument that it does not declare")
         return [f"it does not declare {', '.join(undeclared[:_MAX_UNDECLARED])}", *problems]
+
+
+def _may_change(entry: CatalogTool, view: ToolView) -> bool:
+    return view.reads_first(entry) or not (entry.spec.only_reads or view.rules.read_only.match(entry))
 
 
 def _version(entry: CatalogTool) -> tuple[str, str]:

@@ -22,10 +22,10 @@ from langchain_uimcp.agent.meta_tools import overview
 from langchain_uimcp.agent.search_text import left_out_lines, search_queries
 from langchain_uimcp.automation.apps.executor import Executor
 from langchain_uimcp.automation.apps.matching import exact_matches
-from langchain_uimcp.automation.apps.mcp_server.upstream import Upstreams
 from langchain_uimcp.automation.apps.opcodes import Opcode, parse_opcodes
-from langchain_uimcp.automation.apps.sequence import answer_opcodes
+from langchain_uimcp.automation.apps.sequence import answer_element, answer_opcodes
 from langchain_uimcp.automation.macros.macros import Macros
+from langchain_uimcp.automation.steps.grants import Action, Grant
 from langchain_uimcp.automation.steps.names import RUN, RUN_ID
 from langchain_uimcp.automation.steps.step_tool import Invocation
 from langchain_uimcp.catalog.instructions import quoted_instructions
@@ -38,11 +38,13 @@ from langchain_uimcp.ranking.query import RankingQuery
 from langchain_uimcp.ranking.search import SearchResult, search
 from langchain_uimcp.ranking.state import RankerState
 from langchain_uimcp.schema.walk import Json
-from langchain_uimcp.server.definitions import definitions
+from langchain_uimcp.server.definitions import definitions, introduction
 from langchain_uimcp.server.session import Call, Session
+from langchain_uimcp.server.upstreams import Upstreams
 
 _SESSIONS_KEPT = 1024
-_LIST_WAIT, _SEARCH_WAIT = 5, 10  # seconds from the start, within which these wait for every upstream
+_ANY_NAME = "\0\0"  # no tool has it, so only a pattern for all of a server's tools matches it
+LIST_WAIT, _SEARCH_WAIT = 5, 10  # seconds from the start, within which these wait for every upstream
 _MISSING_WAIT = 15  # seconds for which a request waits for a tool that no upstream has listed yet
 
 
@@ -81,7 +83,8 @@ class FixedTools:
         read_only: Iterable[str] = (),
     ) -> None:
         self._macros, self._apps, self._allow = macros.internal, macros.registry.internal, AllowList(allow)
-        self.upstreams = upstreams or Upstreams(self._apps, None)
+        self.catalog = macros.registry.catalog
+        self.upstreams = upstreams or Upstreams(self._apps)
         self._settings = resolve_settings(as_policy(policy), Provider(caches=True))
         if self._settings.mode == "off":
             raise ConfigError("The server has no policy `off`. To go without it, give the client its servers directly.")
@@ -91,17 +94,31 @@ class FixedTools:
 
     def definitions(self) -> list[Json]:
         """Return the three tools as they are now."""
-        return definitions(self._view(None), self._settings)[0]
+        return definitions(self._offered(None), self._settings)[0]
 
     def instructions(self) -> str:
-        """Return the instructions of the upstreams that are up, each quoted as that server's text."""
-        specs = {entry.spec.server: entry.spec for entry in self._view(None).tools}
-        return "\n".join(filter(None, map(quoted_instructions, specs.values())))
+        """Return what the server holds, then the instructions of the upstreams, each quoted as that server's text."""
+        view = self._offered(None)
+        specs = {entry.spec.server: entry.spec for entry in view.tools}
+        grants = self._apps.grants()
+        awaited = [s for s in self._missing_servers(view) if s not in specs and any(g.is_for(s) for g in grants)]
+        lines = [introduction(view, self._settings, awaited), *map(quoted_instructions, specs.values())]
+        return "\n".join(filter(None, lines))
+
+    def whole_upstreams(self) -> list[str]:
+        """Return the upstreams that are granted and allowed as a whole, and not just some of their tools."""
+        rules, grants = self._view(None).rules, list(filter(_is_whole, self._apps.grants()))
+        servers = []
+        for server in self.upstreams.apps:
+            any_tool = [f"{server}/{_ANY_NAME}"]
+            if rules.permits(any_tool) and not rules.archives(any_tool) and any(g.is_for(server) for g in grants):
+                servers.append(server)
+        return servers
 
     def list_tools(self, config: RunnableConfig) -> list[Json]:
         """Return the three tools for a client, which may never ask again."""
-        self.upstreams.wait_for_start(_LIST_WAIT)
-        tools, listing = definitions(view := self._view(config), self._settings)
+        self.upstreams.wait_for_start(LIST_WAIT)
+        tools, listing = definitions(view := self._offered(config), self._settings)
         self._session(config).listed(view, listing)
         log.served(tools, view, self._settings.mode)
         return tools
@@ -118,7 +135,7 @@ class FixedTools:
             self.upstreams.wait_until(lambda: _has(self._view(config), called), _MISSING_WAIT)
         view = self._view(config)
         if not (wanted := unpack_call(arguments, partial(tool_in, view))):
-            raise ActionError(envelope_refusal(arguments, view, self._settings.provider.style))
+            raise ActionError(envelope_refusal(arguments, self._offered(config), self._settings.provider.style))
         entry = tool_in(view, wanted[0])
         arguments = repaired_arguments(entry, wanted[1]) if entry else wanted[1]
         if entry and entry.id == RUN_ID:
@@ -136,13 +153,15 @@ class FixedTools:
 
         if self.upstreams.missing and not all(_has(self._view(config), query) for query in queries):
             self.upstreams.wait_for_start(_SEARCH_WAIT)
-            self.upstreams.wait_until(lambda: not found_in(self._view(config)).unmatched, _MISSING_WAIT)
-        session, found = self._session(config), found_in(view := self._view(config))
+            self.upstreams.wait_until(lambda: not found_in(self._offered(config)).unmatched, _MISSING_WAIT)
+        session, found = self._session(config), found_in(view := self._offered(config))
         log.searched(queries, found, view)
         lines = session.signatures(found.loaded)
         lines += session.unread_signatures(step for entry in found.loaded for step in view.steps_to_read(entry))
         lines += left_out_lines(found)
         lines = lines or [f"Nothing matches. {overview(view, 300, self._settings.provider)}".strip()]
+        if view.rules.withheld and not found.loaded:
+            lines.append("Tools that are not granted are left out. The user can allow them with `--grant`.")
         return "\n".join([*lines, *session.instructions(found.loaded), *self._missing(view)])
 
     def _call(self, name: str, arguments: Json, view: ToolView, config: RunnableConfig) -> Answer:
@@ -158,14 +177,20 @@ class FixedTools:
         if reading := session.hold(calls, view):
             return Answer(ToolMessage(reading, tool_call_id=""))
         call = ToolCall(name=entry.local_name if entry else name, args=arguments, id="call", type="tool_call")
+        if entry is None:  # the names that are suggested in its place must be ones that would run
+            view = self._offered(config)
         if isinstance(tool := admit_call(call, CallRules(view, approval=())), str):
             raise ActionError("\n".join([tool, *(() if entry else self._missing(view))]))
-        message = tool.invoke(call, config)
+        if entry and entry.spec.server in self.upstreams.apps:  # the catalog's own tool knows nothing of grants
+            executor = self._executor(arguments, view, config, entry.local_name)
+            message = answer_element(executor, Opcode(entry.spec.server, entry.spec.name, (), arguments))
+        else:
+            message = tool.invoke(call, config)
         return Answer(message, is_element, _notes(calls, session))
 
     def _run(self, arguments: Json, config: RunnableConfig) -> Answer:
-        opcodes, table = _opcodes_in(arguments), self._apps.app_table
-        self.upstreams.wait_until(lambda: all(table.find(opcode.app) for opcode in opcodes), _MISSING_WAIT)
+        opcodes = _opcodes_in(arguments)
+        self.upstreams.wait_until(lambda: self._has_apps(opcodes), _MISSING_WAIT)
         view, session = self._view(config), self._session(config)
         executor, tool = self._executor(arguments, view, config), None
         call = ToolCall(name=RUN, args=arguments, id="call", type="tool_call")
@@ -178,27 +203,35 @@ class FixedTools:
         calls = _planned(executor, opcodes)
         heading = "No opcode ran.\n" if len(opcodes) > 1 else ""
         try:
-            if reading := session.hold(calls, view):
+            if reading := session.hold(calls, view, _on_screen(executor, opcodes)):
                 return Answer(ToolMessage(heading + reading, tool_call_id=""))
         except ActionError as error:
             raise ActionError(f"{heading}{error}") from None
         message = tool.invoke(call, config) if tool else answer_opcodes(executor, arguments)
-        missing = () if all(table.find(opcode.app) for opcode in opcodes) else self._missing(view)
+        missing = () if self._has_apps(opcodes) else self._missing(view)
         return Answer(message, notes=[*_notes(calls, session), *missing])
 
-    def _executor(self, arguments: Json, view: ToolView, config: RunnableConfig) -> Executor:
-        call = Invocation(RUN, arguments, None, CallRules(view, approval=()))
+    def _has_apps(self, opcodes: Sequence[Opcode]) -> bool:
+        """Whether each app that the opcodes name is known and, if it is an upstream, has listed its tools."""
+        apps = [self._apps.app_table.find(opcode.app) for opcode in opcodes]
+        return all(app and (app.elements or app.app.name not in self.upstreams.missing) for app in apps)
+
+    def _executor(self, arguments: Json, view: ToolView, config: RunnableConfig, tool: str = RUN) -> Executor:
+        call = Invocation(tool, arguments, None, CallRules(view, approval=()))
         return self._apps.executor(str(arguments), config, call=call)
 
     def _missing(self, view: ToolView) -> list[str]:
+        return list(self._missing_servers(view).values())
+
+    def _missing_servers(self, view: ToolView) -> dict[str, str]:
         """Say which upstreams are not up, of those whose tools the caller is known to be allowed."""
         allowed = view.rules.allowed
         named = {text.partition("/")[0].casefold() for text in allowed.texts} if allowed else None
-        return [
-            text
+        return {
+            server: text
             for server, text in self.upstreams.missing.items()
             if (named is None or named & {server.casefold(), "*"}) and not view.rules.archives([f"{server}/*"])
-        ]
+        }
 
     def _view(self, config: RunnableConfig | None) -> ToolView:
         self._apps.app_table.sync_all_tools()
@@ -206,11 +239,32 @@ class FixedTools:
         rules = replace(view.rules, allowed=allowed, read_first=self._read_first, read_only=self._read_only)
         return ToolView(view.snapshot, rules)
 
+    def _offered(self, config: RunnableConfig | None) -> ToolView:
+        """Return the view without what no grant covers. Calls use the whole view, to say which grant is lacking."""
+        view, grants = self._view(config), self._apps.grants()
+        ungranted = set()
+        for name in self._apps.app_table.apps:
+            own_grants = [grant for grant in grants if grant.is_for(name)]
+            if any(map(_is_whole, own_grants)):
+                continue
+            for element in self._apps.app_table.get(name).elements:
+                action, entry = (
+                    Action(name, element.id, element.verb, {}, ""),
+                    view.snapshot.get(f"{name}/{element.id}"),
+                )
+                if entry and not any(grant.covers(action) for grant in own_grants):
+                    ungranted.add(entry.local_name)
+        return ToolView(view.snapshot, replace(view.rules, withheld=frozenset(ungranted)))
+
     def _session(self, config: RunnableConfig) -> Session:
         with self._lock:
             return self._sessions.setdefault(
                 config["configurable"]["thread_id"], Session(self._settings.provider.style)
             )
+
+
+def _is_whole(grant: Grant) -> bool:
+    return grant == Grant(grant.app)
 
 
 def _has(view: ToolView, name: str) -> bool:
@@ -241,6 +295,20 @@ def _planned(executor: Executor, opcodes: Sequence[Opcode]) -> list[Call]:
     calls: list[Call] = [(step.entry, step.arguments) for step in steps]
     calls += [(entry, None) for entry in unsure]
     return [(entry, arguments) for entry, arguments in calls if view.allows(entry.id)]
+
+
+def _on_screen(executor: Executor, opcodes: Sequence[Opcode]) -> list[str]:
+    """Return the opcodes that may mean a control which the catalog lacks."""
+    try:
+        return [str(opcode) for opcode in opcodes if not _is_in_catalog(executor, opcode)]
+    except UIMCPError:
+        return []
+
+
+def _is_in_catalog(executor: Executor, opcode: Opcode) -> bool:
+    if not executor.is_certain(opcode):
+        return False
+    return executor.element(opcode, screen="") in executor.installed(opcode.app).elements
 
 
 def _candidates(executor: Executor, opcode: Opcode) -> list[CatalogTool]:

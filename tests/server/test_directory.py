@@ -85,6 +85,47 @@ def test_one_held_opcode_holds_all(bakery, tmp_path):
     assert ran(tmp_path, "bakery") == []
 
 
+@pytest.mark.parametrize("call", [by_call, by_opcode])
+def test_no_change_runs_ahead_of_a_held_call(call, bakery, tmp_path):
+    tools = FixedTools(bakery, read_only=["echo"])
+    for session in ("one", "two"):
+        said(tools, "tools_find", session, query=["bake", "echo"])
+        assert "discard did not run" in call(tools, "discard", session)
+        for loaves in (1, 2):
+            assert "earlier call to discard was held" in call(tools, "bake", session, loaves=loaves)
+        assert call(tools, "echo", session, result=FAILURE) == "burnt"
+    assert ran(tmp_path, "bakery") == ["echo", "echo"]
+    assert [call(tools, "discard"), call(tools, "bake", loaves=3)] == ["discard done", "bake done"]
+    # This model has thought better of the held call.
+    assert [call(tools, "bake", "two", loaves=loaves) for loaves in (2, 5)] == 2 * ["bake done"]
+
+
+def test_a_held_calls_sibling_waits_and_its_correction_runs(bakery, tmp_path):
+    tools = FixedTools(bakery)
+    assert all("did not run" in by_call(tools, "bake", loaves=loaves) for loaves in (1, 2))
+    assert ran(tmp_path, "bakery") == []
+    assert all(by_call(tools, "bake", loaves=loaves) == "bake done" for loaves in (1, 2))
+    for session, guess in [("invalid", {"loaves": "many"}), ("incomplete", {})]:
+        assert "did not run" in by_call(tools, "bake", session, **guess)
+        assert by_call(tools, "bake", session, loaves=2) == "bake done"
+
+
+def test_only_what_is_granted_is_listed_found_or_suggested(bakery, registry):
+    bakery.save("bakery#discard", "get_ready")
+    bakery.promote("get_ready")
+    registry.revoke("bakery")
+    registry.grant("bakery#bake")
+    tools = FixedTools(bakery)
+
+    def shown():
+        found = said(tools, "tools_find", query=["bake", "throw away stock"])
+        return str(tools.list_tools(SESSION)) + found + by_call(tools, "discart")
+
+    assert "bake(" in shown() and not re.search("discard|get_ready", shown())
+    registry.grant("bakery:call")
+    assert "discard" in shown() and "get_ready" in shown()
+
+
 def test_a_macro_waits_for_the_signatures_of_its_steps(bakery, tmp_path):
     bakery.save("bakery#discard", "get_ready")
     bakery.promote("get_ready")
@@ -126,7 +167,8 @@ def test_instructions_that_the_listing_cut_follow_the_first_call_whole(registry,
 def test_only_an_allowed_servers_instructions_are_passed_on(bakery, registry):
     registry.run("bakery#bake")
     assert INSTRUCTIONS in FixedTools(bakery).instructions()
-    assert FixedTools(bakery, ["other/*"]).instructions() == ""
+    assert "Servers: bakery." in FixedTools(bakery).instructions()
+    assert not re.search("bakery|flour", FixedTools(bakery, ["other/*"]).instructions())
 
 
 @pytest.mark.parametrize(("servers", "each", "detail"), [(8, 22, "{}(path"), (2, 140, "{}"), (150, 20, None)])

@@ -1,11 +1,14 @@
-"""`uimcp serve` on each SDK, under the clients of both SDKs and both generations of the protocol."""
+"""`uimcp serve` on each SDK, under the clients of both, of the TypeScript SDK, and of both generations of the protocol."""
 
 import json
 import os
+import re
 import subprocess
 import sys
 from importlib.metadata import version
+from pathlib import Path
 
+import httpx
 import pytest
 
 from tests.support import ROOT, need, upstream
@@ -29,6 +32,14 @@ def options(tmp_path, monkeypatch):
     return [config_of(tmp_path, bakery=upstream.entry(tmp_path, "bakery")), "--grant", "bakery"]
 
 
+def check_passed_on(folder, seen):
+    assert (seen["resources"], seen["prompts"]) == (upstream.OFFERS["resources"], upstream.OFFERS["prompts"])
+    assert seen["read"] == [{"uri": "shop://orders/7", "text": "bakery: shop://orders/7"}]
+    assert seen["prompt"][0]["content"]["text"] == "bakery: greet you"
+    last = [each for each in upstream.received(folder, "bakery") if each.get("method") == "tools/call"][-1]
+    assert last["params"]["_meta"]["example.com/tenant"] == "north"
+
+
 def check_client(folder, server_sdk, client_sdk, mode, *target):
     command = [python_with(client_sdk), ROOT / "tests/support/sdk_client.py", folder, mode, *target]
     done = subprocess.run(command, capture_output=True, text=True)
@@ -44,6 +55,8 @@ def check_client(folder, server_sdk, client_sdk, mode, *target):
     assert answers == 2 * [{"action": "accept", "content": {"kind": "Which? Rye."}}]
     assert ["did not run" in text_of(result) for result in seen["discarded"]] == [True, False]  # for each session anew
     assert not any(result["isError"] for result in seen["discarded"])
+    assert bool(seen["handle"]) == ("uimcp_session" in str(seen["tools"])) == (is_modern and target[0].endswith("/mcp"))
+    check_passed_on(folder, seen)
     assert str(seen["later"]).count("water_plants") == str(seen["tools"]).count("water_plants") + 1
 
 
@@ -53,9 +66,48 @@ def test_over_stdio(server, client, mode, options, tmp_path):
 
 
 @pytest.mark.parametrize(
-    ("server", "clients"), [(1, [(1, "legacy"), (2, "auto")]), (2, [(2, "auto"), (2, "legacy"), (1, "legacy")])]
+    ("server", "clients"),
+    [(1, [(1, "legacy", ""), (2, "auto", "")]), (2, [(2, "auto", ""), (2, "auto", "?work"), (1, "legacy", "")])],
 )
 def test_over_http(server, clients, options, tmp_path):
     with over_http(*options, python=python_with(server)) as (url, _):
-        for client, mode in clients:
-            check_client(tmp_path, server, client, mode, url)
+        for client, mode, query in clients:
+            check_client(tmp_path, server, client, mode, url + query)
+
+
+def test_calls_without_a_session_share_nothing(options, tmp_path):
+    def discard(**handle):
+        about = {"protocolVersion": "2026-07-28", "clientCapabilities": {}, "clientInfo": {"name": "a", "version": "1"}}
+        meta = {f"io.modelcontextprotocol/{key}": value for key, value in about.items()}
+        params = {"name": "tools_call", "arguments": {"name": "discard", **handle}, "_meta": meta}
+        reply = http.post(url, json={"jsonrpc": "2.0", "id": 1, "method": "tools/call", "params": params}, timeout=30)
+        return text_of(json.loads(re.search(r"\{.+", reply.text)[0])["result"])
+
+    headers = {"Accept": "application/json, text/event-stream", "MCP-Protocol-Version": "2026-07-28"}
+    headers |= {"Mcp-Method": "tools/call", "Mcp-Name": "tools_call"}
+    with over_http(*options, python=python_with(2)) as (url, _), httpx.Client(headers=headers, trust_env=False) as http:
+        answers = [discard(), discard(), discard(uimcp_session="made up"), discard(uimcp_session="made up")]
+        assert all("did not run" in answer for answer in answers) and upstream.ran(tmp_path, "bakery") == []
+        assert discard(uimcp_session=re.search('"uimcp_session": "(.+?)"', answers[0])[1]) == "discard done"
+
+
+@pytest.mark.parametrize("server", [1, 2])
+def test_under_the_typescript_client(server, options, tmp_path):
+    modules = Path(os.environ.get("UIMCP_TEST_NODE_MODULES", "none"))
+    need((modules / "@modelcontextprotocol/sdk").is_dir(), "needs UIMCP_TEST_NODE_MODULES, with the SDK from npm")
+
+    def check(*target):
+        command = ["node", ROOT / "tests/support/sdk_client.cjs", json.dumps(upstream.EVERY_KIND), *target]
+        done = subprocess.run(command, capture_output=True, text=True, env=os.environ | {"NODE_PATH": str(modules)})
+        assert done.returncode == 0, done.stderr
+        seen = json.loads(done.stdout)
+        assert "bakery" in seen["instructions"] and "bake(loaves?" in str(seen["tools"])
+        assert ["did not run" in text_of(result) for result in seen["discarded"]] == [True, False]
+        assert seen["whole"]["content"] == upstream.EVERY_KIND["content"]
+        assert json.loads(text_of(seen["asked"])) == {"action": "accept", "content": {"kind": "Rye."}}
+        assert seen["refused"] == -32002 and seen["completed"] == ["bakery"]
+        check_passed_on(tmp_path, seen)
+
+    check(python_with(server), *SERVE, *options)
+    with over_http(*options, python=python_with(server)) as (url, _):
+        check(url)

@@ -25,7 +25,7 @@ def test_over_stdio_it_finds_calls_and_gates(setup, notes, tmp_path):
     with over_stdio(*setup, "--grant", "bakery#[bgsw]*", "--archived", "bakery/stall") as client:
         tools = client.tools()
         assert [tool["name"] for tool in tools] == ["tools_find", "tools_call", "run_opcodes"]
-        assert "notes, bakery" in tools[0]["description"] and "stall" not in str(tools)
+        assert "bakery, notes" in tools[0]["description"] and "stall" not in str(tools)
         found = client.said("tools_find", query=["note title", "bake some bread", "stall"])
         assert "notes#title(text: string)" in found and "bake(" in found and "stall(" not in found
         assert client.said("run_opcodes", opcodes='notes#title("Hi"); bakery#bake') == "1. Title: Hi\n2. bake done"

@@ -3,15 +3,17 @@
 import contextlib
 import json
 import os
+import shlex
 import sys
 
 import psutil
 import pytest
 
+from langchain_uimcp import Catalog, Macros, Registry
 from tests.support import ROOT, need, upstream
 from tests.support.cli import uimcp
 from tests.support.live_mcp import ProtocolServer
-from tests.support.serving import config_of, eventually, over_stdio, text_of
+from tests.support.serving import SERVE, config_of, eventually, over_stdio, text_of
 from tests.support.upstream import EVERY_KIND, INSTRUCTIONS, entry, ran, received, tool
 
 CHANGED = "notifications/tools/list_changed"
@@ -66,6 +68,7 @@ def test_an_odd_value_costs_neither_the_text_nor_the_connection(client, odd):
 def test_opcodes_keep_the_blocks_that_their_summary_lacks(client):
     result = client.result("run_opcodes", opcodes=f"bakery#bake; bakery#echo({json.dumps(EVERY_KIND)})")
     assert result["content"][0]["text"].startswith("1. bake done\n2. one")
+    assert "structuredContent" not in result  # some clients would show the model nothing else
     assert result["content"][1:] == [block for block in EVERY_KIND["content"] if block["type"] != "text"]
 
 
@@ -126,7 +129,7 @@ def test_upstreams_join_as_they_come_with_their_instructions(tmp_path):
 def test_a_search_waits_for_an_upstream_and_lean_lists_nothing(tmp_path):
     (tmp_path / "bakery.slow").touch()
     with over_stdio(config_of(tmp_path, bakery=entry(tmp_path, "bakery")), "--grant=*", "--policy=lean") as client:
-        assert "instructions" not in client.handshake
+        assert "Not connected yet: bakery." in client.handshake["instructions"]
         waiting = client.start("tools_find", query="bake some bread")
         (tmp_path / "bakery.slow").unlink()
         assert "bake(" in (found := text_of(client.reply(waiting))) and upstream.INSTRUCTIONS in found
@@ -163,7 +166,54 @@ def test_a_bad_option_is_named(option, message):
     assert refused.returncode == 1 and message in refused.stderr
 
 
-def test_sqlite_is_needed_only_for_a_store_that_is_given_or_exists(tmp_path, monkeypatch):
+def test_a_calls_meta_reaches_the_upstream(client, folder):
+    meta = {"example.com/tenant": "north", "progressToken": "ours"}
+    client.reply(client.request("tools/call", name="run_opcodes", arguments={"opcodes": "bakery#bake"}, _meta=meta))
+    sent = [each for each in received(folder, "bakery") if each.get("method") == "tools/call"][-1]["params"]["_meta"]
+    assert sent["example.com/tenant"] == "north" and sent["progressToken"] != "ours"
+
+
+def test_a_config_that_names_this_server_does_not_start_it_again(tmp_path):
+    own = [*SERVE, str(tmp_path / "mcp.json")]
+    servers = {
+        "plain": {"command": sys.executable, "args": [*SERVE, "mcp.json"], "cwd": str(tmp_path)},
+        "hidden": {"command": "sh", "args": ["-c", shlex.join([sys.executable, *own])], "cwd": str(ROOT)},
+        "the bakery": entry(tmp_path, "bakery"),
+    }
+    with over_stdio(config_of(tmp_path, **servers), "--grant=*") as client:
+        eventually(lambda: "'hidden' is unavailable" in client.said("tools_find", query="the_bakery/bake"))
+        assert "plain" not in client.said("tools_find", query="the_bakery/bake") + str(client.tools())
+        assert client.said("run_opcodes", opcodes="the_bakery#bake") == "bake done"
+    assert sum(each.get("method") == "initialize" for each in received(tmp_path, "bakery")) == 1
+
+
+def test_stored_apps_and_macros_work_beside_upstreams_and_steps_need_grants(tmp_path):
+    config, store = config_of(tmp_path, **{name: entry(tmp_path, name) for name in "ab"}), tmp_path / "store.sqlite"
+    (tmp_path / "other").mkdir()
+    with Registry(Catalog(embeddings=None), store=store) as registry:
+        macros = Macros(registry)
+        registry.register_app(config_of(tmp_path / "other", stored=entry(tmp_path, "stored")))
+        for name in "ab":
+            registry.register_app(config, name)
+            macros.save(f"call {name}/bake()", f"use_{name}")
+            macros.promote(f"use_{name}")
+        registry.grant("a", "stored")
+    with over_stdio(config, "--store", store, "--read-only=*") as client:
+        assert "use_a" in (listed := str(client.tools())) and "use_b" not in listed
+        assert "bake done" in client.said("tools_call", name="use_a")
+        assert "bake done" in client.said("tools_call", name="stored/bake")
+        for name in ("use_b", "b/bake"):
+            assert "not granted" in client.said("tools_call", name=name)
+    assert [ran(tmp_path, name) for name in ("a", "b", "stored")] == [["bake"], [], ["bake"]]
+
+
+def test_no_store_is_created(tmp_path):
+    with over_stdio("--store", tmp_path / "new" / "store.sqlite") as client:
+        assert all(each["_meta"]["anthropic/alwaysLoad"] for each in client.tools())
+    assert not (tmp_path / "new").exists()
+
+
+def test_sqlite_is_needed_only_for_a_store_that_exists(tmp_path, monkeypatch):
     need(sys.platform == "linux", "needs XDG_DATA_HOME")
     (tmp_path / "sitecustomize.py").write_text("import sys\nsys.modules['langgraph.store.sqlite'] = None\n")
     path = os.pathsep.join(map(str, [tmp_path, ROOT]))
@@ -171,8 +221,9 @@ def test_sqlite_is_needed_only_for_a_store_that_is_given_or_exists(tmp_path, mon
     monkeypatch.setenv("XDG_DATA_HOME", str(tmp_path))
     monkeypatch.delenv("UIMCP_STORE")
     config = config_of(tmp_path, bakery=entry(tmp_path, "bakery"))
-    with over_stdio(config, "--grant", "bakery", "--read-only", "bake") as client:
-        assert client.said("tools_call", name="bake", arguments={}).startswith("bake done")
+    with over_stdio(config, "--grant", "bakery", "--read-only", "echo") as client:
+        result = client.result("tools_call", name="echo", arguments={"result": EVERY_KIND})
+        assert result["structuredContent"]["left"] is None and "echo(" in result["structuredContent"]["uimcp_notes"][0]
     default = tmp_path / "langchain-uimcp" / "store.sqlite"
     assert not default.exists()
     default.parent.mkdir(exist_ok=True)

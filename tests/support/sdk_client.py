@@ -7,6 +7,7 @@ import asyncio
 import contextlib
 import json
 import os
+import re
 import sys
 from importlib.metadata import version
 
@@ -15,6 +16,8 @@ import upstream
 from mcp import types
 from mcp.client.stdio import stdio_client
 from mcp.client.streamable_http import streamable_http_client
+
+META = {"example.com/tenant": "north"}
 
 
 def dumped(model):
@@ -53,7 +56,7 @@ async def until(check):
 
 
 async def main(folder, mode, *target):
-    changed, progress = asyncio.Event(), []
+    changed, progress, handle = asyncio.Event(), [], {}
 
     async def on_progress(*update):
         progress.append(update)
@@ -64,11 +67,19 @@ async def main(folder, mode, *target):
     async with connected(mode, list(target), changed) as (client, protocol), asyncio.timeout(40):
 
         async def call(name, **arguments):
-            given = {"name": name, "arguments": arguments}
-            return dumped(await client.call_tool("tools_call", given, progress_callback=on_progress))
+            given = {"name": name, "arguments": arguments, **handle}
+            result = dumped(await client.call_tool("tools_call", given, progress_callback=on_progress, meta=META))
+            if found := re.search(r'"(uimcp_session)": "(.+?)"', (result["content"] or [{}])[-1].get("text", "")):
+                handle[found[1]] = found[2]
+            return result
 
         discarded = [await call("discard"), await call("discard")]  # before the listing explains it
         seen = {"protocol": protocol, "discarded": discarded, "tools": dumped(await client.list_tools())["tools"]}
+        await client.call_tool("tools_find", {"query": ["echo", "bake", "ask", "stall", "grow"], **handle})
+        seen["resources"] = dumped(await client.list_resources())["resources"]
+        seen["read"] = dumped(await client.read_resource("shop://orders/7"))["contents"]
+        seen["prompts"] = dumped(await client.list_prompts())["prompts"]
+        seen["prompt"] = dumped(await client.get_prompt("greet", {"who": "you"}))["messages"]
         seen["whole"] = await call("echo", result=upstream.EVERY_KIND)
         seen["list"] = await call("echo", result={"content": [], "structuredContent": [1]})
         seen["baked"], seen["asked"] = await call("bake"), await asyncio.gather(call("ask"), call("ask"))
@@ -82,7 +93,7 @@ async def main(folder, mode, *target):
         await call("grow")
         await changed.wait()
         seen["later"] = dumped(await client.list_tools())["tools"]
-    print(json.dumps(seen | {"progress": progress}))
+    print(json.dumps(seen | {"progress": progress, "handle": handle}))
 
 
 asyncio.run(main(*sys.argv[1:]))

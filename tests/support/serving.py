@@ -48,7 +48,10 @@ class WireClient:
             self.notifications.append(message.get("method"))
             if message.get("method") == "elicitation/create":
                 self.send(id=message["id"], result={"action": "accept", "content": {"sure": True}})
-        return message["result"]
+        return message.get("result", message)
+
+    def ask(self, method, **params):
+        return self.reply(self.request(method, **params))
 
     def tools(self):
         return self.reply(self.request("tools/list"))["tools"]

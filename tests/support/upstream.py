@@ -1,7 +1,7 @@
 """A stdio MCP server without an SDK, so that it starts at once and says exactly what a test wants.
 
 upstream.py FOLDER NAME: it logs each message to FOLDER/NAME.log. It exits while FOLDER/NAME.down exists, and is silent
-while FOLDER/NAME.slow does. FOLDER/NAME.json may replace its `tools` and `instructions`.
+while FOLDER/NAME.slow does. FOLDER/NAME.json may replace its `tools`, `instructions` and `offers`.
 """
 
 import json
@@ -38,6 +38,12 @@ TOOLS = [
     tool("grow", "Add a tool."),
     tool("discard", "Throw away all stock.", annotations={"destructiveHint": True}),
 ]
+OFFERS = {
+    "resources": [{"uri": "shop://menu", "name": "menu"}, {"uri": "shop://hours", "name": "hours"}],
+    "resourceTemplates": [{"uriTemplate": "shop://orders/{number}", "name": "order"}],
+    "prompts": [{"name": "greet", "arguments": [{"name": "who"}]}],
+}
+LISTS = {"resources/list": "resources", "resources/templates/list": "resourceTemplates", "prompts/list": "prompts"}
 
 
 def entry(folder, name, **more):
@@ -79,6 +85,23 @@ def call(request, params):
         send(id=request, result=params["arguments"]["result"] if name == "echo" else text(f"{name} done"))
 
 
+def offer(request, method, params, offers, name):
+    """Answer a request about resources or prompts. A list comes one item to a page."""
+    if method in LISTS:
+        items, start = offers.get(LISTS[method], []), int(params.get("cursor", 0))
+        more = {"nextCursor": str(start + 1)} if items[start + 1 :] else {}
+        send(id=request, result={LISTS[method]: items[start : start + 1], **more})
+    elif method == "prompts/get":
+        content = {"type": "text", "text": f"{name}: {params['name']} {params['arguments']['who']}"}
+        send(id=request, result={"messages": [{"role": "user", "content": content}]})
+    elif method == "completion/complete":
+        send(id=request, result={"completion": {"values": [name]}})
+    elif params["uri"].endswith("/0"):
+        send(id=request, error={"code": -32002, "message": "No such order"})
+    else:
+        send(id=request, result={"contents": [{"uri": params["uri"], "text": f"{name}: {params['uri']}"}]})
+
+
 def main(own):
     if own.with_suffix(".down").exists():
         sys.exit(1)
@@ -92,7 +115,10 @@ def main(own):
             case {"id": request, "method": "initialize", "params": params}:
                 about = {"serverInfo": {"name": "bakery", "version": "1"}, "protocolVersion": params["protocolVersion"]}
                 said = {"instructions": changes.get("instructions", INSTRUCTIONS)}
-                send(id=request, result={"capabilities": {"tools": {"listChanged": True}}, **about, **said})
+                capabilities = {"tools": {"listChanged": True}, "resources": {}, "prompts": {}, "completions": {}}
+                send(id=request, result={"capabilities": capabilities, **about, **said})
+            case {"id": request, "method": method, **rest} if method.startswith(("resources", "prompts", "completion")):
+                offer(request, method, rest.get("params") or {}, changes.get("offers", OFFERS), own.name)
             case {"id": request, "method": "tools/list"}:
                 send(id=request, result={"tools": changes.get("tools", TOOLS)})
             case {"id": request, "method": "tools/call", "params": params}:

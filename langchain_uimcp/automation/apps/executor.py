@@ -149,11 +149,11 @@ class Executor:
             raise ActionError(f"There is no tool named {quoted(shorten(name, 80))}.{hint}")
         if entry.spec.server == MACRO_SERVER and isinstance(entry.spec.tool, StepTool):
             raise ActionError(f"{entry.name} is a macro. Write: run {entry.spec.name}(...)")
-        if isinstance(entry.spec.tool, StepTool):
-            if entry.spec.server not in self.app_table.apps:
-                raise ActionError(f"{entry.name} is made of steps, and cannot be one. Write its steps here.")
+        if entry.spec.server in self.app_table.apps:
             opcode = Opcode(entry.spec.server, entry.spec.name, tuple(positional), named)
             return self.action(opcode, screen=screen)
+        if isinstance(entry.spec.tool, StepTool):
+            raise ActionError(f"{entry.name} is made of steps, and cannot be one. Write its steps here.")
         arguments, secret = (
             repaired_arguments(entry, bind(entry.id, entry.spec.schema, positional, named)),
             write_only(entry.spec.input_schema),

@@ -90,6 +90,11 @@ class AppTable:
         if old and old is not installed:
             old.backend.close()
 
+    def adopt(self, installed: InstalledApp) -> None:
+        """Add an app whose tools the catalog has from a live server of its own."""
+        with self._lock:
+            self._apps[installed.app.name.casefold()] = installed
+
     def uninstall(self, installed: InstalledApp) -> None:
         with self._lock:
             self._apps.pop(installed.app.name.casefold(), None)

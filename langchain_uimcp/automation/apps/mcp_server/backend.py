@@ -47,19 +47,10 @@ class ServerBackend:
 
     def run(self, element: Element, arguments: Json, session: str) -> Outcome:
         try:
-            entry = self._started().internal.snapshot().get(f"{self._app.settings['server']}/{element.id}")
+            catalog = self._started()
         except UIMCPError as error:
             raise ActionError(str(error)) from None
-        if entry is None:
-            raise ActionError(f"The server {self._app.name} no longer has the tool {element.id}.")
-        result: ToolMessage = entry.tool.invoke(ToolCall(name=entry.name, args=arguments, id="", type="tool_call"))
-        blocks = result.content if isinstance(result.content, list) else [{"type": "text", "text": result.content}]
-        parts = [block for block in blocks if isinstance(block, dict)]
-        text = "\n".join(block["text"] for block in parts if block.get("type") == "text")
-        if result.status == "error":
-            raise ActionError(text, started=True)
-        media = tuple(block for block in parts if block.get("type") != "text")
-        return Outcome(text, (result.artifact or {}).get("structured_content"), media=media)
+        return run_tool(catalog, self._app.settings["server"], element, arguments)
 
     def close(self) -> None:
         """Stop the server, even while it is still starting."""
@@ -94,9 +85,24 @@ class ServerBackend:
         raise ConfigError(f"{self._app.root} no longer lists the server {name!r}. Remove the app.")
 
 
+def run_tool(catalog: Catalog, server: str, element: Element, arguments: Json) -> Outcome:
+    """Call the tool of a live server that an element stands for."""
+    entry = catalog.internal.snapshot().get(f"{server}/{element.id}")
+    if entry is None:
+        raise ActionError(f"The server {server} no longer has the tool {element.id}.")
+    result: ToolMessage = entry.tool.invoke(ToolCall(name=entry.name, args=arguments, id="", type="tool_call"))
+    blocks = result.content if isinstance(result.content, list) else [{"type": "text", "text": result.content}]
+    parts = [block for block in blocks if isinstance(block, dict)]
+    text = "\n".join(block["text"] for block in parts if block.get("type") == "text")
+    if result.status == "error":
+        raise ActionError(text, started=True)
+    media = tuple(block for block in parts if block.get("type") != "text")
+    return Outcome(text, (result.artifact or {}).get("structured_content"), media=media)
+
+
 def _listing(specs: Sequence[ToolSpec]) -> tuple[tuple[Element, ...], str]:
-    return tuple(map(_element, specs)), specs[0].instructions if specs else ""
+    return tuple(map(element_of, specs)), specs[0].instructions if specs else ""
 
 
-def _element(spec: ToolSpec) -> Element:
+def element_of(spec: ToolSpec) -> Element:
     return Element(spec.name, spec.name, "tool", help=spec.description, schema=spec.input_schema, locator=spec.extra)
