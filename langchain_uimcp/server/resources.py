@@ -108,7 +108,8 @@ class ResourcesAndPrompts:
     async def _claimants(self, uri: str, granted: list[str]) -> list[str]:
         resources, templates = await asyncio.gather(self._items(_RESOURCES, granted), self._items(_TEMPLATES, granted))
         owners = [server for server, item in resources if uri in _spellings(item)]
-        owners += [server for server in granted if self._upstreams.apps[server].backend.has_linked(uri)]
+        readable = self._offering("resources", granted)
+        owners += [server for server in readable if self._upstreams.apps[server].backend.has_linked(uri)]
         if not owners:
             owners = [server for server, item in templates if _fits(uri, item["uriTemplate"])]
         return list(dict.fromkeys(owners))

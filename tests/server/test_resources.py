@@ -34,7 +34,6 @@ def test_they_pass_through_from_the_servers_that_are_granted_whole(tmp_path):
         assert "'mill' is unavailable" in read("mill://flour")
         client.notifications.clear()
         (tmp_path / "mill.down").unlink()
-        client.said("tools_find", query="mill/echo")
         eventually(lambda: "mill://flour" in uris())
         client.hears("notifications/resources/list_changed")
 
@@ -43,6 +42,7 @@ def test_they_pass_through_from_the_servers_that_are_granted_whole(tmp_path):
         assert read("mill://flour") == "mill: mill://flour" and read("shop://orders/7") == "bakery: shop://orders/7"
         assert "Several servers" in read("shop://menu") and "No such order" in read("shop://orders/0")
         assert "No granted server" in read("uimcp://partly/shop://menu") and "No granted server" in read("sack://1")
+        client.said("tools_find", query="mill/echo")
         link = {"content": [{"type": "resource_link", "uri": "sack://1", "name": "sack"}]}
         client.said("tools_call", name="mill/echo", arguments={"result": link})
         assert read("sack://1") == "mill: sack://1"

@@ -1,4 +1,4 @@
-"""`uimcp serve` on each SDK, under the clients of both, of the TypeScript SDK, and of both generations of the protocol."""
+"""`uimcp serve` on each SDK, under the Python and TypeScript clients and both generations of the protocol."""
 
 import json
 import os
