@@ -1,7 +1,7 @@
 """Decides whether a call to a catalog tool may run, for agents and for the MCP server."""
 
 import difflib
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 
 from langchain_core.messages import ToolCall
 from langchain_core.tools import BaseTool
@@ -128,13 +128,29 @@ def _coerces(tool: BaseTool, arguments: Json, schema: Json) -> bool:
     return True
 
 
-def unknown_text(name: str, view: ToolView, can_search: bool) -> str:
-    """Answer a name that does not exist for the caller, in the same way whether or not it exists for others."""
+def may_know_of(server: str, view: ToolView) -> bool:
+    """Whether a server is surely within the caller's `allow`, so that they may hear that it cannot be used."""
+    allowed = view.rules.allowed
+    if rows := [row for row, entry in enumerate(view.snapshot.entries) if entry.spec.server == server]:
+        return bool(view.existing[rows].any())
+    if allowed is None or allowed.match_any([f"{server}/"]):
+        return True
+    return any(text.lower().startswith(f"{server.lower()}/") for text in allowed.texts)
+
+
+def unknown_text(name: str, view: ToolView, can_search: bool, outages: Sequence[str] = ()) -> str:
+    """Answer a name that does not exist for the caller, in the same way whether or not it exists for others.
+
+    Args:
+        outages: A sentence for each of the caller's servers that cannot be used now, and so may have that tool.
+    """
     snapshot, name = view.snapshot, shorten(name, 200)
     rows = best_rows(snapshot.index.by_words(name) * view.visible, _NEAREST)
     allowed = [entry.name for entry in view.tools]
     near = [*difflib.get_close_matches(name, allowed, 2, 0.7), *(snapshot.entries[row].name for row in rows)]
     text = f"There is no tool named {compact(name)}."
+    if outages:
+        text = f"{compact(name)} did not run. It may be a tool of a server that cannot be used now. {' '.join(outages)}"
     if near:
         text += f" Nearest: {', '.join(list(dict.fromkeys(near))[:_NEAREST])}."
     return f"{text} Call {FIND} with what you need to do." if can_search else text

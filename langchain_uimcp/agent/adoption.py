@@ -85,7 +85,7 @@ class ToolSplitter:
         """Return the catalog's tools that the agent was not built with, given those that earlier middleware left."""
         if self._engine.catalog is None:
             return LateTools()
-        snapshot = self._engine.catalog.internal.snapshot(ensure_config())
+        snapshot = self._engine.catalog.internal.snapshot(ensure_config(), self._engine.locator.scope)
         snapshot = self._engine.beside(snapshot, taken=self._own_names).snapshot
         names = snapshot.by_local_name.keys() - self._registered.keys()
         if not names:
@@ -154,7 +154,9 @@ class ToolSplitter:
         return _same_tool(tool, self._registered.get(tool.name)) or _same_tool(tool, entry.tool if entry else None)
 
     def _split(self, tools: Sequence[Any]) -> AgentTools:
-        catalog = None if self._engine.catalog is None else self._engine.catalog.internal.snapshot(ensure_config())
+        catalog = None
+        if self._engine.catalog is not None:
+            catalog = self._engine.catalog.internal.snapshot(ensure_config(), self._engine.locator.scope)
         last = self._last  # nearly always the same tools as on the last call
         if not (last and last[0] is catalog and len(last[1]) == len(tools) and all(map(operator.is_, last[1], tools))):
             self._last = last = catalog, list(tools), self._split_afresh(tools, catalog)

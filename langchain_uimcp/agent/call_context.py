@@ -2,6 +2,7 @@
 
 import contextlib
 from collections.abc import Callable, Collection, Sequence
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -10,7 +11,7 @@ from langchain_core.runnables import RunnableConfig, ensure_config
 from langchain_core.tools import BaseTool
 
 from langchain_uimcp.agent import log
-from langchain_uimcp.agent.admission import admit_call, archived_text, under_rules, unknown_text
+from langchain_uimcp.agent.admission import admit_call, archived_text, may_know_of, under_rules, unknown_text
 from langchain_uimcp.agent.approval import Approval
 from langchain_uimcp.agent.call_rules import CallRules, CompositeTool
 from langchain_uimcp.agent.delivery.base import is_small
@@ -29,9 +30,10 @@ from langchain_uimcp.catalog.names import FIND
 from langchain_uimcp.catalog.spec import ToolSpec
 from langchain_uimcp.catalog.tool import CatalogTool
 from langchain_uimcp.errors import ConfigError
+from langchain_uimcp.mcp_client.outages import Outage
 from langchain_uimcp.providers.model_info import ModelInfo
 from langchain_uimcp.ranking.policy import Settings
-from langchain_uimcp.ranking.search import search
+from langchain_uimcp.ranking.search import SearchResult, search
 from langchain_uimcp.ranking.state import RankerState
 from langchain_uimcp.schema.prose import Boilerplate
 from langchain_uimcp.schema.walk import Json
@@ -58,24 +60,34 @@ class ToolCallContext:
 
     def search(self, arguments: Json) -> tuple[str, list[str]]:
         """Answer `tools_find`, with a text for the model and the ids of the tools to send next."""
-        queries, (settings, shown) = search_queries(arguments), self._last_request()
-        query = self._engine.query(self._messages, self.state, self._policy, self._config)
-        found = search(queries, self.view, self.state, query, settings, shown)
+        queries = search_queries(arguments)
+        found, settings = self._find(queries)
+        words = " ".join(queries).lower()
+        if self._wait_for_servers(lambda server: bool(found.unmatched) or server.lower() in words):
+            found, settings = self._find(queries)
         log.searched(queries, found, self.view)
-        return describe_found(found, self.view, settings), [entry.id for entry in found.loaded + found.present]
+        text = describe_found(found, self.view, settings, self._report_outages())
+        return text, [entry.id for entry in found.loaded + found.present]
 
     def refuse_dispatch(self, arguments: Json) -> str:
         """Answer a `tools_call` that did not become a real call: it is malformed, invalid, or names no tool."""
         if not (unpacked := unpack_call(arguments, partial(tool_in, self.view))):
             return envelope_refusal(arguments, self.view, self._last_request()[0].provider.style)
+        if not self._has(self.view.snapshot.by_name.get(unpacked[0])):
+            self._wait_for_servers()
         entry = self.view.snapshot.by_name.get(unpacked[0])
         if entry and self.view.has(entry):
             return refused_call_text(entry, unpacked[1], self.view, self._last_request()[0].provider.style)
         log.unknown(unpacked[0], self.view)
-        return unknown_text(unpacked[0], self.view, self._can_search)
+        return self._unknown_text(unpacked[0])
 
     def admit(self, call: ToolCall, *, shares_node: bool = True, tool: BaseTool | None = None) -> BaseTool | str:
         """Return the tool that runs a call to a catalog tool, or why it may not run."""
+        if not self._permits(call["name"]):
+            self._wait_for_servers()
+        if not self._permits(call["name"]):
+            log.unknown(call["name"], self.view)
+            return self._unknown_text(call["name"])
         rules = self.rules(call, shares_node=shares_node)
         return admit_call(call, rules, can_search=self._can_search, tool=tool, validates=self._policy.preset != "off")
 
@@ -83,7 +95,7 @@ class ToolCallContext:
         """The same, for a tool that is not the catalog's. Its arguments are its own affair."""
         if not self._tools.permits(tool, self.view):
             log.refused(tool.name, "not among this caller's tools")
-            return unknown_text(call["name"], self.view, self._can_search)
+            return self._unknown_text(call["name"])
         if self.view.rules.archives(names_of(tool)):
             log.refused(tool.name, "archived")
             return archived_text(call["name"])
@@ -101,6 +113,55 @@ class ToolCallContext:
         wrappers = [extension for extension in self._engine.extensions if extension.wraps_tool_calls]
         may_pause = call["id"] not in composite[1:]
         return CallRules(self.view, wrappers, self._engine.locator, may_pause, self.approval, self._middleware)
+
+    def _find(self, queries: list[str]) -> tuple[SearchResult, Settings]:
+        settings, shown = self._last_request()
+        query = self._engine.query(self._messages, self.state, self._policy, self._config)
+        return search(queries, self.view, self.state, query, settings, shown), settings
+
+    def _has(self, entry: CatalogTool | None) -> bool:
+        return entry is not None and self.view.has(entry)
+
+    def _permits(self, name: str) -> bool:
+        entry = self.view.snapshot.by_local_name.get(name)
+        return entry is not None and bool(self.view.permitted[self.view.snapshot.row[entry.id]])
+
+    def _unknown_text(self, name: str) -> str:
+        return unknown_text(name, self.view, self._can_search, self._report_outages())
+
+    def _outages(self) -> list[Outage]:
+        if self._engine.catalog is None:
+            return []
+        is_wanted = partial(may_know_of, view=self.view)
+        return self._engine.catalog.internal.outages(self._config, self._engine.locator.scope, is_wanted)
+
+    def _report_outages(self) -> list[str]:
+        """Tell the app which of the caller's servers cannot be used, and return the same for the model."""
+        outages = self._outages()
+        for outage in outages:
+            outage.stream()
+        return [outage.message for outage in outages]
+
+    def _wait_for_servers(self, is_needed: Callable[[str], bool] = lambda server: True) -> bool:
+        """Wait for the needed per-user servers that are still connecting, and return whether the tools changed."""
+        engine, config = self._engine, self._config
+        if not (engine.catalog is not None and engine.catalog.internal.has_per_user_servers):
+            return False
+        servers, allowed = engine.catalog.internal.servers, self.view.rules.allowed
+        assert servers is not None
+        allows_by_name = allowed is not None and any("/" not in text or text[0] == "*" for text in allowed.texts)
+        servers.wait_for_user(
+            config,
+            engine.locator.scope,
+            lambda server: is_needed(server) and (allows_by_name or may_know_of(server, self.view)),
+        )
+        snapshot = engine.tools(config, self._tools.taken).snapshot
+        if snapshot.row.keys() <= self._tools.snapshot.row.keys():
+            return False
+        self._tools = replace(self._tools, snapshot=snapshot)
+        self.snapshot = engine.extended(self._tools, config)
+        self.view = engine.view(self.snapshot, self._tools, self.state, self._policy, config)
+        return True
 
     @property
     def _can_search(self) -> bool:
@@ -133,6 +194,9 @@ def guarded_tools(
     own = [find_tool(lambda arguments: context_of(ensure_config()).search(arguments))]
     if engine.may_dispatch:
         own.append(call_tool(lambda arguments: context_of(ensure_config()).refuse_dispatch(arguments)))
+    if caller is not None and engine.catalog is not None and engine.catalog.internal.servers:
+        engine.catalog.internal.wait_for_servers()  # a loop keeps this list, so a slow server cannot join it later
+        engine.catalog.internal.servers.wait_for_user(caller, engine.locator.scope, lambda server: True)
     tools = engine.tools(caller)
     snapshot = tools.snapshot
     with contextlib.suppress(LookupError, AttributeError, ConfigError):  # outside a run, `scope` may have no user

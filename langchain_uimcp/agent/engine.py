@@ -103,7 +103,7 @@ class Engine:
                 "This middleware learns its tools from the agent, so pass it to create_agent first, "
                 "or give it the tools: UIMCPMiddleware(tools)."
             )
-        return self.beside(self.catalog.internal.snapshot(config), taken=taken)
+        return self.beside(self.catalog.internal.snapshot(config, self.locator.scope), taken=taken)
 
     def beside(
         self, snapshot: Snapshot, others: Sequence[Any] | None = None, taken: frozenset[str] | None = None

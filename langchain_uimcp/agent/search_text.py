@@ -1,5 +1,7 @@
 """Reads the arguments of `tools_find`, and words its result."""
 
+from collections.abc import Sequence
+
 from langchain_core.tools import ToolException
 
 from langchain_uimcp.access.view import ToolView
@@ -26,7 +28,7 @@ def search_queries(arguments: Json) -> list[str]:
     return queries
 
 
-def describe_found(found: SearchResult, view: ToolView, settings: Settings) -> str:
+def describe_found(found: SearchResult, view: ToolView, settings: Settings, outages: Sequence[str] = ()) -> str:
     """Name the tools that a search found. Their schemas go out with the next request, and not twice."""
     style = settings.provider.style
     lines = []
@@ -48,7 +50,7 @@ def describe_found(found: SearchResult, view: ToolView, settings: Settings) -> s
         exists = overview(view, _EMPTY_RESULT_TOKENS, settings.provider) or "There are no tools to load."
         queries = ", ".join(compact(shorten(query, 80)) for query in found.unmatched)
         lines.append(f"Nothing matches {queries}. Try other words. {exists}")
-    return "\n".join(lines)
+    return "\n".join([*lines, *outages])
 
 
 def left_out_lines(found: SearchResult) -> list[str]:

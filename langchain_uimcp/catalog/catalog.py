@@ -15,7 +15,7 @@ from langchain_uimcp.access.patterns import Patterns
 from langchain_uimcp.catalog.contents import CatalogContents
 from langchain_uimcp.catalog.files import parse_catalog, write_catalog
 from langchain_uimcp.catalog.json_tool import tool_for
-from langchain_uimcp.catalog.langchain_tools import ToolLike, as_list, specs_of
+from langchain_uimcp.catalog.langchain_tools import ToolLike, as_list, is_kept_from_models, specs_of
 from langchain_uimcp.catalog.spec import ToolSpec
 from langchain_uimcp.errors import ConfigError
 from langchain_uimcp.mcp_client.auth import Auth
@@ -66,7 +66,9 @@ class Catalog:
         """
         catalog = cls(embeddings=embeddings)
         for server, listing in parse_catalog(read_json(path), path).items():
-            specs = [_run_by(call, spec) for spec in listing.specs] if call else listing.specs
+            specs = [spec for spec in listing.specs if not is_kept_from_models(spec)]
+            if call:
+                specs = [_run_by(call, spec) for spec in specs]
             catalog.internal.set_server(server, replace(listing, specs=specs))
         return catalog
 
@@ -140,7 +142,7 @@ class Catalog:
         """Adds tools, replacing any with the same id. Running agents have them from their next call."""
         single = isinstance(tools, BaseTool) or not isinstance(tools, Iterable)
         specs = specs_of([tools] if single else tools, server)  # type: ignore[list-item, arg-type]
-        self.internal.add(specs)
+        self.internal.add([spec for spec in specs if not is_kept_from_models(spec)])
 
     def remove(self, *tools: str) -> list[str]:
         """Removes tools by name, id or glob, even if their server lists them again. Returns their ids."""

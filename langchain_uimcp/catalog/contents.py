@@ -20,11 +20,13 @@ from langchain_uimcp.catalog.spec import MAX_TOOLS, ToolSpec, UnsureName, check_
 from langchain_uimcp.errors import ConfigError, ServerError
 from langchain_uimcp.mcp_client.auth import Auth, is_per_user, with_auth
 from langchain_uimcp.mcp_client.config import ServerConfig
+from langchain_uimcp.mcp_client.outages import Outage
 from langchain_uimcp.mcp_client.pool import IDLE_SECONDS, MAX_CONNECTIONS, UserListing
 from langchain_uimcp.mcp_client.questions import Elicitation
 from langchain_uimcp.mcp_client.servers import LiveServers
 from langchain_uimcp.schema.walk import Json
 from langchain_uimcp.search.embedder import Embedder
+from langchain_uimcp.store.locator import Scope
 
 _USER_SNAPSHOTS_KEPT = 128
 
@@ -60,8 +62,8 @@ class CatalogContents:
         """Remove the tools that match, and return their ids. Those of a server that is down go when it lists them."""
         self.snapshot()  # so that the wait for servers is not under the lock
         with self._lock:
-            refuse_prefix_globs("remove", patterns, self.snapshot().entries)
-            ids = [entry.id for entry in self.snapshot().entries if patterns.may_match(entry.names)]
+            refuse_prefix_globs("remove", patterns, self._shared_snapshot().entries)
+            ids = [entry.id for entry in self._shared_snapshot().entries if patterns.may_match(entry.names)]
             if self._awaited or self._per_user:
                 self._late_removals.append(patterns)
             elif not ids:
@@ -154,19 +156,28 @@ class CatalogContents:
             raise ServerError(f"The catalog has no shared MCP server named {server!r}.")
         return await asyncio.wrap_future(self.servers.request(server, method, params))
 
-    def snapshot(self, config: RunnableConfig | None = None) -> Snapshot:
+    def snapshot(self, config: RunnableConfig | None = None, scope: Scope = None) -> Snapshot:
         """Return the tools as they are now. It is the same object until they change.
 
-        With a run's `config`, it also has what the per-user servers list for that run's user.
+        With a run's `config`, it also has what the per-user servers list for that run's user, whom `scope` may name.
         """
+        if self.servers:
+            self.servers.renew_expired_lists()
         shared, servers = self._shared_snapshot(), self.servers
-        if config is None or servers is None or not (listings := servers.listings_for(config)):
+        if config is None or servers is None or not (listings := servers.listings_for(config, scope)):
             return shared
         by_listings = shared.memoize("users' snapshots", lambda: Memo(_USER_SNAPSHOTS_KEPT))
-        key = tuple(listing.digest for listing in listings)
-        return by_listings.get(key, lambda: self._with_user_tools(shared, listings, servers))
+        key = (id(scope) if callable(scope) else scope, *(listing.digest for listing in listings))
+        return by_listings.get(key, lambda: self._with_user_tools(shared, listings, servers, scope))
 
-    def _with_user_tools(self, shared: Snapshot, listings: list[UserListing], servers: LiveServers) -> Snapshot:
+    def outages(self, config: RunnableConfig, scope: Scope, is_wanted: Callable[[str], bool]) -> list[Outage]:
+        """Return the wanted servers that a run's user cannot use now, less those removed whole. This may block."""
+        found = self.servers.outages(config, scope, is_wanted) if self.servers else []
+        return [each for each in found if not any(p.match_any([f"{each.server}/"]) for p in self._late_removals)]
+
+    def _with_user_tools(
+        self, shared: Snapshot, listings: list[UserListing], servers: LiveServers, scope: Scope
+    ) -> Snapshot:
         """Add one user's tools to a copy of the snapshot. Nothing is noted of them, not even their names."""
         with self._lock:
             given, removals = self._names, list(self._late_removals)
@@ -174,8 +185,8 @@ class CatalogContents:
         listed = [spec for spec in listed if spec.id not in shared.row]
         names = assign_names(listed, prefixed_names(listed, given, self._prefixed))
         kept = [s for s in listed if not any(each.may_match([s.id, *possible_names(s)]) for each in removals)]
-        specs = [*(entry.spec for entry in shared.entries), *(with_user_tool(spec, servers) for spec in kept)]
-        return Snapshot(specs, names, self.embedder)
+        specs = [*(entry.spec for entry in shared.entries), *(with_user_tool(spec, servers, scope) for spec in kept)]
+        return Snapshot(specs, names, self.embedder, base=shared)
 
     def _shared_snapshot(self) -> Snapshot:
         if self.servers:

@@ -27,6 +27,7 @@ from langchain_uimcp.catalog.json_tool import JsonTool, SourceDetails
 from langchain_uimcp.catalog.names import own_names
 from langchain_uimcp.catalog.spec import LOCAL, ORIGIN, AliasName, OwnName, ToolSpec, UnsureName
 from langchain_uimcp.errors import ConfigError
+from langchain_uimcp.mcp_client.protocol import is_for_app_only
 from langchain_uimcp.mcp_client.results import convert_sdk_result
 from langchain_uimcp.schema.walk import Json
 
@@ -78,6 +79,14 @@ def as_tool(tool: ToolLike) -> BaseTool:
 def _lasting_tool(function: Callable[..., Any]) -> BaseTool:
     """Convert a module's function once, however many agents are made with it."""
     return make_tool(function)
+
+
+def is_kept_from_models(spec: ToolSpec) -> bool:
+    """Return whether the tool's MCP server keeps it for an app's own interface, whichever library listed it."""
+    if spec.tool is None:
+        return is_for_app_only(spec.extra)
+    definitions = spec.tool.metadata or {}, _mcp_metadata(spec.tool).get("tool") or {}
+    return any(map(is_for_app_only, definitions))
 
 
 def is_provider_defined(tool: Any) -> bool:

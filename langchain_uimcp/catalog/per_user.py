@@ -16,8 +16,10 @@ from langchain_uimcp.catalog.snapshot import Snapshot
 from langchain_uimcp.catalog.spec import ToolSpec
 from langchain_uimcp.errors import ServerError
 from langchain_uimcp.mcp_client.auth import UserAccess
+from langchain_uimcp.mcp_client.outages import Outage
 from langchain_uimcp.mcp_client.servers import LiveServers
 from langchain_uimcp.schema.walk import Json
+from langchain_uimcp.store.locator import Scope
 
 
 @dataclass(frozen=True)
@@ -27,6 +29,8 @@ class UserCall:
     servers: LiveServers
     server: str
     tool: str
+    scope: Scope
+    """The agent's `scope=`, which says who the user is."""
 
     def __call__(self, arguments: Json) -> Any:
         return self.servers.call(self.server, self.tool, arguments, self.access(ensure_config())).run()
@@ -37,15 +41,17 @@ class UserCall:
 
     def access(self, config: RunnableConfig) -> UserAccess:
         try:
-            if access := self.servers.access(self.server, config):
+            if access := self.servers.access(self.server, config, self.scope):
                 return access
             raise ServerError("its auth function gave no credentials")
         except ServerError as error:
-            raise ToolException(f"MCP server {self.server!r} is unavailable to this user: {error}.") from None
+            message = f"MCP server {self.server!r} is unavailable to this user: {error}."
+            Outage(self.server, message, needs_sign_in=True).stream()
+            raise ToolException(message) from None
 
 
-def with_user_tool(spec: ToolSpec, servers: LiveServers) -> ToolSpec:
-    call = UserCall(servers, spec.server, spec.name)
+def with_user_tool(spec: ToolSpec, servers: LiveServers, scope: Scope) -> ToolSpec:
+    call = UserCall(servers, spec.server, spec.name, scope)
     return replace(spec, tool=tool_for(spec, call, acall=call.acall, response_format="content_and_artifact"))
 
 

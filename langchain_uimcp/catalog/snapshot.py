@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from langchain_uimcp._fork import cached_property
 from langchain_uimcp.catalog.documents import document_for
 from langchain_uimcp.catalog.memo import Memo, fingerprint, shared_work, values_kept
-from langchain_uimcp.catalog.names import assign_names, shared_names
+from langchain_uimcp.catalog.names import assign_names, own_names, shared_names
 from langchain_uimcp.catalog.spec import ToolSpec, check_size
 from langchain_uimcp.catalog.tool import CatalogTool, Tuning
 from langchain_uimcp.schema.prose import Boilerplate
@@ -35,14 +35,20 @@ class Snapshot:
         embedder: Embedder | None,
         local_names: Mapping[str, str] | None = None,
         tunings: Mapping[str, Tuning] | None = None,
+        base: "Snapshot | None" = None,
     ) -> None:
+        """`base` is a snapshot that this one adds a few tools to. Its entries and index serve here where they can."""
         check_size(len(specs))
         self.shared = shared = shared_work(_content_key(specs, names, local_names or names, tunings), len(specs))
         """The index and other results that equal snapshots have in common, whichever objects run their tools."""
         shared.boilerplate = shared.boilerplate or _boilerplate(specs)
         namesakes = shared.memo.get("shared names", lambda: shared_names(specs))
+        self.namesakes: set[str] = namesakes
+        self._base = base
+        unchanged = base.entries_unchanged_in(specs, names, local_names or names, self) if base else {}
         self.entries = [
-            CatalogTool(
+            unchanged.get(spec.id)
+            or CatalogTool(
                 spec,
                 spec.as_text.name if spec.as_text else names[spec.id],
                 (local_names or names)[spec.id],
@@ -75,9 +81,31 @@ class Snapshot:
         with self.shared.index_lock:
             if weights not in self._indexes:
                 indexes, key = self.shared.indexes, (weights, self.embedder is None)
-                index = indexes.get(key) or SearchIndex(list(map(document_for, self.entries)), self.embedder, weights)
+                index = indexes.get(key) or self._new_index(weights)
                 self._indexes[weights] = indexes[key] = index.with_embedder(self.embedder)
             return self._indexes[weights]
+
+    def _new_index(self, weights: SearchWeights) -> SearchIndex:
+        if base := self._base:
+            added = self.entries[len(base.entries) :]
+            if 0 < len(added) < len(base.entries) and all(map(_same_document, base.entries, self.entries)):
+                return base.index_with(weights).extended(list(map(document_for, added)))
+        return SearchIndex(list(map(document_for, self.entries)), self.embedder, weights)
+
+    def entries_unchanged_in(
+        self, specs: Sequence[ToolSpec], names: Mapping[str, str], local: Mapping[str, str], other: "Snapshot"
+    ) -> dict[str, CatalogTool]:
+        """Return by id the entries that another snapshot can use as they are, with all that they have worked out."""
+        newly_shared = other.namesakes ^ self.namesakes
+        return {
+            spec.id: entry
+            for spec, entry in zip(specs, self.entries, strict=False)
+            if entry.spec is spec
+            and (entry.name, entry.local_name) == (names.get(spec.id), local[spec.id])
+            and entry.boilerplate == other.shared.boilerplate[spec.server]
+            and entry.tuning is _UNTUNED
+            and not (newly_shared and any(name.lower() in newly_shared for name in own_names(spec.own_name)))
+        }
 
     @cached_property
     def server_numbers(self) -> NDArray[np.intp]:
@@ -134,7 +162,9 @@ class Snapshot:
         names = assign_names(specs, {}, {*taken, *self.by_name, *self.by_local_name})
         local = {entry.id: entry.local_name for entry in self.entries} | names
         names |= {entry.id: entry.name for entry in self.entries}
-        extended = Snapshot([*(entry.spec for entry in self.entries), *specs], names, self.embedder, local)
+        extended = Snapshot(
+            [*(entry.spec for entry in self.entries), *specs], names, self.embedder, local, base=self._base
+        )
         extended.added = self.added | {spec.id for spec in specs}
         return extended
 
@@ -147,7 +177,8 @@ class Snapshot:
     def _renamed(self, taken: frozenset[str], embedder: Embedder | None) -> "Snapshot":
         specs = [replace(e.spec, has_namesake=True) if e.spec.own_name in taken else e.spec for e in self.entries]
         kept = {entry.id: entry.local_name for entry in self.entries if entry.local_name not in taken}
-        return Snapshot(specs, assign_names(specs, kept, taken), embedder)
+        base = self._base and self._base.beside(taken, embedder)
+        return Snapshot(specs, assign_names(specs, kept, taken), embedder, base=base)
 
 
 def _content_key(
@@ -155,6 +186,13 @@ def _content_key(
 ) -> bytes:
     changes = None if tunings is None else {tool: vars(tuning) for tool, tuning in tunings.items()}
     return fingerprint([[(spec.fingerprint, names.get(spec.id), local[spec.id]) for spec in specs], changes])
+
+
+def _same_document(first: CatalogTool, second: CatalogTool) -> bool:
+    if first is second:
+        return True
+    one, other = ((each.spec.fingerprint, each.name, each.boilerplate, each.tuning) for each in (first, second))
+    return one == other
 
 
 def _boilerplate(specs: Sequence[ToolSpec]) -> dict[str, Boilerplate]:

@@ -6,8 +6,6 @@ import inspect
 import json
 import re
 import traceback
-import uuid
-import weakref
 from collections.abc import AsyncGenerator, Awaitable, Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, Protocol
@@ -19,7 +17,9 @@ from langchain_uimcp._background import wait_if_async
 from langchain_uimcp._compat.graph import ambient_config
 from langchain_uimcp.access.caller import caller_of
 from langchain_uimcp.errors import ConfigError, SignInError
+from langchain_uimcp.mcp_client.auth_objects import credentials_key
 from langchain_uimcp.mcp_client.config import ServerConfig
+from langchain_uimcp.store.locator import Scope
 
 Headers = Mapping[str, str]
 
@@ -36,7 +36,6 @@ Auth = (
 )
 
 _HEADER_TEXT = re.compile(r"[ -~]*")
-_object_keys: dict[int, str] = {}  # by the `id` of each living auth object
 
 
 def with_auth(configs: Sequence[ServerConfig], auth: Mapping[str, Auth]) -> list[ServerConfig]:
@@ -94,27 +93,20 @@ class UserAccess:
         return replace(self.server, auth=auth, secrets=copy.deepcopy(self.server.secrets))
 
 
-def user_access(server: ServerConfig, config: RunnableConfig) -> UserAccess | None:
+def user_access(server: ServerConfig, config: RunnableConfig, scope: Scope) -> UserAccess | None:
     """Ask a per-user server's function, which may block. Return `None` for a caller to whom it gives nothing."""
     try:
         with ambient_config(config):  # so that `get_runtime()` works in the function
-            caller = caller_of(config).private_scope
+            caller = caller_of(config, scope).private_scope
             given = wait_if_async(server.auth(config))
     except Exception as error:  # whatever the user's lookup raises, the caller gets no tools
         raise function_error(error) from None
     if given is None:
         return None
     auth, headers = (given, {}) if is_auth_object(given) else (None, checked_headers(given))
-    credentials = sorted(headers.items()) if auth is None else _object_key(auth)
+    credentials = sorted(headers.items()) if auth is None else credentials_key(auth, server.name, caller)
     key = hashlib.sha256(json.dumps([server.name, caller, credentials]).encode()).hexdigest()
     return UserAccess(key, server, headers, auth)
-
-
-def _object_key(auth: object) -> str:
-    """Return a key that no other object has had or will have, unlike an `id`."""
-    if _object_keys.setdefault(id(auth), key := uuid.uuid4().hex) == key:
-        weakref.finalize(auth, _object_keys.pop, id(auth), None)
-    return _object_keys[id(auth)]
 
 
 def is_auth_object(value: object) -> bool:

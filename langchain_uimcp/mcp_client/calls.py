@@ -18,8 +18,10 @@ from langgraph.errors import GraphBubbleUp
 
 from langchain_uimcp._background import async_caller, off_loop, wait_for
 from langchain_uimcp._compat.graph import checkpointer, runtime
-from langchain_uimcp.errors import ActionError, ConfigError, ServerError
+from langchain_uimcp.errors import ActionError, ConfigError, ServerError, SignInError
+from langchain_uimcp.mcp_client.outages import Outage
 from langchain_uimcp.mcp_client.paused_calls import PausedCall
+from langchain_uimcp.mcp_client.protocol import ServerDown
 from langchain_uimcp.mcp_client.questions import ANSWER_FORM, Elicitation, checked_answer, described, questions_in
 from langchain_uimcp.mcp_client.results import convert_result
 from langchain_uimcp.mcp_client.running import HELD, NO_ANSWER, Caller
@@ -72,7 +74,7 @@ class ToolCall:
         self._caller = Caller(self._report, can_answer, conversation, self._hooks.meta)
 
     def run(self) -> Any:
-        with _as_tool_error():
+        with _as_tool_error(self._server):
             result = self._earlier_result() or self._wait(self._send(self._caller, {}))
             for _ in range(_MAX_ROUNDS):
                 if result.get("resultType") != "input_required":
@@ -83,7 +85,7 @@ class ToolCall:
             raise self._given_up(result)
 
     async def arun(self) -> Any:
-        with _as_tool_error():
+        with _as_tool_error(self._server):
             result = self._earlier_result() or await asyncio.wrap_future(self._send(self._caller, {}))
             for _ in range(_MAX_ROUNDS):
                 if result.get("resultType") != "input_required":
@@ -175,8 +177,10 @@ def _stream(event: Json) -> None:
 
 
 @contextlib.contextmanager
-def _as_tool_error() -> Iterator[None]:
+def _as_tool_error(server: str) -> Iterator[None]:
     try:
         yield
     except ServerError as error:
+        if isinstance(error, SignInError | ServerDown):
+            Outage(server, str(error), isinstance(error, SignInError)).stream()
         raise ToolException(str(error)) from None

@@ -3,6 +3,7 @@
 import asyncio
 import contextlib
 import json
+import time
 from collections.abc import AsyncIterator, Callable, Mapping
 from typing import Any
 
@@ -10,7 +11,16 @@ import anyio
 from pydantic import ValidationError
 
 from langchain_uimcp.mcp_client import sdk
-from langchain_uimcp.mcp_client.protocol import HTTPFailure, Lost, NotSent, Refused, passed_on, stateless_meta
+from langchain_uimcp.mcp_client.protocol import (
+    HTTPFailure,
+    Lost,
+    NotSent,
+    Refused,
+    SessionExpired,
+    is_bad_request,
+    passed_on,
+    stateless_meta,
+)
 from langchain_uimcp.mcp_client.running import NO_ANSWER, Caller, Question, RunningCall, RunningCalls
 from langchain_uimcp.schema.walk import Json
 
@@ -26,17 +36,20 @@ class Connection:
         self.capabilities: Json = {}
         self.schemas: Mapping[str, Any] = {}
         """Each listed tool's input schema, by name."""
+        self.has_listed = False
+        self.last_heard = time.monotonic()
         self.calls = RunningCalls()
         self.ended: asyncio.Future[Exception | None] = asyncio.Future()
         """Done when the connection is of no more use, with the cause if the server is at fault."""
         self.needs_check = asyncio.Event()
         self._on_tools_changed = on_tools_changed
+        self._checking_session, self._is_forgotten = asyncio.Lock(), False
         self._questions: dict[Any, Question] = {}  # by the id of the server's request
         self._asking_calls: dict[Any, str] = {}  # the token of the call on whose response each question came
 
     @contextlib.asynccontextmanager
     async def over(self, read: Any, write: Any, *, elicits: bool) -> AsyncIterator[None]:
-        self._write = write
+        self._write, self.last_heard = write, time.monotonic()
         self._to_sdk, for_sdk = anyio.create_memory_object_stream[Any](float("inf"))
         self._client = sdk.Client(for_sdk, write, _declares_elicitation if elicits else None)
         async with read, write, self._to_sdk, for_sdk, self._client.running(), anyio.create_task_group() as self._tasks:
@@ -80,6 +93,25 @@ class Connection:
             return await self._client.request(method, params)
         except (anyio.ClosedResourceError, anyio.BrokenResourceError):
             raise NotSent("it closed the connection") from None
+        except (Refused, HTTPFailure) as error:
+            if is_bad_request(error) and await self._has_lost_session():
+                raise SessionExpired("it has forgotten the session") from None
+            raise
+
+    async def _has_lost_session(self) -> bool:
+        """Tell a 400 that is about the session from one about a call, which may have run and must not be repeated.
+
+        Servers word these as they like, so we ask again for the list, which this session was given before.
+        """
+        if self.is_stateless or not self.has_listed:
+            return False
+        async with self._checking_session:
+            try:
+                if not self._is_forgotten:
+                    await self._client.request("tools/list" if "tools" in self.capabilities else "ping", {})
+            except Exception as error:  # any other failure shows nothing
+                self._is_forgotten = is_bad_request(error) or isinstance(error, SessionExpired)
+        return self._is_forgotten
 
     async def ping(self) -> None:
         with contextlib.suppress(Refused):  # a refusal is an answer too
@@ -113,6 +145,7 @@ class Connection:
         with self._to_sdk:
             with contextlib.suppress(anyio.ClosedResourceError):
                 async for item in read:
+                    self.last_heard = time.monotonic()
                     message = _parsed_again(item) if isinstance(item, Exception) else item
                     if message and not self._handle(sdk.unwrap(message)):
                         self._forward(message)

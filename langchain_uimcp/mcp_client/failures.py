@@ -14,7 +14,9 @@ def reason_for(error: BaseException, config: ServerConfig, connect_timeout: floa
         return str(error).removesuffix(".")
     if refuses_token(error):
         login = shlex.join(["uimcp", "login", config.source or "SOURCE", config.name])
-        advice = "fix its credentials" if why_no_login(config) else f"run `{login}`, or fix its headers"
+        advice = f"run `{login}`, or fix its headers"
+        if why_no_login(config):
+            advice = "sign in to it again, or fix its credentials"
         return f"its token was refused or is missing (HTTP {http_status(error)}); {advice}"
     if isinstance(error, TimeoutError):
         setting = "the timeout in its config" if config.connect_timeout else "connect_timeout"

@@ -2,6 +2,8 @@
 
 import asyncio
 import logging
+import math
+import time
 from collections.abc import Callable
 from typing import Any
 
@@ -11,7 +13,7 @@ import anyio.to_thread
 from langchain_uimcp.errors import ServerError
 from langchain_uimcp.mcp_client.config import ServerConfig
 from langchain_uimcp.mcp_client.connection import Connection
-from langchain_uimcp.mcp_client.protocol import Refused
+from langchain_uimcp.mcp_client.protocol import Refused, is_for_app_only
 from langchain_uimcp.schema.walk import Json
 
 logger = logging.getLogger(__name__)
@@ -21,6 +23,7 @@ _LOOKALIKES = ("name", "description", "inputschema", "input_schema", "parameters
 _MAX_PAGES = 10_000
 _MAX_REPORTS = 100
 _PROMPT_SECONDS = 0.5
+_SHORTEST_TTL = 1.0  # one step of an agent reads the list several times, and mcp 2's servers give 0 by default
 _FREE_REPEATS = 3
 _LONGEST_PAUSE, _LONGEST_RETRY = 5.0, 60.0
 
@@ -38,6 +41,20 @@ class ToolList:
         self._stale, self._current = asyncio.Event(), asyncio.Event()
         self._applying = asyncio.Lock()
         self._is_prompt = True
+        self._expires_at, self._waits_at_expiry = math.inf, False
+
+    @property
+    def has_expired(self) -> bool:
+        """Whether the list's `ttlMs` has run out, and nobody has asked for a new one yet. Any thread may read this."""
+        return time.monotonic() >= self._expires_at
+
+    async def renew_if_expired(self) -> None:
+        if self.has_expired:
+            self._expires_at = math.inf
+            self._stale.set()
+            self._current.clear()
+            if self._waits_at_expiry:
+                await self.catch_up()
 
     def mark_changed(self) -> None:
         self.changes += 1
@@ -55,21 +72,29 @@ class ToolList:
     async def refresh(self, connection: Connection) -> bool:
         """List the tools, hand them on, and return whether they have changed."""
         self._stale.clear()
+        self._expires_at, began = math.inf, time.monotonic()
         with anyio.fail_after(self._timeout):
-            tools = await self._fetch(connection)
+            tools, ttl = await self._fetch(connection)
+        is_quick = time.monotonic() - began < _PROMPT_SECONDS
+        self._waits_at_expiry = is_quick and (ttl > 0 or not _announces_changes(connection))
+        connection.has_listed = True
         connection.schemas = {tool["name"]: tool["inputSchema"] for tool in tools}
         async with self._applying:
             await anyio.to_thread.run_sync(self._on_tools, tools, connection.instructions)
             if not self._stale.is_set():
                 self._current.set()
+        self._expires_at = time.monotonic() + max(ttl, _SHORTEST_TTL)
         earlier, self._tools = self._tools, tools
         return tools != earlier
 
     async def follow(self, connection: Connection) -> None:
         """List again after each change, ever more slowly while that fails or brings nothing new."""
-        repeats = failures = 0
+        repeats = failures = changes = 0
         while True:
             await self._stale.wait()
+            if changes == self.changes:  # the server did not ask for this one
+                repeats = 0
+            changes = self.changes
             try:
                 is_news = await self.refresh(connection)
             except Exception as error:  # the last list stands, and calls go on
@@ -88,8 +113,8 @@ class ToolList:
 
     async def subscribe(self, connection: Connection) -> None:
         """Ask a server of the stateless revision for its changes, which it does not send unasked."""
-        capability, attempts = connection.capabilities.get("tools"), 0
-        if connection.is_stateless and isinstance(capability, dict) and capability.get("listChanged"):
+        attempts = 0
+        if connection.is_stateless and _announces_changes(connection):
             while True:
                 try:
                     await connection.request("subscriptions/listen", {"notifications": {"toolsListChanged": True}})
@@ -101,10 +126,11 @@ class ToolList:
                 await anyio.sleep(_pause(attempts, _LONGEST_RETRY))
                 self._stale.set()
 
-    async def _fetch(self, connection: Connection) -> list[Json]:
+    async def _fetch(self, connection: Connection) -> tuple[list[Json], float]:
+        """Return the tools, and for how many seconds all of their pages are good."""
         tools: dict[str, Json] = {}
         cursors: set[str | None] = set()
-        cursor = None
+        cursor, ttl = None, math.inf
         while "tools" in connection.capabilities and cursor not in cursors:
             if len(cursors) >= _MAX_PAGES:
                 raise ServerError(f"its tool list has over {_MAX_PAGES:,} pages")
@@ -112,17 +138,24 @@ class ToolList:
             page = await connection.request("tools/list", {} if cursor is None else {"cursor": cursor})
             if not isinstance(page.get("tools"), list):
                 raise ServerError("its answer to tools/list has no list of tools")
+            if isinstance(page.get("ttlMs"), int | float):
+                ttl = min(ttl * 1000, page["ttlMs"]) / 1000
             for tool in page["tools"]:
                 if problem := _problem(tool):
                     if problem not in self._reported and len(self._reported) < _MAX_REPORTS:
                         self._reported.add(problem)
                         logger.warning("Server %r lists a tool that is left out: %s.", self._config.name, problem)
-                elif self._config.offers(tool["name"]):
+                elif self._config.offers(tool["name"]) and not is_for_app_only(tool):
                     tools[tool["name"]] = {key: tool[key] for key in tool if _is_kept(key, tool[key])}
             if len(tools) > self._max_tools:
                 raise ServerError(f"it lists over {self._max_tools:,} tools")
             cursor = page["nextCursor"] if isinstance(page.get("nextCursor"), str) else None
-        return list(tools.values())
+        return list(tools.values()), ttl
+
+
+def _announces_changes(connection: Connection) -> bool:
+    capability = connection.capabilities.get("tools")
+    return isinstance(capability, dict) and bool(capability.get("listChanged"))
 
 
 def _problem(tool: Any) -> str:
@@ -130,6 +163,8 @@ def _problem(tool: Any) -> str:
         return "it has no name"
     if not isinstance(tool.get("description") or "", str):
         return f"the description of {tool['name'][:80]!r} is not text"
+    if isinstance(tool.get("execution"), dict) and tool["execution"].get("taskSupport") == "required":
+        return f"{tool['name'][:80]!r} runs only as an MCP task, which this client cannot start"
     return "" if isinstance(tool.get("inputSchema"), dict) else f"{tool['name'][:80]!r} has no inputSchema object"
 
 

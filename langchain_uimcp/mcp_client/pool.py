@@ -16,6 +16,7 @@ if TYPE_CHECKING:
     from langchain_uimcp.mcp_client.session import ServerSession
 
 MAX_CONNECTIONS, IDLE_SECONDS = 100, 300
+_SILENT_SECONDS = 1.0
 
 OnTools = Callable[[list[Json], str], None]
 NewSession = Callable[[ServerConfig, OnTools], "ServerSession"]
@@ -45,6 +46,11 @@ class UserConnection:
         """Whether a call is held open while a person answers the server's question."""
         return not self.callers and not self.session.idle_seconds
 
+    async def wait_while_answering(self) -> None:
+        """Wait for the first attempt to connect, but not for a server that has gone silent."""
+        while not self.first_attempt.done() and (left := _SILENT_SECONDS - self.session.silent_seconds) > 0:
+            await asyncio.wait([self.first_attempt], timeout=left)
+
     def _listed(self, definitions: list[Json], instructions: str) -> None:
         digest = hashlib.sha256(ascii([self._server, definitions, instructions]).encode()).hexdigest()
         self.listing = UserListing(self._server, definitions, instructions, digest)
@@ -63,7 +69,7 @@ class ConnectionPool:
 
     @contextlib.asynccontextmanager
     async def connection(self, access: UserAccess) -> AsyncIterator[UserConnection]:
-        """Hold the user's connection open, after its first attempt to connect."""
+        """Hold the user's connection open. Its first attempt to connect may still be under way."""
         try:
             async with asyncio.timeout(self._max_wait):
                 connection = await self._find_or_open(access)
@@ -73,7 +79,6 @@ class ConnectionPool:
         if connection.idle_timer:
             connection.idle_timer.cancel()
         try:
-            await asyncio.shield(connection.first_attempt)
             yield connection
         finally:
             connection.callers -= 1
@@ -81,6 +86,9 @@ class ConnectionPool:
                 self._open[access.key] = self._open.pop(access.key)
                 self._start_idle_timer(access.key)
                 self._notify()
+
+    def find(self, access: UserAccess) -> UserConnection | None:
+        return self._open.get(access.key)
 
     async def close(self) -> None:
         self._closed = True

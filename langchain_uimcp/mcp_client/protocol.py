@@ -28,6 +28,15 @@ def passed_on(meta: Json) -> Json:
     return {key: meta[key] for key in meta if key != "progressToken" and not key.startswith("io.modelcontextprotocol/")}
 
 
+def is_for_app_only(tool: Json) -> bool:
+    """Whether a tool's definition keeps it for an MCP App's own interface, where a person presses the button."""
+    try:
+        visibility = tool["_meta"]["ui"]["visibility"]
+        return visibility is not None and "model" not in visibility
+    except (LookupError, TypeError):
+        return False
+
+
 class Refused(Exception):
     """The server answered with a JSON-RPC error."""
 
@@ -52,6 +61,17 @@ class HTTPFailure(Exception):
         self.status = status
 
 
+def is_bad_request(error: Exception) -> bool:
+    """Whether the server answered HTTP 400. The HTTP client's refusals have no code, and end with the status."""
+    if isinstance(error, Refused):
+        return error.code is None and str(error).endswith("(HTTP 400)")
+    return isinstance(error, HTTPFailure) and error.status == 400
+
+
+class ServerDown(ServerError):
+    """There is no connection to the server, so the request did not run."""
+
+
 class NotSent(Exception):
     """The connection was already dead, so the request can go to a new one without running twice."""
 
@@ -73,5 +93,5 @@ def failure_of(error: Any) -> Exception:
     if error.code == _URL_NEEDED:
         with contextlib.suppress(LookupError, TypeError):
             pages = "; ".join(f"{each['message']} ({each['url']})" for each in error.data["elicitations"])
-            return Refused(f"{error.message}. It asks the user to visit a page first: {pages}")
+            return Refused(f"{error.message}. It asks the user to visit a page first: {pages}", error.code)
     return Refused(error.message, error.code)

@@ -6,29 +6,33 @@ import contextlib
 import contextvars
 import warnings
 from collections.abc import Callable, Coroutine, Iterator, Sequence
-from concurrent.futures import Future
+from concurrent.futures import Future, wait
 from functools import partial
 from typing import TYPE_CHECKING, Any, TypeVar
 
 import anyio.to_thread
 from langchain_core.runnables import RunnableConfig
 
-from langchain_uimcp._background import submit
+from langchain_uimcp._background import running_loop, submit
 from langchain_uimcp._fork import ForkAware, Lock
 from langchain_uimcp.errors import ServerError, UIMCPWarning, missing_extra
 from langchain_uimcp.mcp_client.auth import UserAccess, is_per_user, user_access
 from langchain_uimcp.mcp_client.calls import ToolCall
 from langchain_uimcp.mcp_client.config import ServerConfig
 from langchain_uimcp.mcp_client.forks import delaying_forks, never_finalize, pause_loop_for_forks
+from langchain_uimcp.mcp_client.outages import Outage
 from langchain_uimcp.mcp_client.pool import ConnectionPool, OnTools, UserListing
 from langchain_uimcp.mcp_client.questions import Elicitation
 from langchain_uimcp.mcp_client.running import Caller
 from langchain_uimcp.schema.walk import Json
+from langchain_uimcp.store.locator import Scope
 
 if TYPE_CHECKING:
     from langchain_uimcp.mcp_client.session import ServerSession
 
 T = TypeVar("T")
+
+_RENEWAL_SECONDS = 2
 
 
 class LiveServers(ForkAware):
@@ -109,20 +113,58 @@ class LiveServers(ForkAware):
                 atexit.register(self._close_at_exit)
             return self._starting
 
-    def access(self, server: str, config: RunnableConfig) -> UserAccess | None:
+    def access(self, server: str, config: RunnableConfig, scope: Scope) -> UserAccess | None:
         """Return how a run's user reaches a per-user server, if they may. This blocks."""
-        return user_access(self._per_user[server], config)
+        return user_access(self._per_user[server], config, scope)
 
-    def listings_for(self, config: RunnableConfig) -> list[UserListing]:
-        """Return what the per-user servers list for a run's user, once the others have started. This blocks."""
+    def listings_for(self, config: RunnableConfig, scope: Scope) -> list[UserListing]:
+        """Return what the per-user servers list for a run's user, once the others have started.
+
+        This blocks, but not for a server that has gone silent while it connects: see `wait_for_user`.
+        """
         pending = []
         for server in self._per_user:
             try:
-                if access := self.access(server, config):
+                if access := self.access(server, config, scope):
                     pending.append(submit(self._listing(access)))
             except ServerError as error:
                 _warn_for_user(server, str(error))
         return [listing for future in pending if (listing := future.result())]
+
+    def wait_for_user(self, config: RunnableConfig, scope: Scope, is_wanted: Callable[[str], bool]) -> None:
+        """Block until a run's user has had a first attempt to connect to each wanted per-user server."""
+        pending = []
+        for server in filter(is_wanted, self._per_user):
+            with contextlib.suppress(ServerError):  # `outages` tells of it
+                if access := self.access(server, config, scope):
+                    pending.append(submit(self._first_attempt(access)))
+        wait(pending)
+
+    def outages(self, config: RunnableConfig, scope: Scope, is_wanted: Callable[[str], bool]) -> list[Outage]:
+        """Return the wanted servers that a run's user cannot use now. This blocks on their auth functions."""
+        found = [_outage(name, session) for name, session in self._sessions.items() if is_wanted(name)]
+        for server in filter(is_wanted, self._per_user):
+            try:
+                access = self.access(server, config, scope)
+            except ServerError as error:
+                found.append(Outage(server, _failure(server, f"{error}; sign in to it again"), needs_sign_in=True))
+                continue
+            if access is None:
+                continue
+            connection = self._pool.find(access)
+            if connection and connection.first_attempt.done():
+                found.append(_outage(server, connection.session))
+            elif connection:
+                advice = "If you need its tools, search with its name."
+                found.append(Outage(server, f"MCP server {server!r} is still connecting. {advice}"))
+        return [outage for outage in found if outage]
+
+    def renew_expired_lists(self) -> None:
+        """List again where a `ttlMs` has run out. Off an event loop, give prompt servers a moment to answer."""
+        lists = [session.tools for session in self._sessions.values() if session.tools.has_expired]
+        renewals = [_submit_as_nobody(each.renew_if_expired()) for each in lists]
+        if renewals and running_loop() is None:
+            wait(renewals, _RENEWAL_SECONDS)
 
     def call(self, server: str, tool: str, arguments: Json, access: UserAccess | None = None) -> ToolCall:
         """Return a tool call that is ready to run. One to a per-user server needs its user's `access`."""
@@ -191,15 +233,22 @@ class LiveServers(ForkAware):
     async def _listing(self, access: UserAccess) -> UserListing | None:
         try:
             async with self._pool.connection(access) as connection:
+                await connection.wait_while_answering()
+                await connection.session.tools.renew_if_expired()
                 return connection.listing
         except ServerError as error:
             _warn_for_user(access.server.name, str(error))
             return None
 
+    async def _first_attempt(self, access: UserAccess) -> None:
+        async with self._pool.connection(access) as connection:
+            await asyncio.shield(connection.first_attempt)
+
     async def _call_as(self, access: UserAccess, tool: str, arguments: Json, caller: Caller, reply: Json) -> Json:
         async with contextlib.AsyncExitStack() as stack:
             try:
                 connection = await stack.enter_async_context(self._pool.connection(access))
+                await asyncio.shield(connection.first_attempt)
                 if connection.listing and all(each["name"] != tool for each in connection.listing.definitions):
                     raise ServerError(f"it does not list {tool!r} for this user")
             except ServerError as error:
@@ -221,6 +270,11 @@ class LiveServers(ForkAware):
 def _submit_as_nobody(work: Coroutine[Any, Any, T]) -> Future[T]:
     """Leave the caller's context variables behind, or a shared connection's auth could act as that caller for all."""
     return contextvars.Context().run(submit, work)
+
+
+def _outage(server: str, session: "ServerSession") -> Outage | None:
+    reason = session.failure
+    return Outage(server, _failure(server, reason), session.needs_sign_in) if reason else None
 
 
 def _warn_for_user(server: str, reason: str) -> None:

@@ -23,6 +23,7 @@ from langchain_uimcp.mcp_client.protocol import (
     NotSent,
     Refused,
     RequestRefused,
+    ServerDown,
     SessionExpired,
     passed_on,
 )
@@ -68,11 +69,12 @@ class ServerSession:
         self._auth, self._headers, self._elicits = auth, headers or {}, elicits
         self._connect_timeout = config.connect_timeout or connect_timeout
         self._call_timeout = config.timeout or call_timeout
-        self._tools = ToolList(config, on_tools, self._connect_timeout, max_tools)
+        self.tools = ToolList(config, on_tools, self._connect_timeout, max_tools)
         self._connection: Connection | None = None
+        self._latest: Connection | None = None  # the same, from before it is up
         self._held: dict[str, tuple[Connection, RunningCall, asyncio.TimerHandle]] = {}  # by request state
         self._calling, self._last_used = 0, time.monotonic()
-        self._closed = self._needs_sign_in = False
+        self._closed = self.needs_sign_in = False
         self._wake, self._attempted = asyncio.Event(), asyncio.Event()
         self._task: asyncio.Task[None] | None = None
         self._scope: anyio.CancelScope | None = None
@@ -81,6 +83,11 @@ class ServerSession:
     def idle_seconds(self) -> float:
         """The time since the last call. It is 0 while a call runs or waits for an answer."""
         return 0 if self._calling or self._held else time.monotonic() - self._last_used
+
+    @property
+    def silent_seconds(self) -> float:
+        """The time since the server last sent anything, or since the attempt to connect began."""
+        return time.monotonic() - self._latest.last_heard if self._latest else 0
 
     async def start(self) -> None:
         """Return after the first attempt to connect, however it went."""
@@ -110,15 +117,15 @@ class ServerSession:
         """
         if not self._config.offers(tool):
             raise self._error(f"does not offer {tool!r}, since its config leaves that tool out")
-        caller, reply, changes = caller or Caller(), reply or {}, self._tools.changes
+        caller, reply, changes = caller or Caller(), reply or {}, self.tools.changes
         self._calling += 1
         try:
             if str(reply.get("requestState")).startswith(HELD):
                 result = await self._continue(reply, caller)
             else:
                 result = await self._send({"name": tool, "arguments": arguments} | reply, caller)
-            if self._tools.changes != changes:
-                await self._tools.catch_up()
+            if self.tools.changes != changes:
+                await self.tools.catch_up()
         finally:
             self._calling, self._last_used = self._calling - 1, time.monotonic()
         return self._without_keys(result) if result.get("isError") else result
@@ -194,7 +201,7 @@ class ServerSession:
         if self._closed:
             raise self._error("is closed")
         if self._connection is None:
-            raise self._error(f"is unavailable: {self.failure}", SignInError if self._needs_sign_in else ServerError)
+            raise self._error(f"is unavailable: {self.failure}", SignInError if self.needs_sign_in else ServerDown)
         return self._connection
 
     async def _outcome(self, connection: Connection, call: RunningCall) -> Json:
@@ -279,7 +286,7 @@ class ServerSession:
             began = time.monotonic()
             error, was_up = await self._connect_and_hold()
             if error and not self._closed and not (was_up and isinstance(error, SessionExpired)):
-                self._needs_sign_in = refuses_token(error)
+                self.needs_sign_in = refuses_token(error)
                 self._fail(self._reason(error))
             if not was_up:
                 self._wake.clear()
@@ -297,7 +304,7 @@ class ServerSession:
         ways = [(transport, False) for transport in self._config.transports or [self._config.connection["transport"]]]
         errors: list[BaseException] = []
         for transport, initialize_first in ways:
-            connection = Connection(self._tools.mark_changed)
+            connection = self._latest = Connection(self.tools.mark_changed)
             try:
                 await self._hold(connection, transport, initialize_first)
             except Exception as error:  # transports raise groups of anything
@@ -324,14 +331,14 @@ class ServerSession:
             ):
                 try:
                     await connection.negotiate(initialize_first=initialize_first or transport == "sse")
-                    tasks.start_soon(self._tools.subscribe, connection)
-                    await self._tools.refresh(connection)
+                    tasks.start_soon(self.tools.subscribe, connection)
+                    await self.tools.refresh(connection)
                     self._scope.deadline = math.inf
                     self._connection, self.failure = connection, None
                     self.capabilities = connection.capabilities
                     self._wake.clear()
                     self._end_attempt()
-                    tasks.start_soon(self._tools.follow, connection)
+                    tasks.start_soon(self.tools.follow, connection)
                     if transport != "stdio":
                         tasks.start_soon(self._watch, connection)
                     await asyncio.wait([connection.ended])

@@ -7,6 +7,7 @@ tool that runs at once, and one row that names the tools which the model must re
 from collections import Counter
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import lru_cache
 from typing import Literal
 
 from langchain_uimcp.access.view import ToolView
@@ -266,5 +267,10 @@ def _server_name(entry: CatalogTool) -> str:
 
 def _topics(tools: Iterable[CatalogTool]) -> list[str]:
     """Return the commonest words in the names of tools that have no server to speak for them."""
-    words = Counter(word[:20] for entry in tools for word in spaced(entry.spec.name).split() if terms(word))
+    words = Counter(word for entry in tools for word in _topic_words(entry.spec.name))
     return [word for word, _ in words.most_common(_TOPICS)]
+
+
+@lru_cache(maxsize=20_000)  # each user with tools of their own has a listing of the same shared names
+def _topic_words(name: str) -> tuple[str, ...]:
+    return tuple(word[:20] for word in spaced(name).split() if terms(word))

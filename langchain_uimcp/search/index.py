@@ -48,22 +48,39 @@ class SearchIndex:
     """A document's row, in every result, is its position in `documents`."""
 
     def __init__(self, documents: Sequence[Document], embedder: Embedder | None, weights: SearchWeights) -> None:
-        self._size, self._weights = len(documents), weights
-        fields = [[getattr(document, field) for field in _FIELDS] for document in documents]
-        with delay_fork():  # numpy imports parts of itself on first use
-            lexical = LexicalIndex(fields, [getattr(weights, field) for field in _FIELDS], weights)
+        self._size, self._weights = 0, weights
         self._embedder = embedder if documents else None
-        self._texts = [_texts_to_embed(document) for document in documents] if embedder else []
-        self._vectors: Vector | None = None
+        self._texts: list[tuple[str, ...]] = []
         self._named: dict[str, list[int]] = {}
-        for row, document in enumerate(documents):
-            for name in {name.casefold() for name in (*document.identifiers, document.alias)}:
-                self._named.setdefault(name, []).append(row)
         self._spelled: dict[str, list[int]] = {}
-        for row, document in enumerate(documents):
-            for letters in {_letters(name) for name in (*document.identifiers, document.alias)}:
-                self._spelled.setdefault(letters, []).append(row)
-        self._exact = {name: row for row, document in enumerate(documents) for name in document.identifiers}
+        self._exact: dict[str, int] = {}
+        with delay_fork():  # numpy imports parts of itself on first use
+            lexical = LexicalIndex(_fields(documents), [getattr(weights, field) for field in _FIELDS], weights)
+        self._append(documents, lexical)
+
+    def extended(self, documents: Sequence[Document]) -> "SearchIndex":
+        """Return an index with more documents after these, of which there must be some. Only the new ones are read."""
+        index = copy.copy(self)
+        index._append(documents, self._lexical.extended(_fields(documents)))  # noqa: SLF001
+        return index
+
+    def _append(self, documents: Sequence[Document], lexical: LexicalIndex) -> None:
+        """Take in the documents that `lexical` ends with. Nothing is changed in place, since copies share it."""
+        named: dict[str, list[int]] = {}
+        spelled: dict[str, list[int]] = {}
+        exact = {}
+        for row, document in enumerate(documents, self._size):
+            names = (*document.identifiers, document.alias)
+            for name in {name.casefold() for name in names}:
+                named.setdefault(name, list(self._named.get(name, ()))).append(row)
+            for letters in {_letters(name) for name in names}:
+                spelled.setdefault(letters, list(self._spelled.get(letters, ()))).append(row)
+            exact.update(dict.fromkeys(document.identifiers, row))
+        self._named, self._spelled, self._exact = self._named | named, self._spelled | spelled, self._exact | exact
+        if self._embedder:
+            self._texts = [*self._texts, *map(_texts_to_embed, documents)]
+        self._vectors: Vector | None = None
+        self._size, self._lexical = self._size + len(documents), lexical
         # Each step of a turn asks about the same few texts.
         self._by_words = lru_cache(min(512, _CACHED_SCORES // (self._size + 1)))(lexical.scores)
 
@@ -136,6 +153,10 @@ def best_rows(scores: Vector, count: int) -> list[int]:
         rows = rows[scores[rows] >= np.partition(scores[rows], -count)[-count]]
     best: list[int] = rows[np.argsort(-scores[rows], kind="stable")][:count].tolist()
     return best
+
+
+def _fields(documents: Sequence[Document]) -> list[list[str]]:
+    return [[getattr(document, field) for field in _FIELDS] for document in documents]
 
 
 def _letters(name: str) -> str:

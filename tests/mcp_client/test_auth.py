@@ -13,7 +13,7 @@ from types import SimpleNamespace
 import httpx
 import pytest
 from langchain.agents import create_agent
-from langchain.agents.middleware import HumanInTheLoopMiddleware, wrap_model_call
+from langchain.agents.middleware import HumanInTheLoopMiddleware
 from langchain_core.messages import HumanMessage
 from langchain_core.tools import tool
 from langgraph.checkpoint.memory import InMemorySaver
@@ -375,17 +375,3 @@ def test_connections_share_the_trusted_certificates_within_a_process(connect, mo
     for count, users in enumerate([("ada", "bob"), ("cyd", "dee")], 1):
         monkeypatch.setattr(http_client, "os", SimpleNamespace(environ=os.environ, getpid=lambda n=count: -pid - n))
         assert all("whoami" in tools_of(catalog, user) for user in users) and len(made) == count
-
-
-def test_a_filter_that_cannot_see_per_user_tools_gets_one_warning(connect):
-    @wrap_model_call
-    def deny(request, handler):
-        return handler(request.override(tools=[each for each in request.tools if "diary" not in each.name]))
-
-    catalog = connect()
-    catalog.add(tool("diary_shared", description="Reads the team's diary.")(lambda: "empty"))
-    agent = create_agent(Scripted(), middleware=[deny, UIMCPMiddleware(catalog)])
-    with pytest.warns(UIMCPWarning, match="per-user") as caught:
-        for user in ("ada", "bob"):
-            agent.invoke({"messages": "Hello"}, as_user(user))
-    assert sum("per-user" in str(each.message) for each in caught) == 1

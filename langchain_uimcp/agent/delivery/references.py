@@ -9,7 +9,7 @@ import json
 import time
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, lru_cache
 from pathlib import Path
 from typing import Any
 
@@ -74,6 +74,7 @@ def is_listing(tool: SentTool) -> bool:
     return not tool.id and tool.tag == TAG
 
 
+@lru_cache(maxsize=20_000)  # each user with tools of their own has a snapshot to look keys up in
 def tool_key(tool_id: str) -> str:
     return short_hash(tool_id, _KEY_CHARS)
 
