@@ -1,7 +1,7 @@
 """Keeps a value among a task's resume values, which LangGraph saves with an interrupt and hands back on resuming."""
 
 from collections.abc import Callable
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from typing import Any
 
 from langchain_core.runnables import RunnableConfig
@@ -10,6 +10,30 @@ from langgraph.types import interrupt
 from langchain_uimcp._compat.graph import ambient_config
 
 _SCRATCHPAD = "__pregel_scratchpad"
+
+
+@dataclass
+class Positions:
+    """How many of its task's resume values and subgraphs some work has taken. LangGraph knows both by their order."""
+
+    values: int = 0
+    subgraphs: int = 0
+
+
+def counting_positions(config: RunnableConfig, current: Callable[[], Positions]) -> RunnableConfig:
+    """Return a task's config, changed so that each position that is taken is counted in `current()`."""
+    pad = config["configurable"][_SCRATCHPAD]
+
+    def next_value() -> int:
+        current().values += 1
+        return int(pad.interrupt_counter())
+
+    def next_subgraph() -> int:
+        current().subgraphs += 1
+        return int(pad.subgraph_counter())
+
+    counted = replace(pad, interrupt_counter=next_value, subgraph_counter=next_subgraph)
+    return config | {"configurable": config["configurable"] | {_SCRATCHPAD: counted}}
 
 
 class ResumeValues:

@@ -12,6 +12,7 @@ from langchain_uimcp.agent.bound import BoundModel, graph_context
 from langchain_uimcp.agent.call_context import ToolCallContext, guarded_tools
 from langchain_uimcp.agent.channel import CHANNEL, messages_of, require_channel, state_of
 from langchain_uimcp.agent.engine import Engine, PromotionMixin
+from langchain_uimcp.agent.resuming_node import ResumingToolNode
 from langchain_uimcp.agent.routing import ToolCallRouter
 from langchain_uimcp.ranking.explain import Explanation
 from langchain_uimcp.ranking.history import observe
@@ -36,20 +37,15 @@ class EngineNode(PromotionMixin, Runnable[Any, Json]):
         return BoundModel(self._engine, model, kwargs, self._messages_key)
 
     def tool_node(self, **kwargs: Any) -> ToolNode:
-        """Return a stock `ToolNode`, made with `kwargs`, that also runs tools added later and answers bad calls."""
+        """Return a `ToolNode`, made with `kwargs`, that also runs tools added later and answers bad calls."""
         passed = {tool.name: tool for tool in self._engine.others if isinstance(tool, BaseTool)}
         router = ToolCallRouter(self._context, lambda tool, _: tool.name not in passed, self._messages_key)
         # The router finds each caller's macros, so a graph factory need not read the store on its event loop.
         known = guarded_tools(
             self._engine.without_extensions(), lambda config: graph_context(self._engine, config, self._messages_key)
         )
-        return ToolNode(
-            [passed.get(tool.name, tool) for tool in known],
-            messages_key=self._messages_key,
-            wrap_tool_call=router.wrap,
-            awrap_tool_call=router.awrap,
-            **kwargs,
-        )
+        tools = [passed.get(tool.name, tool) for tool in known]
+        return ResumingToolNode(tools, router, messages_key=self._messages_key, **kwargs)
 
     def explain(self, state: Any, model: Any = None, *, config: RunnableConfig | None = None) -> Explanation:
         """Say why each tool was or was not sent: for the last reply in `state`, or else for the next call."""

@@ -2,9 +2,11 @@
 
 A resumed task runs from its start. So each call that has asked keeps the server's last result in a record among the
 task's resume values, and takes up from there. One record serves the whole task, since a `ToolNode` runs several calls
-in one task and in any order. They ask one at a time.
+in one task and in any order. They ask one at a time. In our own tool node, the record also keeps the results of
+the calls that have finished.
 """
 
+import contextvars
 import hashlib
 import json
 from typing import Any
@@ -18,9 +20,25 @@ from langchain_uimcp.errors import RecordError, ServerError
 from langchain_uimcp.mcp_client.questions import ANSWER_FORM, checked_answers
 from langchain_uimcp.schema.walk import Json
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 _MARK = "uimcp_paused_calls"
 _lock = Lock()
+
+tool_call_id: contextvars.ContextVar[str] = contextvars.ContextVar("tool_call_id", default="")
+"""The model's call that is running in our tool node. It tells equal requests apart when only some are made again."""
+
+
+def finished_calls(values: ResumeValues) -> Json | None:
+    """Return the place for a task's finished calls, by id. It has one once a call has asked, since format 2."""
+    record = _record_in(values)
+    return record.get("finished") if record else None
+
+
+def _record_in(values: ResumeValues) -> Any:
+    record = values.find(lambda value: isinstance(value, dict) and _MARK in value)
+    if record and record[_MARK] not in (1, FORMAT_VERSION):
+        raise RecordError("This thread was paused by a newer langchain-uimcp. Upgrade it to resume the thread.")
+    return record
 
 
 class PausedCall:
@@ -33,8 +51,11 @@ class PausedCall:
     def __init__(self, config: RunnableConfig, server: str, tool: str, arguments: Json) -> None:
         request = json.dumps([server, tool, arguments], sort_keys=True, default=str)
         digest = hashlib.sha256(request.encode()).hexdigest()[:24]
-        self._key, self._server = f"{digest}{occurrence(config, digest)}", server
         self._values = ResumeValues(config)
+        record = _record_in(self._values)
+        if record is None or record[_MARK] > 1:
+            digest += tool_call_id.get()
+        self._key, self._server = f"{digest}{occurrence(config, digest)}", server
 
     def earlier_result(self) -> Json | None:
         """Return what the server last sent before the task was interrupted, or `None` for a new call."""
@@ -78,18 +99,12 @@ class PausedCall:
                 entry["result"] = json.dumps(result)
 
     def _own_entry(self) -> Json:
-        is_first = self._record() is None
+        is_first = _record_in(self._values) is None
         if is_first:
-            self._values.append({_MARK: FORMAT_VERSION, "calls": {}})
+            self._values.append({_MARK: FORMAT_VERSION, "calls": {}, "finished": {}})
             self._values.skip(1)
         return self._entries().setdefault(self._key, {"values": int(is_first)})
 
     def _entries(self) -> dict[str, Json]:
-        record = self._record()
+        record = _record_in(self._values)
         return record["calls"] if record else {}
-
-    def _record(self) -> Any:
-        record = self._values.find(lambda value: isinstance(value, dict) and _MARK in value)
-        if record and record[_MARK] != FORMAT_VERSION:
-            raise RecordError("This thread was paused by a newer langchain-uimcp. Upgrade it to resume the thread.")
-        return record

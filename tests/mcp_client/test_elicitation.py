@@ -6,11 +6,13 @@ import json
 import os
 import socket
 import subprocess
+import time
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 from langchain.agents import create_agent
 from langchain.agents.middleware import HumanInTheLoopMiddleware
+from langchain_core.messages import AIMessage, ToolMessage
 from langgraph.checkpoint.memory import InMemorySaver
 from langgraph.graph import START, MessagesState, StateGraph
 from langgraph.types import Command, interrupt
@@ -100,6 +102,46 @@ def test_parallel_calls_each_get_their_own_answer(server, way):
             state = graph.invoke(Command(resume=answers), THREAD)
     assert [json.loads(message.text) for message in state["messages"][-3:-1]] == [["a", YES], ["b", NO]]
     assert len(server.got("began")) == 2
+
+
+@pytest.mark.parametrize("mode", ["invoke", "ainvoke"])
+def test_answers_repeat_no_finished_call_of_a_tool_node(server, mode):
+    def go(given):
+        return graph.invoke(given, THREAD) if mode == "invoke" else asyncio.run(graph.ainvoke(given, THREAD))
+
+    def charge() -> str:
+        """Charges the card."""
+        time.sleep(0.2)  # it is still running when the server asks
+        charges.append(1)
+        return "charged"
+
+    charges = []
+    with server.catalog() as catalog:
+        catalog.add(charge)
+        step = calls(("delete", {"times": 2}), ("charge", {}), ("delete", {"times": 2}))
+        graph = Agent("node", Scripted(script=[step]), catalog, always=["*"]).graph
+        state = go(HELLO)
+        while state.get("__interrupt__"):
+            state = go(answer(state, YES))
+    deleted = json.dumps(["it", YES, YES])
+    assert [message.text for message in state["messages"][-4:-1]] == [deleted, "charged", deleted]
+    assert len(charges) == 1 and len(server.got("began")) == 2
+
+
+@pytest.mark.parametrize("server", ["stateless-stdio"], indirect=True)
+def test_a_step_that_was_paused_in_format_2_goes_on(server):
+    saver = InMemorySaver()
+    step = AIMessage("", tool_calls=[{"name": "delete", "args": {"name": name}, "id": name} for name in "ab"])
+    with server.catalog() as catalog:
+        graph = agent(catalog, step, saver=saver, way="node")
+        graph.invoke(HELLO, THREAD)
+        paused = graph.get_state(THREAD)
+        values = json.loads((FIXTURES / "paused_calls_v2.json").read_text())
+        for outcome in values[0]["finished"].values():
+            outcome["result"] = ToolMessage(**outcome["result"])
+        saver.put_writes(paused.config, [("__resume__", values)], paused.tasks[0].id)
+        state = graph.invoke(Command(resume=YES), THREAD)
+    assert [json.loads(message.text) for message in state["messages"][-3:-1]] == [["a", NO], ["b", YES]]
 
 
 def test_an_approval_comes_first(server):
