@@ -115,7 +115,7 @@ class Session:
                 return self._reading(calls, view)
             if self._is_made_again(change):
                 self._held, self._behind = [], []
-            is_unread = any(view.reads_first(entry) and not self.has_read(entry) for entry, _ in calls)
+            is_unread = any(self._must_read(entry, view) for entry, _ in calls)
             try:
                 reading = self._reading(calls, view)
             except ActionError:
@@ -136,6 +136,16 @@ class Session:
                 f"If that one should come first, make it again first. {_CALL_AGAIN}"
             )
 
+    def _must_read(self, entry: CatalogTool, view: ToolView) -> bool:
+        """Whether a call must wait for the signature. One that is only the tool's name has nothing to be read."""
+        if not view.reads_first(entry) or self.has_read(entry):
+            return False
+        hints = entry.spec.extra.get("annotations")
+        is_destructive = isinstance(hints, dict) and hints.get("destructiveHint") is True
+        if is_destructive or view.rules.read_first.may_match(entry.names_for_rules):
+            return True
+        return entry.signature(self.style) != f"{entry.name}()"
+
     def _is_made_again(self, change: _Change) -> bool:
         if any(change.text == each.text for each in (*self._held, *self._behind)):
             return True
@@ -144,7 +154,7 @@ class Session:
     def _reading(self, calls: Sequence[Call], view: ToolView) -> str | None:
         entries = [entry for entry, _ in calls]
         faults = {entry: problems for entry, arguments in calls if (problems := self._problems(entry, arguments))}
-        unread = [e for e in dict.fromkeys(entries) if e not in faults and view.reads_first(e) and not self.has_read(e)]
+        unread = [e for e in dict.fromkeys(entries) if e not in faults and self._must_read(e, view)]
         lines = []
         for entry, problems in faults.items():
             lines += [f"{entry.name} did not run. Fix its arguments: {'; '.join(problems)}.", *self.signatures([entry])]

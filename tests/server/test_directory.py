@@ -78,6 +78,16 @@ def test_a_signature_in_the_listing_counts_only_for_the_client_that_was_sent_it(
     assert "make it again" in by_call(tools, "bake", "two")
 
 
+def test_a_signature_that_says_nothing_holds_only_a_marked_tool(registry, tmp_path):
+    own = [tool("bake", "Bake."), tool("grow", ""), tool("discard", "", annotations={"destructiveHint": True})]
+    (tmp_path / "bakery.json").write_text(json.dumps({"tools": own}))
+    registry.register_app(config_of(tmp_path, bakery=entry(tmp_path, "bakery")))
+    tools = FixedTools(Macros(registry), read_first=["grow"])
+    for name in ("bake", "grow", "discard"):
+        by_call(tools, name, name)
+    assert ran(tmp_path, "bakery") == ["bake"]
+
+
 def test_one_held_opcode_holds_all(bakery, tmp_path):
     tools = FixedTools(bakery, read_only=["bake"])
     for session, opcodes in enumerate(["bakery#bake; bakery#discard", "bakery#discard; bakery#bake"]):
