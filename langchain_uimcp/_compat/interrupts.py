@@ -33,7 +33,7 @@ def counting_positions(config: RunnableConfig, current: Callable[[], Positions])
         return int(pad.subgraph_counter())
 
     counted = replace(pad, interrupt_counter=next_value, subgraph_counter=next_subgraph)
-    return config | {"configurable": config["configurable"] | {_SCRATCHPAD: counted}}
+    return {**config, "configurable": config["configurable"] | {_SCRATCHPAD: counted}}
 
 
 class ResumeValues:

@@ -4,6 +4,7 @@ import hashlib
 import re
 from collections import Counter
 from collections.abc import Collection, Iterable, Mapping
+from functools import lru_cache
 
 from langchain_uimcp.catalog.spec import AliasName, OwnName, ToolSpec
 from langchain_uimcp.schema.arguments import ascii_words
@@ -81,8 +82,13 @@ def own_names(name: str) -> list[str]:
 
 def shared_names(specs: Iterable[ToolSpec]) -> set[str]:
     """Return the own names, in lower case, that tools of several servers have."""
-    owners = {(name.lower(), spec.server) for spec in specs for name in own_names(spec.own_name)}
+    owners = {(name, spec.server) for spec in specs for name in _lower_names(spec.own_name)}
     return {name for name, count in Counter(name for name, _ in owners).items() if count > 1}
+
+
+@lru_cache(maxsize=20_000)  # each user with tools of their own has a snapshot of the same shared names
+def _lower_names(own_name: str) -> tuple[str, ...]:
+    return tuple(name.lower() for name in own_names(own_name))
 
 
 def possible_names(spec: ToolSpec) -> list[str]:

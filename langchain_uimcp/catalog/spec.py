@@ -94,7 +94,7 @@ class ToolSpec:
         delivery = vars(self.tool).get("as_text") if self.tool else None
         return delivery if isinstance(delivery, TextDelivery) else None
 
-    @property
+    @cached_property
     def inner_tools(self) -> InnerTools:
         inner = vars(self.tool).get("inner_tools") if self.tool else None
         return inner if isinstance(inner, InnerTools) else InnerTools()
@@ -108,7 +108,7 @@ class ToolSpec:
     def provider_extras(self) -> Json:
         return provider_extras(self.tool)
 
-    @property
+    @cached_property
     def needs_definition(self) -> bool:
         """Whether it works only if the provider has its definition, so that it is always bound."""
         return need_definition(self.provider_extras)
@@ -118,7 +118,7 @@ class ToolSpec:
         """Whether its server's hints, or else its name, show that it changes nothing."""
         return only_reads(self.name, self.extra.get("annotations"))
 
-    @property
+    @cached_property
     def may_run_unread(self) -> bool:
         return self.only_reads or (self.as_text is not None and self.as_text.is_control)
 
