@@ -75,6 +75,9 @@ class Session:
     def has_read(self, entry: CatalogTool) -> bool:
         return _version(entry) in self._signatures or _version(entry) in self._explained
 
+    def says_more_than_name(self, entry: CatalogTool) -> bool:
+        return entry.signature(self.style) != f"{entry.name}()"
+
     def signatures(self, entries: Iterable[CatalogTool]) -> list[str]:
         """Return the tools' whole signatures, which from now on count as read."""
         entries = list(dict.fromkeys(entries))
@@ -144,7 +147,7 @@ class Session:
         is_destructive = isinstance(hints, dict) and hints.get("destructiveHint") is True
         if is_destructive or view.rules.read_first.may_match(entry.names_for_rules):
             return True
-        return entry.signature(self.style) != f"{entry.name}()"
+        return self.says_more_than_name(entry)
 
     def _is_made_again(self, change: _Change) -> bool:
         if any(change.text == each.text for each in (*self._held, *self._behind)):

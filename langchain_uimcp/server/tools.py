@@ -324,4 +324,5 @@ def _candidates(executor: Executor, opcode: Opcode) -> list[CatalogTool]:
 def _notes(calls: Sequence[Call], session: Session) -> list[str]:
     """Return the signatures that go with a first result, and any instructions that the listing had to cut."""
     entries = [entry for entry, _ in calls]
-    return [*session.unread_signatures(entries), *session.unread_instructions(entries)]
+    signatures = session.unread_signatures(filter(session.says_more_than_name, entries))
+    return [*signatures, *session.unread_instructions(entries)]
