@@ -11,7 +11,7 @@ from unittest.mock import patch
 from common import data_folder, print_table
 
 from langchain_uimcp import compare
-from langchain_uimcp.comparison.player import Player
+from langchain_uimcp.comparison.replay.player import Player
 
 NAMES = {"naive": "bind-everything"} | {f"uimcp-{name}": name for name in ("paper", "lean", "cached", "directory")}
 TIMED, RUNS = ("langchain-bind", "uimcp-directory"), 3

@@ -17,7 +17,7 @@ if _typing.TYPE_CHECKING:
     from langchain_uimcp.automation.macros.runner import MacroError
     from langchain_uimcp.catalog.catalog import Catalog
     from langchain_uimcp.comparison.api import compare
-    from langchain_uimcp.comparison.projects import compare_projects
+    from langchain_uimcp.comparison.langsmith.projects import compare_projects
     from langchain_uimcp.errors import ActionError, ConfigError, RecordError, ServerError, UIMCPError, UIMCPWarning
     from langchain_uimcp.extensions.memory import Memory
     from langchain_uimcp.extensions.optimizer.distiller import ToolDistiller
@@ -52,7 +52,7 @@ _HOMES = {
     "catalog.catalog": ("Catalog",),
     "search.local_embeddings": ("LocalEmbeddings",),
     "comparison.api": ("compare",),
-    "comparison.projects": ("compare_projects",),
+    "comparison.langsmith.projects": ("compare_projects",),
     "errors": ("ActionError", "ConfigError", "RecordError", "ServerError", "UIMCPError", "UIMCPWarning"),
     "extensions.result_cache": ("ToolResultCache",),
     "automation.macros.macros": ("Macros",),

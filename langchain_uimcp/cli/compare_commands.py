@@ -11,16 +11,16 @@ from langchain_uimcp._files import read_json
 from langchain_uimcp.catalog.catalog import Catalog
 from langchain_uimcp.cli.output import AsJson, Lexical, Source, embeddings_for, show, show_json
 from langchain_uimcp.comparison import api
-from langchain_uimcp.comparison.billing import Prices
-from langchain_uimcp.comparison.findings import CONVERSATIONS_A_MONTH, ROUND_TRIP_SECONDS, Assumptions
-from langchain_uimcp.comparison.projects import compare_projects
-from langchain_uimcp.comparison.replay import ReplaySetup, Workload
-from langchain_uimcp.comparison.report import Report
+from langchain_uimcp.comparison.langsmith.projects import compare_projects
+from langchain_uimcp.comparison.replay.billing import Prices
+from langchain_uimcp.comparison.replay.replay import ReplaySetup, Workload
+from langchain_uimcp.comparison.replay.strategies import EMBEDDING_PEERS, PEERS, POLICIES, ToolRules, strategies_for
+from langchain_uimcp.comparison.report.findings import CONVERSATIONS_A_MONTH, ROUND_TRIP_SECONDS, Assumptions
+from langchain_uimcp.comparison.report.report import Report
+from langchain_uimcp.comparison.report.snippets import Snippets
+from langchain_uimcp.comparison.report.terminal import summary
 from langchain_uimcp.comparison.runner import Runner
-from langchain_uimcp.comparison.snippets import Snippets
 from langchain_uimcp.comparison.sources import load_conversations
-from langchain_uimcp.comparison.strategies import EMBEDDING_PEERS, PEERS, POLICIES, ToolRules, strategies_for
-from langchain_uimcp.comparison.terminal import summary
 from langchain_uimcp.errors import ConfigError
 from langchain_uimcp.ranking.provider import Provider
 

@@ -12,14 +12,14 @@ from langchain_uimcp.catalog.catalog import Catalog
 from langchain_uimcp.catalog.snapshot import Snapshot
 from langchain_uimcp.catalog.sources import is_config_file
 from langchain_uimcp.catalog.tool import CatalogTool
-from langchain_uimcp.comparison.billing import Prices
-from langchain_uimcp.comparison.findings import CONVERSATIONS_A_MONTH, ROUND_TRIP_SECONDS, Assumptions
-from langchain_uimcp.comparison.replay import ReplaySetup, Workload
-from langchain_uimcp.comparison.report import Report
+from langchain_uimcp.comparison.replay.billing import Prices
+from langchain_uimcp.comparison.replay.replay import ReplaySetup, Workload
+from langchain_uimcp.comparison.replay.strategies import Chosen, ToolRules, policy_fields, strategies_for
+from langchain_uimcp.comparison.report.findings import CONVERSATIONS_A_MONTH, ROUND_TRIP_SECONDS, Assumptions
+from langchain_uimcp.comparison.report.report import Report
+from langchain_uimcp.comparison.report.snippets import Snippets
 from langchain_uimcp.comparison.runner import Runner
-from langchain_uimcp.comparison.snippets import Snippets
 from langchain_uimcp.comparison.sources import load_conversations
-from langchain_uimcp.comparison.strategies import Chosen, ToolRules, policy_fields, strategies_for
 from langchain_uimcp.errors import ConfigError
 from langchain_uimcp.extensions.optimizer.inputs import snapshot_of
 from langchain_uimcp.providers.model_info import chat_model, model_info

@@ -14,15 +14,15 @@ from typing import Any
 from langgraph.checkpoint.base import BaseCheckpointSaver
 
 from langchain_uimcp._files import MAX_FILE_BYTES, StrPath, field, parse_json, read_text
-from langchain_uimcp.comparison.bodies import has_body, is_response, read_exchange
-from langchain_uimcp.comparison.claude_code import Transcripts, is_bookkeeping, is_transcript_message
-from langchain_uimcp.comparison.content import label
-from langchain_uimcp.comparison.conversation import Conversation, from_messages, from_record
-from langchain_uimcp.comparison.histories import Exchange, Histories
-from langchain_uimcp.comparison.messages import is_message, read_messages
-from langchain_uimcp.comparison.projects import fetch_runs
-from langchain_uimcp.comparison.runs import WHERE, conversations_of, is_run
-from langchain_uimcp.comparison.threads import is_sqlite, sqlite_threads, threads
+from langchain_uimcp.comparison.langsmith.projects import fetch_runs
+from langchain_uimcp.comparison.langsmith.runs import WHERE, conversations_of, is_run
+from langchain_uimcp.comparison.logs.bodies import has_body, is_response, read_exchange
+from langchain_uimcp.comparison.logs.claude_code import Transcripts, is_bookkeeping, is_transcript_message
+from langchain_uimcp.comparison.logs.content import label
+from langchain_uimcp.comparison.logs.conversation import Conversation, from_messages, from_record
+from langchain_uimcp.comparison.logs.histories import Exchange, Histories
+from langchain_uimcp.comparison.logs.messages import is_message, read_messages
+from langchain_uimcp.comparison.logs.threads import is_sqlite, sqlite_threads, threads
 from langchain_uimcp.errors import ConfigError
 
 LANGSMITH = "langsmith:"

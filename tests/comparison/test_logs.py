@@ -8,7 +8,7 @@ from langchain_core.messages import AIMessage, HumanMessage, ToolMessage
 from langchain_core.tools import StructuredTool
 
 from langchain_uimcp import ConfigError, compare
-from langchain_uimcp.comparison.conversation import Call, Turn
+from langchain_uimcp.comparison.logs.conversation import Call, Turn
 from langchain_uimcp.comparison.sources import load_conversations
 from tests.support.log_forms import FORMS, SYSTEM, anthropic, claude_code, exchanges, responses
 from tests.support.ways import demo_catalog

@@ -7,8 +7,8 @@ from collections import Counter
 import pytest
 
 from langchain_uimcp import Catalog, ConfigError, Meter, Policy, compare
-from langchain_uimcp.comparison.conversation import Call, Conversation, Turn
-from langchain_uimcp.comparison.recorder import Recorder
+from langchain_uimcp.comparison.logs.conversation import Call, Conversation, Turn
+from langchain_uimcp.comparison.replay.recorder import Recorder
 from langchain_uimcp.schema.tokens import tokenizer
 from tests.support import FIXTURES, ROOT, need_modules
 from tests.support.logs import ARGS, CALL, RECORD

@@ -9,14 +9,14 @@ from langsmith import Client
 
 from langchain_uimcp._background import submit
 from langchain_uimcp.agent.meter import bound_definitions
-from langchain_uimcp.comparison.billing import Prices
-from langchain_uimcp.comparison.findings import CONVERSATIONS_A_MONTH, ROUND_TRIP_SECONDS, Assumptions
-from langchain_uimcp.comparison.langsmith_client import explained
-from langchain_uimcp.comparison.recorder import Recorder
-from langchain_uimcp.comparison.report import Report
-from langchain_uimcp.comparison.results import Outcome, Played
-from langchain_uimcp.comparison.runs import WHERE, exchange, metadata_of, threads_of
-from langchain_uimcp.comparison.tuning import costly_tools
+from langchain_uimcp.comparison.langsmith.client import explained
+from langchain_uimcp.comparison.langsmith.runs import WHERE, exchange, metadata_of, threads_of
+from langchain_uimcp.comparison.replay.billing import Prices
+from langchain_uimcp.comparison.replay.recorder import Recorder
+from langchain_uimcp.comparison.replay.results import Outcome, Played
+from langchain_uimcp.comparison.replay.tuning import costly_tools
+from langchain_uimcp.comparison.report.findings import CONVERSATIONS_A_MONTH, ROUND_TRIP_SECONDS, Assumptions
+from langchain_uimcp.comparison.report.report import Report
 from langchain_uimcp.errors import ConfigError
 from langchain_uimcp.providers.table import named_provider
 from langchain_uimcp.schema.tokens import tokenizer

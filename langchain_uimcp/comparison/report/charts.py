@@ -4,7 +4,7 @@ import math
 from collections.abc import Callable, Mapping, Sequence
 from html import escape
 
-from langchain_uimcp.comparison.results import Played
+from langchain_uimcp.comparison.replay.results import Played
 from langchain_uimcp.schema.prose import printable, shorten
 
 _COLOURS = 9

@@ -2,8 +2,8 @@
 
 from dataclasses import dataclass
 
-from langchain_uimcp.comparison.findings import WORTHWHILE, Findings, bill
-from langchain_uimcp.comparison.results import Outcome, Side, figures
+from langchain_uimcp.comparison.replay.results import Outcome, Side, figures
+from langchain_uimcp.comparison.report.findings import WORTHWHILE, Findings, bill
 from langchain_uimcp.schema.walk import Json
 
 _LABELS: dict[Side, str] = {"today": "Today", "ours": "This library", "langchain": "LangChain's best"}

@@ -9,12 +9,12 @@ from langchain_core.messages import AIMessage, BaseMessage, ToolMessage
 from langchain_core.outputs import LLMResult
 
 from langchain_uimcp.agent.meter import SEARCH_TOOLS, bound_definitions, reply_of
-from langchain_uimcp.comparison.additions import own_text, split
-from langchain_uimcp.comparison.billing import PrefixCache
-from langchain_uimcp.comparison.conversation import held_back_calls, last_held_back, real_call
-from langchain_uimcp.comparison.messages import is_held
-from langchain_uimcp.comparison.reading import Offer, text_of
-from langchain_uimcp.comparison.results import Played, Step
+from langchain_uimcp.comparison.logs.additions import own_text, split
+from langchain_uimcp.comparison.logs.conversation import held_back_calls, last_held_back, real_call
+from langchain_uimcp.comparison.logs.messages import is_held
+from langchain_uimcp.comparison.logs.request_reader import Offer, text_of
+from langchain_uimcp.comparison.replay.billing import PrefixCache
+from langchain_uimcp.comparison.replay.results import Played, Step
 from langchain_uimcp.ranking.listing import TAG
 from langchain_uimcp.ranking.usage import reported_usage
 from langchain_uimcp.schema.walk import Json, compact

@@ -9,9 +9,9 @@ from langchain_core.messages import AIMessage, BaseMessage, HumanMessage, ToolMe
 
 from langchain_uimcp._files import field as value_of
 from langchain_uimcp.agent.meter import DISPATCH_TOOLS, SEARCH_TOOLS
-from langchain_uimcp.comparison.additions import held_back_tool, own_text
-from langchain_uimcp.comparison.content import as_arguments
-from langchain_uimcp.comparison.messages import unread_in
+from langchain_uimcp.comparison.logs.additions import held_back_tool, own_text
+from langchain_uimcp.comparison.logs.content import as_arguments
+from langchain_uimcp.comparison.logs.messages import unread_in
 from langchain_uimcp.errors import ConfigError
 from langchain_uimcp.ranking.query import as_queries
 from langchain_uimcp.schema.walk import Json, compact

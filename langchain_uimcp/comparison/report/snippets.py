@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from langchain_uimcp.comparison.strategies import EMBEDDING_PEERS, Strategy, ToolRules
+from langchain_uimcp.comparison.replay.strategies import EMBEDDING_PEERS, Strategy, ToolRules
 from langchain_uimcp.ranking.policy import as_policy
 
 _WIDTH = 78  # a terminal must not wrap a line

@@ -22,11 +22,11 @@ from langchain_uimcp.catalog.names import legal_name
 from langchain_uimcp.catalog.snapshot import Snapshot
 from langchain_uimcp.catalog.spec import LOCAL, ToolSpec
 from langchain_uimcp.catalog.tool import CatalogTool
-from langchain_uimcp.comparison.conversation import Call, Conversation
-from langchain_uimcp.comparison.player import Player, ReplayModel
-from langchain_uimcp.comparison.recorder import Recorder
-from langchain_uimcp.comparison.results import Played
-from langchain_uimcp.comparison.strategies import Strategy, ToolRules
+from langchain_uimcp.comparison.logs.conversation import Call, Conversation
+from langchain_uimcp.comparison.replay.player import Player, ReplayModel
+from langchain_uimcp.comparison.replay.recorder import Recorder
+from langchain_uimcp.comparison.replay.results import Played
+from langchain_uimcp.comparison.replay.strategies import Strategy, ToolRules
 from langchain_uimcp.ranking.policy import Policy
 from langchain_uimcp.ranking.provider import Provider
 from langchain_uimcp.schema.budget import can_unfold

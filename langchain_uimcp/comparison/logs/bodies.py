@@ -6,9 +6,9 @@ from typing import Any
 
 from langchain_core.messages import BaseMessage
 
-from langchain_uimcp.comparison.content import fields_of, first, listed
-from langchain_uimcp.comparison.histories import Exchange, message_key
-from langchain_uimcp.comparison.messages import note_unread, read_messages
+from langchain_uimcp.comparison.logs.content import fields_of, first, listed
+from langchain_uimcp.comparison.logs.histories import Exchange, message_key
+from langchain_uimcp.comparison.logs.messages import note_unread, read_messages
 from langchain_uimcp.errors import ConfigError
 from langchain_uimcp.schema.walk import Json
 

@@ -7,10 +7,10 @@ from typing import Any
 from langchain_core.messages import BaseMessage
 
 from langchain_uimcp._files import field
-from langchain_uimcp.comparison.bodies import replies_in, request_in
-from langchain_uimcp.comparison.conversation import Conversation, from_messages
-from langchain_uimcp.comparison.histories import message_key
-from langchain_uimcp.comparison.messages import is_held
+from langchain_uimcp.comparison.logs.bodies import replies_in, request_in
+from langchain_uimcp.comparison.logs.conversation import Conversation, from_messages
+from langchain_uimcp.comparison.logs.histories import message_key
+from langchain_uimcp.comparison.logs.messages import is_held
 from langchain_uimcp.errors import ConfigError
 from langchain_uimcp.schema.walk import Json
 

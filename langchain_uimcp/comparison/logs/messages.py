@@ -6,9 +6,9 @@ from langchain_core.messages import AIMessage, BaseMessage, HumanMessage, System
 
 from langchain_uimcp._files import field
 from langchain_uimcp.agent.notes import NOTE, note_of
-from langchain_uimcp.comparison.additions import own_text
-from langchain_uimcp.comparison.content import Content, fields_of, first, fold, label, listed
-from langchain_uimcp.comparison.reading import is_addition
+from langchain_uimcp.comparison.logs.additions import own_text
+from langchain_uimcp.comparison.logs.content import Content, fields_of, first, fold, label, listed
+from langchain_uimcp.comparison.logs.request_reader import is_addition
 from langchain_uimcp.errors import ConfigError
 from langchain_uimcp.schema.prose import shorten
 from langchain_uimcp.schema.walk import Json

@@ -4,9 +4,9 @@ import math
 from dataclasses import dataclass, field
 
 from langchain_uimcp._fork import cached_property
-from langchain_uimcp.comparison.billing import Prices
-from langchain_uimcp.comparison.results import Outcome, Side, figures
-from langchain_uimcp.comparison.tuning import CostlyTool
+from langchain_uimcp.comparison.replay.billing import Prices
+from langchain_uimcp.comparison.replay.results import Outcome, Side, figures
+from langchain_uimcp.comparison.replay.tuning import CostlyTool
 from langchain_uimcp.errors import ConfigError
 from langchain_uimcp.schema.walk import Json
 

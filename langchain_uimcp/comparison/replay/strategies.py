@@ -13,7 +13,7 @@ from pydantic import ValidationError
 from langchain_uimcp.api import UIMCPMiddleware
 from langchain_uimcp.catalog.catalog import Catalog
 from langchain_uimcp.catalog.spec import ToolSpec
-from langchain_uimcp.comparison.results import Side
+from langchain_uimcp.comparison.replay.results import Side
 from langchain_uimcp.errors import ConfigError
 from langchain_uimcp.ranking.policy import Policy, as_policy
 from langchain_uimcp.schema.walk import Json

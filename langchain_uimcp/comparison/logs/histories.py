@@ -9,10 +9,10 @@ from langchain_core.messages import AIMessage, BaseMessage
 
 from langchain_uimcp.catalog.langchain_tools import tool_name
 from langchain_uimcp.catalog.names import legal_name
-from langchain_uimcp.comparison.additions import own_text, split
-from langchain_uimcp.comparison.conversation import real_call
-from langchain_uimcp.comparison.messages import is_held
-from langchain_uimcp.comparison.reading import native_additions
+from langchain_uimcp.comparison.logs.additions import own_text, split
+from langchain_uimcp.comparison.logs.conversation import real_call
+from langchain_uimcp.comparison.logs.messages import is_held
+from langchain_uimcp.comparison.logs.request_reader import native_additions
 
 
 @dataclass

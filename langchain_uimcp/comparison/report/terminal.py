@@ -8,9 +8,9 @@ from rich.console import Group, RenderableType
 from rich.table import Table
 from rich.text import Text
 
-from langchain_uimcp.comparison import fine_print, table
-from langchain_uimcp.comparison.answer import always_advice, answer, main_rows
-from langchain_uimcp.comparison.findings import Findings
+from langchain_uimcp.comparison.report import fine_print, table
+from langchain_uimcp.comparison.report.answer import always_advice, answer, main_rows
+from langchain_uimcp.comparison.report.findings import Findings
 from langchain_uimcp.schema.prose import printable
 
 

@@ -13,9 +13,9 @@ from pydantic import SkipValidation
 
 from langchain_uimcp._compat.chat_model import NamedProviderModel
 from langchain_uimcp.catalog.tool import CatalogTool, definition_of
-from langchain_uimcp.comparison.conversation import Call, Turn, last_held_back
-from langchain_uimcp.comparison.guessing import Knowledge
-from langchain_uimcp.comparison.reading import Offer
+from langchain_uimcp.comparison.logs.conversation import Call, Turn, last_held_back
+from langchain_uimcp.comparison.logs.request_reader import Offer
+from langchain_uimcp.comparison.replay.guessing import Knowledge
 from langchain_uimcp.schema.walk import Json
 
 

@@ -7,8 +7,8 @@ from typing import Any
 from langchain_core.messages import AIMessage, BaseMessage, HumanMessage
 
 from langchain_uimcp.catalog.names import FIND
-from langchain_uimcp.comparison.content import fields_of, first, fold, label
-from langchain_uimcp.comparison.messages import read_messages, unread_in
+from langchain_uimcp.comparison.logs.content import fields_of, first, fold, label
+from langchain_uimcp.comparison.logs.messages import read_messages, unread_in
 from langchain_uimcp.schema.walk import Json
 
 _BOOKKEEPING = {"summary", "file-history-snapshot", "queue-operation", "custom-title", "last-prompt"}

@@ -4,8 +4,8 @@ from collections import Counter
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 
-from langchain_uimcp.comparison.billing import Prices
-from langchain_uimcp.comparison.results import Outcome, Step
+from langchain_uimcp.comparison.replay.billing import Prices
+from langchain_uimcp.comparison.replay.results import Outcome, Step
 
 _MAX_LISTED, _MAX_PINNED = 5, 8
 

@@ -5,9 +5,9 @@ import json
 from dataclasses import asdict
 
 from langchain_uimcp._files import StrPath, write_text
-from langchain_uimcp.comparison import fine_print
-from langchain_uimcp.comparison.answer import always_advice, answer, main_rows
-from langchain_uimcp.comparison.findings import Findings
+from langchain_uimcp.comparison.report import fine_print
+from langchain_uimcp.comparison.report.answer import always_advice, answer, main_rows
+from langchain_uimcp.comparison.report.findings import Findings
 from langchain_uimcp.schema.walk import Json
 
 REPORT_VERSION = 1
@@ -70,7 +70,7 @@ class Report(Findings):
 
     def to_html(self) -> str:
         """Return one page that loads nothing and runs no script."""
-        from langchain_uimcp.comparison.page import page
+        from langchain_uimcp.comparison.report.page import page
 
         return page(self)
 
@@ -82,13 +82,13 @@ class Report(Findings):
     def __repr__(self) -> str:
         from rich.console import Console
 
-        from langchain_uimcp.comparison.terminal import summary
+        from langchain_uimcp.comparison.report.terminal import summary
 
         text = io.StringIO()
         Console(file=text, width=100, force_jupyter=False, force_terminal=False).print(summary(self))
         return "\n".join(line.rstrip() for line in text.getvalue().split("\n")).strip()
 
     def _repr_html_(self) -> str:
-        from langchain_uimcp.comparison.page import fragment
+        from langchain_uimcp.comparison.report.page import fragment
 
         return fragment(self)

@@ -1,7 +1,7 @@
 """What a reader must know before trusting a report: what was left out, how it was measured, and which way it errs."""
 
-from langchain_uimcp.comparison.findings import Findings
-from langchain_uimcp.comparison.guessing import LOOKS_UP_ONE_IN
+from langchain_uimcp.comparison.replay.guessing import LOOKS_UP_ONE_IN
+from langchain_uimcp.comparison.report.findings import Findings
 
 _HOW = {
     "replay": "The model is scripted: it makes the recorded calls, so this measures cost, not a model's choices.",

@@ -9,8 +9,8 @@ from langchain_core.messages import BaseMessage, convert_to_messages
 from langgraph.checkpoint.base import BaseCheckpointSaver
 
 from langchain_uimcp._files import StrPath
-from langchain_uimcp.comparison.conversation import Conversation, from_messages
-from langchain_uimcp.comparison.messages import read_messages
+from langchain_uimcp.comparison.logs.conversation import Conversation, from_messages
+from langchain_uimcp.comparison.logs.messages import read_messages
 from langchain_uimcp.errors import ConfigError, missing_extra
 
 

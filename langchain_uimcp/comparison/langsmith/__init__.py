@@ -1,0 +1,1 @@
+"""Reads projects from LangSmith, and uploads experiments to it."""

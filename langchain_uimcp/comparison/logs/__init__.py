@@ -1,0 +1,1 @@
+"""Reads the logs that users have into conversations."""

@@ -1,0 +1,1 @@
+"""Plays conversations under each strategy, and measures them."""

@@ -1,0 +1,1 @@
+"""Turns measurements into an answer, as text, HTML or JSON."""
