@@ -221,13 +221,6 @@ class CatalogContents:
         self.on_change()
         return True
 
-    def expect(self, servers: dict[str, list[str]]) -> None:
-        """Name and order tools as if these servers, which `set_server` will add, had these tools already."""
-        with self._lock:
-            self._snapshot = None
-            self._awaited |= servers
-            self._listed |= {name: {} for name in servers if name not in self._listed}
-
     def _listed_names(self) -> dict[str, list[str]]:
         with self._lock:
             up = [server for server in self._listed if server not in self._awaited]

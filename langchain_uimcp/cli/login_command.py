@@ -8,6 +8,7 @@ from typing import Annotated
 
 import typer
 
+from langchain_uimcp.automation.apps.adapters import app_name
 from langchain_uimcp.cli.output import note, show
 from langchain_uimcp.errors import ConfigError, RecordError
 from langchain_uimcp.mcp_client.auth import why_no_login
@@ -56,6 +57,8 @@ def logout(source: Config, server: Server) -> None:
 
 def _remote_server(source: Path, name: str) -> ServerConfig:
     configs = {config.name: config for config in read_mcp_config(source, {})}
+    if name not in configs:  # `uimcp serve` names a server as an app, such as `my_server` for "my server"
+        name = next((each for each in configs if app_name(each) == name), name)
     if name not in configs:
         raise ConfigError(f"{source} has no server {name!r} that is turned on. It has: {', '.join(configs)}.")
     if configs[name].problem:
