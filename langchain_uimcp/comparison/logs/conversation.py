@@ -33,6 +33,8 @@ class Turn:
     user: str
     calls: list[Call] = field(default_factory=list)
     assistant: str = ""
+    time: float | None = field(default=None, compare=False)
+    """When the user's message was sent, in seconds since the epoch, if the log says."""
 
 
 @dataclass
