@@ -1,4 +1,4 @@
-"""`uimcp demo`, `uimcp compare` and `uimcp traces`."""
+"""`uimcp demo` and `uimcp compare`."""
 
 import json
 import sys
@@ -11,7 +11,6 @@ from langchain_uimcp._files import read_json
 from langchain_uimcp.catalog.catalog import Catalog
 from langchain_uimcp.cli.output import AsJson, Lexical, Source, embeddings_for, show, show_json
 from langchain_uimcp.comparison import api
-from langchain_uimcp.comparison.langsmith.projects import compare_projects
 from langchain_uimcp.comparison.replay.billing import Prices
 from langchain_uimcp.comparison.replay.replay import ReplaySetup, Workload
 from langchain_uimcp.comparison.replay.strategies import EMBEDDING_PEERS, PEERS, POLICIES, ToolRules, strategies_for
@@ -125,7 +124,7 @@ def compare(
         read_only=read_only or (),
         embeddings=embeddings_for(lexical),
         provider=provider,
-        prices=_prices(price),
+        prices=parse_prices(price),
         conversations_a_month=conversations_a_month,
         round_trip_seconds=round_trip_seconds,
         model=model,
@@ -133,29 +132,6 @@ def compare(
         langsmith=langsmith,
     )
     _present(report, html, as_json, unfolded or len(strategy or ()) > 1)
-
-
-def traces(
-    before: Annotated[str, typer.Argument(help="The LangSmith project to measure against.", show_default=False)],
-    after: Annotated[str, typer.Argument(help="The project to put beside it.", show_default=False)],
-    provider: ProviderName = "default",
-    price: PriceList = None,
-    conversations_a_month: Volume = CONVERSATIONS_A_MONTH,
-    round_trip_seconds: Wait = ROUND_TRIP_SECONDS,
-    unfolded: Unfolded = False,
-    html: Html = None,
-    as_json: AsJson = False,
-) -> None:
-    """Compare what two LangSmith projects really sent."""
-    report = compare_projects(
-        before,
-        after,
-        provider=provider,
-        prices=_prices(price),
-        conversations_a_month=conversations_a_month,
-        round_trip_seconds=round_trip_seconds,
-    )
-    _present(report, html, as_json, unfolded)
 
 
 def _policy_fields(given: list[str] | None) -> dict[str, Any]:
@@ -170,7 +146,7 @@ def _policy_fields(given: list[str] | None) -> dict[str, Any]:
     return fields
 
 
-def _prices(given: list[str] | None) -> dict[str, float]:
+def parse_prices(given: list[str] | None) -> dict[str, float]:
     prices = {}
     for text in given or ():
         kind, _, amount = text.partition("=")

@@ -20,7 +20,7 @@ _COMMANDS = {
     "inspect": "catalog_commands",
     "find": "catalog_commands",
     "compare": "compare_commands",
-    "traces": "compare_commands",
+    "traces": "traces_command",
     "optimize": "memory_commands",
     "scan": "app_commands",
     "run": "app_commands",
