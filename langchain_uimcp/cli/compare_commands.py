@@ -83,7 +83,9 @@ def compare(
             show_default=False,
         ),
     ],
-    strategy: Annotated[list[str] | None, typer.Option(help="Play only this one. Repeat it for more.")] = None,
+    strategy: Annotated[
+        list[str] | None, typer.Option(help="Play only this one, beside binding everything (off). Repeat it for more.")
+    ] = None,
     policy: Annotated[
         list[str] | None,
         typer.Option(metavar="FIELD=VALUE", help="A field of Policy, or a preset's name. Repeat it for each."),

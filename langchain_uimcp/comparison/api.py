@@ -6,13 +6,14 @@ from typing import Any
 
 from langchain_core.language_models import BaseChatModel
 
-from langchain_uimcp.access.patterns import Patterns
-from langchain_uimcp.access.view import AccessRules
+from langchain_uimcp.access.patterns import Patterns, refuse_prefix_globs
+from langchain_uimcp.access.view import AccessRules, warn_of_unmatched
 from langchain_uimcp.catalog.catalog import Catalog
 from langchain_uimcp.catalog.snapshot import Snapshot
 from langchain_uimcp.catalog.sources import is_config_file
 from langchain_uimcp.catalog.tool import CatalogTool
 from langchain_uimcp.comparison.replay.billing import Prices
+from langchain_uimcp.comparison.replay.prompt_cache import cache_lifetime
 from langchain_uimcp.comparison.replay.replay import ReplaySetup, Workload
 from langchain_uimcp.comparison.replay.strategies import Chosen, ToolRules, policy_fields, strategies_for
 from langchain_uimcp.comparison.report.findings import CONVERSATIONS_A_MONTH, ROUND_TRIP_SECONDS, Assumptions
@@ -22,7 +23,7 @@ from langchain_uimcp.comparison.runner import Runner
 from langchain_uimcp.comparison.sources import load_conversations
 from langchain_uimcp.errors import ConfigError
 from langchain_uimcp.extensions.optimizer.inputs import snapshot_of
-from langchain_uimcp.providers.model_info import chat_model, model_info
+from langchain_uimcp.providers.model_info import ModelInfo, chat_model, model_info
 from langchain_uimcp.providers.table import DEFAULT, named_provider, provider_for
 from langchain_uimcp.ranking.policy import Policy
 from langchain_uimcp.search.embedder import EmbeddingsOption, make_embedder
@@ -56,7 +57,7 @@ def compare(
         conversations: The path of a log, a folder of logs, a LangSmith run export or a SQLite checkpointer;
             a checkpointer; `"langsmith:PROJECT"`; or a list of conversations or of message lists.
         strategies: Names of presets and of LangChain's set-ups, or your own names mapped to `Policy` objects.
-            The default is all of them. Binding everything is always included.
+            The default is all of them. Binding everything, also named `off`, is always included.
         policy: Fields of `Policy` to set in each of our strategies. With a preset, that one is played by default.
         always: Tools that every strategy keeps bound.
         allow: The only tools that any strategy has.
@@ -85,9 +86,12 @@ def compare(
     )
     recorded = load_conversations(conversations)[:limit]
     live = chat_model(model) if isinstance(model, str) else model
-    row = provider_for(model_info(live, {}), {}) if live else named_provider(provider)
+    played_model = model_info(live, {}) if live else _named_model(provider)
+    overrides = fields.get("providers", {})
+    row = provider_for(played_model, overrides)
     rates = Prices.of(prices or {}, row)
-    caches = None if provider == DEFAULT and not live else row.caches
+    is_cache_known = bool(live) or provider != DEFAULT or "caches" in overrides.get(DEFAULT, {})
+    caches = row.caches if is_cache_known else None
     assumptions = Assumptions(conversations_a_month, round_trip_seconds, caches, "input" in (prices or {}))
     is_path = isinstance(tools, str | os.PathLike)
     source = tools if is_path or isinstance(tools, Catalog) else Catalog(tools, embeddings=embeddings)
@@ -105,9 +109,24 @@ def compare(
     )
     default = [fields.get("preset", "auto")] if langsmith else None
     chosen = strategies_for(strategies or default, working is not None, fields)
-    setup = ReplaySetup(snapshot, working, rules, provider, row, live)
+    setup = ReplaySetup(
+        snapshot,
+        working,
+        rules,
+        provider,
+        row,
+        live,
+        cache_lifetime=cache_lifetime(played_model),
+        assumes_cache=not is_cache_known,
+    )
     workload = Workload.of(recorded, snapshot, rules.allow)
     return Runner(setup, workload, rates, assumptions, snippets).run(chosen, langsmith, progress)
+
+
+def _named_model(provider: str) -> ModelInfo:
+    named_provider(provider)  # refuses a name that the table lacks
+    row, _, model = provider.partition(":")
+    return ModelInfo(row, model)
 
 
 def _resolved(patterns: ToolRules, snapshot: Snapshot) -> ToolRules:
@@ -121,7 +140,10 @@ def _resolved(patterns: ToolRules, snapshot: Snapshot) -> ToolRules:
             raise ConfigError(
                 f'allow matches no tool: {list(patterns.allow)}. Give names, ids or globs such as "github/*".'
             )
+    for option, texts in vars(patterns).items():
+        warn_of_unmatched(option, Patterns(texts or ()), snapshot, ())
     pinned, waiting = Patterns(patterns.always), Patterns(patterns.read_first)
+    refuse_prefix_globs("read_first", waiting, snapshot.entries)
     return ToolRules(
         always=names(lambda entry: pinned.may_match(entry.names)),
         allow=allowed,

@@ -46,8 +46,9 @@ class Runner:
 
     def play(self, strategy: Strategy, advance: Callable[[str], None], experiments: Experiments | None) -> Outcome:
         replay = Replay(self.setup, strategy)
-        code = self.snippets.code(replay.resolved_strategy(), self.setup.rules)
+        code = self.snippets.code(strategy, self.setup.rules)
         outcome = Outcome(strategy.name, side=strategy.side, about=strategy.about, code=code)
+        outcome.chose = replay.auto_choice()
         play = partial(replay.play, on_turn=partial(advance, strategy.name))
         try:
             if experiments:
@@ -55,6 +56,7 @@ class Runner:
             else:
                 with tracing_context(enabled=False):  # whatever the environment says, nothing is uploaded
                     outcome.conversations = [play(conversation) for conversation in self.workload.conversations]
+            replay.finish()
         except UIMCPError:
             raise
         except Exception as error:  # a provider or a peer may refuse this catalog; the rest still count
@@ -94,4 +96,8 @@ class Runner:
             unread=dict(sum((each.unread for each in workload.conversations), Counter[str]())),
             allowed_tools=None if setup.rules.allow is None else len(setup.rules.allow),
             calls_without_queries=sum(not call.queries for call in calls),
+            cache_lifetime=setup.cache_lifetime,
+            timed_conversations=sum(
+                any(turn.time is not None for turn in each.turns) for each in workload.conversations
+            ),
         )

@@ -21,7 +21,6 @@ def words(report):
 
 
 def assert_code_gives_what_was_played(outcome, **variables):
-    """The model claims a cache, under which a bare `auto` would choose otherwise than in the replay."""
     variables["model"] = Scripted(provider="openai")
     exec(outcome.code, variables)
     recorder = Recorder(tokenizer("o200k_base").count, 1024)
@@ -56,7 +55,7 @@ def test_it_opens_with_the_answer_at_the_users_volume(report):
 @pytest.mark.parametrize(
     "options",
     [
-        {"strategies": "auto"},
+        {"strategies": "auto", "provider": "openai"},
         {"policy": {"preset": "directory", "listing_budget": 500}, "always": "forget", "allow": ["memory/*", "fs/*"]},
         {"strategies": "langchain-dispatch", "always": ["memory/*"], "read_first": "fs/*"},
         {"strategies": "directory", "read_only": "memory/recall", "read_first": "list_*"},

@@ -1,8 +1,7 @@
-"""Prices, and a model of a provider's prefix cache."""
+"""What a model's tokens cost."""
 
-import hashlib
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass
 
 from langchain_uimcp.errors import ConfigError
@@ -33,23 +32,3 @@ class Prices:
 
     def bill(self, plain: int, read: int, written: int, output: int) -> float:
         return (plain * self.input + read * self.cache_read + written * self.cache_write + output * self.output) / 1e6
-
-
-class PrefixCache:
-    """A simulated prompt cache. It keeps for ever each prefix of `min_tokens` or more that ends a part."""
-
-    def __init__(self, min_tokens: int = Provider().min_cached_tokens) -> None:
-        self._min_tokens = min_tokens
-        self._stored: set[int] = set()
-
-    def request(self, parts: Sequence[tuple[str, int]]) -> tuple[int, int]:
-        """Return the tokens read from the cache and written to it, given each part's text and tokens."""
-        chain, length, read = hashlib.blake2b(digest_size=16), 0, 0
-        for text, tokens in parts:
-            chain.update(f"{len(text)}:{text}".encode(errors="replace"))
-            length += tokens
-            if length >= self._min_tokens:
-                key = int.from_bytes(chain.digest())
-                read = length if key in self._stored else read
-                self._stored.add(key)
-        return read, length - read if length >= self._min_tokens else 0

@@ -16,6 +16,7 @@ from langchain_uimcp.catalog.tool import CatalogTool, definition_of
 from langchain_uimcp.comparison.logs.conversation import Call, Turn, last_held_back
 from langchain_uimcp.comparison.logs.request_reader import Offer
 from langchain_uimcp.comparison.replay.guessing import Knowledge
+from langchain_uimcp.comparison.replay.history import History
 from langchain_uimcp.schema.walk import Json
 
 
@@ -61,7 +62,8 @@ class Player:
         return AIMessage(self._turn.assistant or "Done.")
 
     def _calls_to_repeat(self, messages: Sequence[BaseMessage]) -> list[Call]:
-        answered = {message.tool_call_id for message in messages if isinstance(message, ToolMessage)}
+        since_reply = itertools.takewhile(lambda message: message.type != "ai", reversed(messages))
+        answered = {message.tool_call_id for message in since_reply if isinstance(message, ToolMessage)}
         held = self._made.keys() - answered
         refused = self._guessed & last_held_back(messages).keys()
         return [replace(call, parallel=True) for key, call in self._made.items() if key in held or key in refused]
@@ -98,6 +100,7 @@ class Player:
 
 class ReplayModel(NamedProviderModel):
     player: SkipValidation[Player]
+    history: SkipValidation[History]
     model: str = ""
     """The model whose row of the provider table is played."""
 
@@ -115,5 +118,6 @@ class ReplayModel(NamedProviderModel):
         run_manager: Any = None,
         **kwargs: Any,
     ) -> ChatResult:
-        reply = self.player.reply(Offer.of(kwargs.get("tools", ()), messages, run_manager.metadata), messages)
+        self.history.read(messages)
+        reply = self.player.reply(self.history.offer(kwargs.get("tools", ()), run_manager.metadata), messages)
         return ChatResult(generations=[ChatGeneration(message=reply)])

@@ -1,23 +1,23 @@
 """Turns requests and replies into measured steps, whether they are being played or come from a trace."""
 
+import math
 from collections.abc import Callable, Sequence
 from functools import lru_cache
 from typing import Any
 
 from langchain_core.callbacks import BaseCallbackHandler
-from langchain_core.messages import AIMessage, BaseMessage, ToolMessage
+from langchain_core.messages import AIMessage, BaseMessage
 from langchain_core.outputs import LLMResult
 
 from langchain_uimcp.agent.meter import SEARCH_TOOLS, bound_definitions, reply_of
-from langchain_uimcp.comparison.logs.additions import own_text, split
-from langchain_uimcp.comparison.logs.conversation import held_back_calls, last_held_back, real_call
+from langchain_uimcp.comparison.logs.conversation import last_held_back, real_call
 from langchain_uimcp.comparison.logs.messages import is_held
-from langchain_uimcp.comparison.logs.request_reader import Offer, text_of
-from langchain_uimcp.comparison.replay.billing import PrefixCache
+from langchain_uimcp.comparison.logs.request_reader import text_of
+from langchain_uimcp.comparison.replay.history import History
+from langchain_uimcp.comparison.replay.prompt_cache import PrefixCache, Prompt
 from langchain_uimcp.comparison.replay.results import Played, Step
-from langchain_uimcp.ranking.listing import TAG
 from langchain_uimcp.ranking.usage import reported_usage
-from langchain_uimcp.schema.walk import Json, compact
+from langchain_uimcp.schema.walk import Json
 
 
 class Recorder(BaseCallbackHandler):
@@ -25,10 +25,16 @@ class Recorder(BaseCallbackHandler):
 
     raise_error = True
 
-    def __init__(self, count: Callable[[str], int], min_cached_tokens: int) -> None:
+    def __init__(self, count: Callable[[str], int], min_cached_tokens: int, cache_lifetime: float = math.inf) -> None:
         self.played, self.turn = Played(""), 0
+        self.time: float | None = None
+        """When the turn began. Requests with no time share a cache that never expires."""
         self._count = lru_cache(4096)(count)
+        self.history = History(self._count)
         self._cache = PrefixCache(min_cached_tokens)
+        self._expiring_cache = PrefixCache(min_cached_tokens, cache_lifetime)
+        self._turn_cache = PrefixCache(min_cached_tokens)
+        self._timed: list[tuple[float, Prompt, Step]] = []
         self._held: Step | None = None
 
     def on_chat_model_start(self, serialized: Json, messages: list[list[BaseMessage]], **kwargs: Any) -> None:
@@ -40,21 +46,13 @@ class Recorder(BaseCallbackHandler):
             self.reply(reply)
 
     def request(self, tools: Sequence[Any], messages: Sequence[BaseMessage], metadata: Json) -> None:
-        parts = [(text, self._count(text)) for text in (compact(list(tools)), *map(text_of, messages))]
-        if messages and messages[0].type == "system":
-            parts[1:2] = self._with_listing_apart(*parts[1])
-        total = sum(tokens for _, tokens in parts)
-        offer = Offer.of(tools, messages, metadata)
+        self.history.read(messages)
+        prompt, offer = self.history.prompt(tools), self.history.offer(tools, metadata)
         shown = offer.names
-        step = Step(
-            self.turn,
-            parts[0][1],
-            total - self._own(messages),
-            total,
-            *self._cache.request(parts),
-            sorted(shown),
-            listed=len(offer.listed),
-        )
+        overhead = prompt.tokens - self.history.own_tokens
+        step = Step(self.turn, prompt.tools_tokens, overhead, prompt.tokens, 0, 0, sorted(shown))
+        step.listed = len(offer.listed)
+        self._use_cache(prompt, step)
         if self.played.steps:
             before = self.played.steps[-1]
             for name in last_held_back(messages).values():
@@ -78,28 +76,21 @@ class Recorder(BaseCallbackHandler):
             _fill_in_hold(self._held, step, is_billed=bool(usage))
         self._held = step if is_held(reply) else None
 
-    def _with_listing_apart(self, text: str, tokens: int) -> list[tuple[str, int]]:
-        """Return the parts of a system message. Its listing is cached even if the prompt after it varies."""
-        if not (text.startswith(f"<{TAG}>") and split(text).lines):
-            return [(text, tokens)]
-        lines, end, prompt = text.partition(f"\n</{TAG}>")
-        listed = self._count(lines + end)
-        return [(lines + end, listed), (prompt, tokens - listed)]
+    def bill_in_time_order(self) -> None:
+        """Work out the cache's use again, since conversations that were played in turn may have overlapped."""
+        self._expiring_cache.clear()
+        for time, prompt, step in sorted(self._timed, key=lambda request: request[0]):
+            step.cache_read_tokens, step.cache_write_tokens = self._expiring_cache.request(prompt, time)
 
-    def _own(self, messages: Sequence[BaseMessage]) -> int:
-        """Return the tokens that the conversation would have with every tool bound."""
-        texts: list[str] = []
-        extra: set[str | None] = set()
-        for number, message in enumerate(messages):
-            if isinstance(message, AIMessage):
-                calls = [(call["id"], *real_call(call["name"], call["args"])) for call in message.tool_calls]
-                extra = {key for key, name, _ in calls if name in SEARCH_TOOLS} | held_back_calls(
-                    messages, number
-                ).keys()
-                texts.append(message.text + "".join(n + compact(a) for key, n, a in calls if key not in extra))
-            elif not (isinstance(message, ToolMessage) and message.tool_call_id in extra):
-                texts.append(own_text(str(message.text)))
-        return sum(map(self._count, texts))
+    def _use_cache(self, prompt: Prompt, step: Step) -> None:
+        if self.time is None:
+            step.cache_read_tokens, step.cache_write_tokens = self._cache.request(prompt)
+        else:
+            step.cache_read_tokens, step.cache_write_tokens = self._expiring_cache.request(prompt, self.time)
+            self._timed.append((self.time, prompt, step))
+        if not self.played.steps or self.played.steps[-1].turn != self.turn:
+            self._turn_cache.clear()
+        step.cache_read_after_pause, _ = self._turn_cache.request(prompt)
 
 
 def _fill_in_hold(held: Step, again: Step, *, is_billed: bool) -> None:

@@ -24,10 +24,12 @@ from langchain_uimcp.catalog.spec import LOCAL, ToolSpec
 from langchain_uimcp.catalog.tool import CatalogTool
 from langchain_uimcp.comparison.logs.conversation import Call, Conversation
 from langchain_uimcp.comparison.replay.player import Player, ReplayModel
+from langchain_uimcp.comparison.replay.prompt_cache import USUAL_LIFETIME
 from langchain_uimcp.comparison.replay.recorder import Recorder
 from langchain_uimcp.comparison.replay.results import Played
-from langchain_uimcp.comparison.replay.strategies import Strategy, ToolRules
-from langchain_uimcp.ranking.policy import Policy
+from langchain_uimcp.comparison.replay.strategies import OFF, Strategy, ToolRules
+from langchain_uimcp.providers.table import DEFAULT
+from langchain_uimcp.ranking.policy import as_policy
 from langchain_uimcp.ranking.provider import Provider
 from langchain_uimcp.schema.budget import can_unfold
 from langchain_uimcp.schema.gemini import for_gemini
@@ -108,6 +110,9 @@ class ReplaySetup:
     """Counts tokens in place of the row's tokenizer."""
     run_tools: bool = False
     """Whether to call the catalog's real tools, as the demo does."""
+    cache_lifetime: float = USUAL_LIFETIME
+    assumes_cache: bool = False
+    """Whether the bills count on a cache though no provider was named, which `auto` must then be told."""
 
 
 class Replay:
@@ -116,10 +121,12 @@ class Replay:
     def __init__(self, setup: ReplaySetup, strategy: Strategy) -> None:
         self._setup, self._strategy = setup, strategy
         self._player = Player({entry.id: entry for entry in setup.snapshot.entries})
-        self._recorder = Recorder(setup.count or tokenizer(setup.row.tokenizer).count, setup.row.min_cached_tokens)
+        count = setup.count or tokenizer(setup.row.tokenizer).count
+        self._recorder = Recorder(count, setup.row.min_cached_tokens, setup.cache_lifetime)
         self._waiting: list[Call] = []
         self._lock = threading.Lock()
-        tools, middleware = strategy.agent_parts(
+        played = _told_of_cache(strategy) if setup.assumes_cache else strategy
+        tools, middleware = played.agent_parts(
             [self._stand_in(entry) for entry in setup.snapshot.entries], setup.embeddings, setup.rules
         )
         self._middleware = middleware
@@ -127,28 +134,34 @@ class Replay:
         if strategy.side == "ours":  # with a meter listening, each run's metadata names the tools that were read
             self._callbacks.append(Meter(max_calls=0))
         provider, _, name = setup.provider.partition(":")
-        self._model = setup.model or ReplayModel(player=self._player, provider=provider, model=name, cache=False)
+        self._model = setup.model or ReplayModel(
+            player=self._player, history=self._recorder.history, provider=provider, model=name, cache=False
+        )
         limit: list[Any] = [ModelCallLimitMiddleware(run_limit=_LIVE_CALLS_PER_TURN)] if setup.model else []
         self._agent = create_agent(self._model, tools, middleware=[*limit, *middleware])
 
     @no_deadline()
-    def resolved_strategy(self) -> Strategy:
-        """Return the strategy with `auto` replaced by its choice, since the user's model may make it choose another."""
-        policy = self._strategy.setting
+    def auto_choice(self) -> str:
+        """Return the preset that `auto` comes to, `off` if it binds every tool, or "" if it is not the policy."""
         ours = next((each for each in self._middleware if isinstance(each, UIMCPMiddleware)), None)
-        if not (ours and isinstance(policy, Policy) and policy.preset == "auto"):
-            return self._strategy
+        if not (ours and self._strategy.is_auto):
+            return ""
         explanation = ours.explain([HumanMessage("")], self._model)
-        if any(verdict.reason == "small catalog" for verdict in explanation):  # no other preset binds them all
-            return self._strategy
-        return replace(self._strategy, setting=policy.model_copy(update={"preset": explanation.policy}))
+        if any(verdict.reason == "small catalog" for verdict in explanation):
+            return OFF
+        return explanation.policy
 
     @no_deadline()
     def play(self, conversation: Conversation, on_turn: Callable[[], None]) -> Played:
         self._recorder.played = played = Played(conversation.id)
         self._player.begin_conversation()
         state: Any = {"messages": [SystemMessage(conversation.system)] if conversation.system else []}
+        # A live model's cache is the provider's own. A turn with no time follows the one before it at once.
+        times = [] if self._setup.model else [turn.time for turn in conversation.turns if turn.time is not None]
+        self._recorder.time = times[0] if times else None
         for self._recorder.turn, turn in enumerate(conversation.turns, 1):
+            if times and turn.time is not None:
+                self._recorder.time = turn.time
             self._player.begin_turn(turn)
             self._waiting = list(turn.calls)
             config: Any = {"callbacks": self._callbacks, "configurable": {"thread_id": conversation.id}}
@@ -158,6 +171,10 @@ class Replay:
             on_turn()
         played.misses = self._player.misses
         return played
+
+    def finish(self) -> None:
+        """Correct the bills of all that has been played for how the conversations overlapped in time."""
+        self._recorder.bill_in_time_order()
 
     def _stand_in(self, entry: CatalogTool) -> ToolSpec:
         """Return the tool with its hints and its server's instructions, but answering from the recording."""
@@ -183,3 +200,11 @@ class Replay:
                 raise ToolException("This is a replay, and no result was recorded for that call.")
             self._waiting.remove(calls[0])
         return entry.tool.invoke(arguments) if self._setup.run_tools else calls[0].result or "ok"
+
+
+def _told_of_cache(strategy: Strategy) -> Strategy:
+    if not strategy.is_auto:
+        return strategy
+    policy = as_policy(strategy.setting)
+    providers = policy.providers | {DEFAULT: {"caches": True} | policy.providers.get(DEFAULT, {})}
+    return replace(strategy, setting=policy.model_copy(update={"providers": providers}))

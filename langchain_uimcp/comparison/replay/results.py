@@ -32,11 +32,18 @@ class Step:
     """Tools whose calls did not run, because the reply was held or they were answered with the signature."""
     listed: int = 0
     """How many tools a listing names."""
+    cache_read_after_pause: int = 0
+    """The tokens that would be read if the cache had expired before this turn."""
 
     def cost(self, prices: Prices, *, cached: bool) -> float:
         """Return the bill for this model call, with or without a prompt cache."""
         read, written = (self.cache_read_tokens, self.cache_write_tokens) if cached else (0, 0)
         return prices.bill(self.input_tokens - read - written, read, written, self.output_tokens)
+
+    def cost_after_pause(self, prices: Prices) -> float:
+        """Return the bill for this model call if the cache had expired before its turn."""
+        cacheable, read = self.cache_read_tokens + self.cache_write_tokens, self.cache_read_after_pause
+        return prices.bill(self.input_tokens - cacheable, read, cacheable - read, self.output_tokens)
 
 
 @dataclass
@@ -64,6 +71,8 @@ class Outcome:
     """What the strategy does, as the rest of a sentence that starts with its name."""
     code: str = ""
     """The code that builds an agent as it was played."""
+    chose: str = ""
+    """What `auto` came to, if that was the policy."""
 
     @property
     def steps(self) -> list[Step]:
@@ -89,6 +98,7 @@ def figures(conversations: list[Played], prices: Prices) -> Json:
         "overhead": round(fmean([step.overhead for step in steps] or [0])),
         "finds": round(100 * searches / (calls or 1), 1),
         "misses": round(100 * misses / (calls or 1), 1),
+        "missed": misses,
         "failed": calls - reached,
         "reach": round(reached / calls, 4) if calls else 1.0,
         "uncached": round(1e6 * plain / prices.input),

@@ -19,6 +19,7 @@ from langchain_uimcp.ranking.policy import Policy, as_policy
 from langchain_uimcp.schema.walk import Json
 
 NAIVE = "bind-everything"
+OFF = "off"  # the middleware's name for the same
 POLICIES = ("directory", "cached", "lean", "paper")
 PEERS = ("langchain-bind", "langchain-dispatch")
 EMBEDDING_PEERS = ("langchain-bind-embed", "langchain-dispatch-embed")
@@ -65,6 +66,10 @@ class Strategy:
     @property
     def about(self) -> str:
         return _ABOUT[self.setting.preset if isinstance(self.setting, Policy) else self.setting]
+
+    @property
+    def is_auto(self) -> bool:
+        return self.side == "ours" and as_policy(self.setting).preset == "auto"
 
     @property
     def loading(self) -> Literal["bind", "dispatch"]:
@@ -115,14 +120,19 @@ def strategies_for(chosen: Chosen, has_embeddings: bool, fields: Json) -> list[S
         chosen = {
             name: name for name in ([chosen] if isinstance(chosen, str) else chosen or [*(preset or POLICIES), *peers])
         }
+    changes = {key: value for key, value in fields.items() if (key, value) != ("preset", OFF)}
     strategies = [Strategy(NAIVE, NAIVE)]
     for name, setting in ({name: name for name in preset} | dict(chosen)).items():
+        if setting == OFF or (isinstance(setting, Policy) and setting.preset == OFF):
+            setting = NAIVE
         if not isinstance(setting, Policy) and setting not in (NAIVE, "auto", *POLICIES, *peers):
             needs = " It needs an embedder." if setting in EMBEDDING_PEERS else ""
-            raise ConfigError(f"Cannot compare {setting!r}.{needs} There are: auto, {', '.join([*POLICIES, *peers])}.")
+            known = ", ".join(["auto", *POLICIES, OFF, *peers])
+            raise ConfigError(f"Cannot compare {setting!r}.{needs} There are: {known}.")
         if Strategy(name, setting).side == "ours":
             own = as_policy(setting)
-            setting = Policy(**fields | own.model_dump(exclude_unset=True))
-        if name != NAIVE:
+            setting = Policy(**changes | own.model_dump(exclude_unset=True))
+        is_baseline = name == NAIVE or (name == OFF and setting == NAIVE)
+        if not is_baseline:
             strategies.append(Strategy(name, setting))
     return strategies

@@ -5,7 +5,9 @@ from dataclasses import dataclass, field
 
 from langchain_uimcp._fork import cached_property
 from langchain_uimcp.comparison.replay.billing import Prices
+from langchain_uimcp.comparison.replay.prompt_cache import USUAL_LIFETIME
 from langchain_uimcp.comparison.replay.results import Outcome, Side, figures
+from langchain_uimcp.comparison.replay.strategies import NAIVE, OFF
 from langchain_uimcp.comparison.replay.tuning import CostlyTool
 from langchain_uimcp.errors import ConfigError
 from langchain_uimcp.schema.walk import Json
@@ -13,7 +15,6 @@ from langchain_uimcp.schema.walk import Json
 CONVERSATIONS_A_MONTH = 10_000
 ROUND_TRIP_SECONDS = 2.0
 WORTHWHILE = 0.1  # the share of the bill that has to be saved to make up for added round trips
-_REACH_TOLERANCE = 0.02
 
 
 @dataclass(frozen=True)
@@ -64,6 +65,10 @@ class Findings:
     calls_without_queries: int = 0
     costly_tools: list[CostlyTool] = field(default_factory=list)
     pinning: Pinning | None = None
+    cache_lifetime: float = USUAL_LIFETIME
+    """The seconds for which the replay's cache keeps an unused prefix."""
+    timed_conversations: int = 0
+    """How many conversations have times, and so a cache that expires."""
 
     @cached_property
     def figures(self) -> dict[str, Json]:
@@ -71,7 +76,30 @@ class Findings:
         return {each.name: figures(each.conversations, self.prices) for each in self.outcomes if not each.error}
 
     def __getitem__(self, strategy: str) -> Json:
+        if strategy == OFF and OFF not in self.figures:
+            return self.figures[NAIVE]
         return self.figures[strategy]
+
+    @cached_property
+    def bills_after_pauses(self) -> dict[str, float]:
+        """Each strategy's dollars for a conversation if every turn found the cache empty. A log with times has none."""
+        if self.kind != "replay" or not self.assumes_cache or self.timed_conversations == self.conversations:
+            return {}
+        return {
+            each.name: round(sum(step.cost_after_pause(self.prices) for step in each.steps) / self.conversations, 6)
+            for each in self.outcomes
+            if not each.error
+        }
+
+    @property
+    def conversations(self) -> int:
+        """How many conversations were played."""
+        return max(len(each.conversations) for each in self.outcomes)
+
+    @property
+    def calls_left_out(self) -> int:
+        """How many recorded calls no strategy was asked to make."""
+        return sum(sum(each.values()) for each in (self.unknown_tools, self.forbidden_calls, self.invalid_calls))
 
     @property
     def assumes_cache(self) -> bool:
@@ -112,9 +140,15 @@ class Findings:
         return rows[0][0] if rows else None
 
     def reaches_enough(self, row: Json) -> bool:
-        """Whether a strategy's figures show as many tool calls reached as the baseline's."""
-        tolerance = _REACH_TOLERANCE if self.kind == "live" else 0
-        return not self.baseline or bool(row["reach"] >= self.baseline["reach"] - tolerance)
+        """Whether a strategy fails and misses no more tool calls than the baseline.
+
+        If that could not be played, a script would have made every call, and a live model is held to its best run.
+        """
+        if self.baseline:
+            return bool(row["failed"] <= self.baseline["failed"] and row["missed"] <= self.baseline["missed"])
+        if self.kind == "replay":
+            return not (row["failed"] or row["missed"])
+        return bool(row["failed"] <= min(each["failed"] for each in self.figures.values()))
 
     def added_round_trips(self, outcome: Outcome) -> float:
         """Return how many more a conversation takes than under the first strategy."""

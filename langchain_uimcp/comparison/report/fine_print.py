@@ -1,7 +1,9 @@
 """What a reader must know before trusting a report: what was left out, how it was measured, and which way it errs."""
 
 from langchain_uimcp.comparison.replay.guessing import LOOKS_UP_ONE_IN
-from langchain_uimcp.comparison.report.findings import Findings
+from langchain_uimcp.comparison.replay.strategies import OFF
+from langchain_uimcp.comparison.report.answer import duration, shortfall
+from langchain_uimcp.comparison.report.findings import Findings, bill
 
 _HOW = {
     "replay": "The model is scripted: it makes the recorded calls, so this measures cost, not a model's choices.",
@@ -21,20 +23,29 @@ def notes(report: Findings) -> list[str]:
         if counts:
             listed = ", ".join(f"{name} ({count:,})" for name, count in counts.items())
             found.append(f"Left out {what}, {sum(counts.values()):,} in all: {listed}.")
-    if report.kind == "replay":
-        found += [
-            f"{name} never reached {row['failed']:,} of the {row['tool_calls']:,} tool calls, so its bill is too low."
-            for name, row in report.figures.items()
-            if row["failed"]
-        ]
+    found += _ruled_out(report)
     if report.tokenizer == "estimate":
         found.append("Token counts are estimates, because tiktoken's vocabulary could not be downloaded.")
     return found + [f"LangSmith {what}: {name}" for what, name in report.links.items()]
 
 
+def _ruled_out(report: Findings) -> list[str]:
+    """Say why a strategy that looks cheaper than the answer is not the answer."""
+    cached = report.assumes_cache
+    best = report.best(cached=cached)
+    found = []
+    for name, row in report.figures.items():
+        looks_cheaper = best is None or bill(row, cached) < bill(report[best], cached)
+        if report.kind == "replay" and row["failed"]:
+            found.append(f"{name} {shortfall(row)}, so its bill is too low.")
+        elif looks_cheaper and not report.reaches_enough(row):
+            found.append(f"{name} is not recommended, because it {shortfall(row)}.")
+    return found
+
+
 def method(report: Findings) -> list[str]:
     rules = [_search_rule(report), _listing_rule(report)] if report.kind == "replay" and report.tool_calls else []
-    return [_scope(report), *filter(None, rules), _prices(report)]
+    return [_scope(report), *_auto_choices(report), *filter(None, [*rules, _prices(report), _cache_rule(report)])]
 
 
 def search_rule_name(report: Findings) -> str | None:
@@ -92,6 +103,30 @@ def _prices(report: Findings) -> str:
     )
     if not report.assumptions.input_price_given:
         text += " The input price is an assumption, and the others follow from it: give your own with --price."
-    if report.kind == "replay" and report.assumes_cache:
-        text += " Every row has a cache that starts empty and never expires."
+    return text
+
+
+def _auto_choices(report: Findings) -> list[str]:
+    reason = "for this provider"
+    if report.assumptions.provider_caches is None:
+        reason = "for a provider that it knows to cache. For others it chooses lean, so name yours with --provider"
+    choices = {each.name: each.chose for each in report.outcomes if each.chose}
+    return [
+        f"{name} chose {'to bind every tool' if chose == OFF else chose}, as it does {reason}."
+        for name, chose in choices.items()
+    ]
+
+
+def _cache_rule(report: Findings) -> str:
+    if report.kind != "replay" or not report.assumes_cache:
+        return ""
+    if not report.timed_conversations:
+        return "Every row has a cache that starts empty and never expires."
+    text = (
+        f"Every row has a cache that starts empty and drops a prefix {duration(report.cache_lifetime)} after its last "
+        "use, by the log's times. A turn's model calls all count as made at its start, and only these conversations "
+        "keep the cache warm, so long turns and a thin sample make every bill err high."
+    )
+    if untimed := report.conversations - report.timed_conversations:
+        text += f" It never expires for those with no times, {untimed:,} of the {report.conversations:,}."
     return text

@@ -48,6 +48,11 @@ class Report(Findings):
                 "without_cache": self.best(cached=False),
             },
             "summary": [asdict(row) for row in main_rows(self)],
+            "cache": {
+                "lifetime_seconds": self.cache_lifetime,
+                "timed_conversations": self.timed_conversations,
+                "usd_after_pauses": self.bills_after_pauses,
+            },
             "errors": {outcome.name: outcome.error for outcome in self.outcomes if outcome.error},
             "unread": self.unread,
             "unknown_tools": self.unknown_tools,
