@@ -9,7 +9,7 @@ import typer
 
 from langchain_uimcp._files import read_json
 from langchain_uimcp.catalog.catalog import Catalog
-from langchain_uimcp.cli.output import AsJson, Lexical, Source, embeddings_for, show, show_json
+from langchain_uimcp.cli.output import AsJson, Lexical, embeddings_for, show, show_json
 from langchain_uimcp.comparison import api
 from langchain_uimcp.comparison.replay.billing import Prices
 from langchain_uimcp.comparison.replay.replay import ReplaySetup, Workload
@@ -75,14 +75,19 @@ def demo(
 
 
 def compare(
-    source: Source,
-    conversations: Annotated[
+    source: Annotated[
         str,
         typer.Argument(
-            help="A log or a folder of logs, a run export, a SQLite checkpointer, or langsmith:PROJECT.",
-            show_default=False,
+            help="An MCP config or a catalog file. Leave it out if the log carries its tools.", show_default=False
         ),
     ],
+    conversations: Annotated[
+        str | None,
+        typer.Argument(
+            help="A log, a trace export or a folder of them; a checkpointer's file or URL; or langsmith:PROJECT.",
+            show_default=False,
+        ),
+    ] = None,
     strategy: Annotated[
         list[str] | None, typer.Option(help="Play only this one, beside binding everything (off). Repeat it for more.")
     ] = None,

@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Callable, Iterable, Mapping
+from pathlib import Path
 from typing import Any
 
 from langchain_core.language_models import BaseChatModel
@@ -12,6 +13,7 @@ from langchain_uimcp.catalog.catalog import Catalog
 from langchain_uimcp.catalog.snapshot import Snapshot
 from langchain_uimcp.catalog.sources import is_config_file
 from langchain_uimcp.catalog.tool import CatalogTool
+from langchain_uimcp.comparison.logs.conversation import Conversation
 from langchain_uimcp.comparison.replay.billing import Prices
 from langchain_uimcp.comparison.replay.prompt_cache import cache_lifetime
 from langchain_uimcp.comparison.replay.replay import ReplaySetup, Workload
@@ -20,7 +22,7 @@ from langchain_uimcp.comparison.report.findings import CONVERSATIONS_A_MONTH, RO
 from langchain_uimcp.comparison.report.report import Report
 from langchain_uimcp.comparison.report.snippets import Snippets
 from langchain_uimcp.comparison.runner import Runner
-from langchain_uimcp.comparison.sources import load_conversations
+from langchain_uimcp.comparison.sources import check_not_url, load_log
 from langchain_uimcp.errors import ConfigError
 from langchain_uimcp.extensions.optimizer.inputs import snapshot_of
 from langchain_uimcp.providers.model_info import ModelInfo, chat_model, model_info
@@ -31,8 +33,8 @@ from langchain_uimcp.search.local_embeddings import LocalEmbeddings
 
 
 def compare(
-    tools: Any,
-    conversations: Any,
+    tools: Any = None,
+    conversations: Any = None,
     *,
     strategies: Chosen = None,
     policy: Policy | Mapping[str, Any] | str | None = None,
@@ -53,9 +55,10 @@ def compare(
     """Replay conversations under each strategy. No real tool runs, and no model unless one is given.
 
     Args:
-        tools: A `Catalog`, a list of tools, or the path of a catalog file or an MCP config.
-        conversations: The path of a log, a folder of logs, a LangSmith run export or a SQLite checkpointer;
-            a checkpointer; `"langsmith:PROJECT"`; or a list of conversations or of message lists.
+        tools: A `Catalog`, a list of tools, or the path of a catalog file or an MCP config. Leave it out, as in
+            `compare("logs/")`, to use the definitions that the log carries.
+        conversations: The path of a log, a folder of logs, a trace export or a SQLite checkpointer; a checkpointer
+            or a Postgres one's URL; `"langsmith:PROJECT"`; or a list of conversations or of message lists.
         strategies: Names of presets and of LangChain's set-ups, or your own names mapped to `Policy` objects.
             The default is all of them. Binding everything, also named `off`, is always included.
         policy: Fields of `Policy` to set in each of our strategies. With a preset, that one is played by default.
@@ -84,7 +87,8 @@ def compare(
         Patterns(read_first).texts,
         Patterns(read_only).texts,
     )
-    recorded = load_conversations(conversations)[:limit]
+    tools, recorded = _tools_and_conversations(tools, conversations)
+    recorded = recorded[:limit]
     live = chat_model(model) if isinstance(model, str) else model
     played_model = model_info(live, {}) if live else _named_model(provider)
     overrides = fields.get("providers", {})
@@ -127,6 +131,17 @@ def _named_model(provider: str) -> ModelInfo:
     named_provider(provider)  # refuses a name that the table lacks
     row, _, model = provider.partition(":")
     return ModelInfo(row, model)
+
+
+def _tools_and_conversations(tools: Any, conversations: Any) -> tuple[Any, list[Conversation]]:
+    if conversations is None:
+        tools, conversations = None, tools
+    check_not_url(tools)
+    log = load_log(conversations)
+    are_paths = isinstance(tools, str | os.PathLike) and isinstance(conversations, str | os.PathLike)
+    if tools is None or (are_paths and Path(tools) == Path(conversations)):
+        tools = log.tools.as_tools()
+    return tools, log.conversations
 
 
 def _resolved(patterns: ToolRules, snapshot: Snapshot) -> ToolRules:

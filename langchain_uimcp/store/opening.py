@@ -99,6 +99,11 @@ def _restrict_to_owner(file: Path) -> None:
                 each.chmod(mode & 0o700)
 
 
+def check_postgres_url(url: str) -> None:
+    if _UNESCAPED_PASSWORD.match(url):
+        raise ConfigError("In a Postgres URL's user and password, write @ as %40 and / as %2F.")
+
+
 @contextlib.contextmanager
 def _postgres(url: str) -> Iterator[BaseStore]:
     try:
@@ -108,8 +113,7 @@ def _postgres(url: str) -> Iterator[BaseStore]:
         from psycopg_pool import ConnectionPool
     except ImportError:
         raise missing_extra("A Postgres store", "postgres") from None
-    if _UNESCAPED_PASSWORD.match(url):
-        raise ConfigError("In a Postgres URL's user and password, write @ as %40 and / as %2F.")
+    check_postgres_url(url)
     try:
         with psycopg.connect(url, autocommit=True, prepare_threshold=0, row_factory=dict_row) as connection:
             # Workers that start together take turns. Waiting inside Postgres would block its index builds.

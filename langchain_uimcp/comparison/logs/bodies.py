@@ -1,14 +1,18 @@
 """Logged request and response bodies: where each provider keeps the system prompt, the history and the reply."""
 
-import contextlib
-import json
+import re
+from collections.abc import Iterator
 from typing import Any
 
 from langchain_core.messages import BaseMessage
 
-from langchain_uimcp.comparison.logs.content import fields_of, first, listed
+from langchain_uimcp.comparison.logs.content import fields_of, first, listed, object_in
+from langchain_uimcp.comparison.logs.definitions import definitions_in
 from langchain_uimcp.comparison.logs.histories import Exchange, message_key
-from langchain_uimcp.comparison.logs.messages import note_unread, read_messages
+from langchain_uimcp.comparison.logs.json_values import decoded
+from langchain_uimcp.comparison.logs.messages import is_history, note_unread, read_messages
+from langchain_uimcp.comparison.logs.streams import streamed
+from langchain_uimcp.comparison.logs.times import time_in
 from langchain_uimcp.errors import ConfigError
 from langchain_uimcp.schema.walk import Json
 
@@ -19,6 +23,10 @@ _REQUEST = ("request", "requestbody", "body", "params", "input", "inputbodyjson"
 _RESPONSE = ("response", "responsebody", "output", "outputbodyjson")
 _REPLIES = ("generations", "choices", "candidates")
 _ONLY_IN_REQUESTS = {"model", "modelid", "tools", "toolconfig", "contents"}
+_ONLY_IN_APIS = ("model", "modelid", "contents", "instructions", "previousresponseid")
+_URLS = ("url", "path", "endpoint")
+_NOT_CHAT = re.compile(r"embed|moderation|audio/speech|\btts\b", re.IGNORECASE)
+_STORED_HISTORY = re.compile(r"""\s*"?\[\s*\{.{0,200}?\\?["'](?:role|lc)\\?["']\s*:""", re.DOTALL)
 
 
 def has_body(value: Any) -> bool:
@@ -38,21 +46,21 @@ def read_exchange(line: Json) -> Exchange | None:
     """Read a request, a response or both. Return `None` if the line has neither."""
     fields, request = fields_of(line), _request(fields_of(line))
     asked = request_in(request)
-    logged = first(fields, *_RESPONSE)
+    logged = streamed(decoded(first(fields, *_RESPONSE)))
     if logged is None and (asked is None or not fields.keys().isdisjoint(_REPLIES)):
         logged = line
-    response = fields if isinstance(logged, list) else _object(logged)
-    response = _object(first(response, "body", "outputbodyjson")) or response
+    response = fields if isinstance(logged, list) else object_in(logged)
+    response = object_in(streamed(decoded(first(response, "body", "outputbodyjson")))) or response
     try:
         replies = read_messages(logged) if isinstance(logged, list) else replies_in(response)
     except ConfigError:  # the next request may still hold the reply
         replies = None
     if asked is None and replies is None and logged is line:
         return None
-    messages = [*(asked or [])]
-    history = [message_key(message) for message in messages if message.type != "system"]
-    repeated = [message_key(message) for message in (replies or [])[: len(history)]] == history
-    messages += (replies or [])[len(history) if repeated else 0 :]  # a graph's output holds its input
+    is_bare_text = isinstance(_history(request), str) and request.keys().isdisjoint(_ONLY_IN_APIS)
+    if is_bare_text and not replies and len(request) > 1:  # such as the input of a tool or of a step
+        return None
+    messages = _joined(asked or [], replies or [])
     if replies is None and logged:
         note_unread(messages, ["response with no message in it"])
     return Exchange(
@@ -61,30 +69,83 @@ def read_exchange(line: Json) -> Exchange | None:
         is_reply=asked is None,
         response_id=str(response.get("id", "")),
         previous_response_id=str(request.get("previousresponseid", "")),
+        time=time_in(fields) or time_in(request) or time_in(response),
+        tools=list(definitions_in(request)) or list(definitions_in(response)),
     )
+
+
+def _joined(asked: list[BaseMessage], replies: list[BaseMessage]) -> list[BaseMessage]:
+    """A graph's output is its whole history, which holds its input."""
+    said = {message_key(message) for message in asked if message.type == "human"}
+    if said.isdisjoint(map(message_key, replies)):
+        return [*asked, *replies]
+    if any(message.type == "system" for message in replies):
+        return replies
+    return [*(message for message in asked if message.type == "system"), *replies]
 
 
 def _request(fields: Json, wrappers: int = 3) -> Json:
     """Return the fields of the request inside a logger's wrappers, or none."""
     for key in _REQUEST if wrappers else ():
-        is_users_text = key == "input" and isinstance(fields.get(key), str)
-        if not is_users_text and (found := _request(_object(fields.get(key)), wrappers - 1)):
+        found = _request(object_in(fields.get(key)), wrappers - 1)
+        may_be_users_text = key == "input" and isinstance(fields.get(key), str)
+        if found and (not may_be_users_text or is_history(_history(found))):
             return found
     is_coheres_first = isinstance(fields.get("message"), str) and "model" in fields
     return fields if is_coheres_first or not fields.keys().isdisjoint(_HISTORY) else {}
 
 
-def _object(value: Any) -> Json:
-    if isinstance(value, str):  # proxies log a body as text
-        with contextlib.suppress(ValueError):
-            value = json.loads(value)
-    return fields_of(value) if isinstance(value, dict) else {}
+def _history(fields: Json) -> Any:
+    """Return a request's history, which may be stored as JSON text, or the text of its only message."""
+    history = first(fields, *_HISTORY)
+    if not isinstance(history, str):
+        return history
+    stored = decoded(history)
+    if is_history(stored) or is_history([stored]):
+        return listed(stored)
+    return history
+
+
+def has_history(body: Json, *, may_be_text: bool = False) -> bool:
+    """Whether a request holds messages. A text counts only where a provider's API takes it as the user's."""
+    request = _request(fields_of(body))
+    history = _history(request)
+    if is_history(history) or (isinstance(history, list) and len(history) == 1 and is_history(history[0])):
+        return True
+    return may_be_text and bool(history or request.get("message")) and not request.keys().isdisjoint(_ONLY_IN_APIS)
+
+
+def is_embedding(line: Json) -> bool:
+    """An embedding's or a moderation's request has an `input` too, which no user said to the agent."""
+    fields = fields_of(line)
+    request = _request(fields)
+    names = (
+        request.get("model"),
+        *(each.get(key) for each in (fields, object_in(fields.get("request"))) for key in _URLS),
+    )
+    return (
+        "input" in request and not is_history(_history(request)) and any(_NOT_CHAT.search(str(name)) for name in names)
+    )
+
+
+def other_histories(record: Json, depth: int = 3) -> Iterator[Exchange]:
+    """Yield each history that a record keeps under a key of its own choice."""
+    for value in map(decoded, record.values()):
+        if is_history(value):
+            messages = request_in(fields_of(record) | {"messages": value}) or []
+            if any(message.type == "human" for message in messages):
+                yield Exchange(messages, tools=list(definitions_in(record)))
+        elif isinstance(value, dict) and depth:
+            yield from other_histories(value, depth - 1)
 
 
 def request_in(body: Json) -> list[BaseMessage] | None:
     """Return a request's system prompt and history, or `None` if it is not a request."""
     fields = fields_of(body)
-    history = first(fields, *_HISTORY)
+    history = _history(fields)
+    is_placeholder = "model" in fields and fields.get("messages") == history  # only a graph takes text there
+    if isinstance(history, str) and (is_placeholder or _STORED_HISTORY.match(history)):
+        raise ConfigError("the history is text that is not a JSON list of messages, as when a logger cuts it short")
     if history is None and isinstance(fields.get("message"), str):
         fields["chathistory"] = history = []
     if history is None:
@@ -96,7 +157,7 @@ def request_in(body: Json) -> list[BaseMessage] | None:
         results, text = fields.get("toolresults"), fields.get("message")
         messages += read_messages([{"role": "tool", "tool_results": results}] if results else [])
         messages += read_messages([{"role": "user", "content": text}] if text else [])
-    system = first(_object(fields.get("config")) | fields, *_SYSTEM)
+    system = first(object_in(fields.get("config")) | fields, *_SYSTEM)
     if isinstance(system, dict):
         system = fields_of(system).get("parts", system)
     return [*read_messages([{"role": "system", "content": system}] if system else []), *messages]
@@ -115,7 +176,7 @@ def replies_in(body: Json) -> list[BaseMessage] | None:
         return None if reply is None else read_messages([reply])
     if isinstance(fields.get("output"), list):
         return read_messages(fields["output"])
-    if isinstance(reply := (_object(fields.get("output")) or fields).get("message"), dict):
+    if isinstance(reply := (object_in(fields.get("output")) or fields).get("message"), dict):
         return read_messages([reply])
     if "role" in fields or "lc" in fields or ("type" in fields and fields.keys() & {"content", "data"}):
         return read_messages([fields])

@@ -9,6 +9,7 @@ from langchain_core.messages import AIMessage, BaseMessage, HumanMessage
 from langchain_uimcp.catalog.names import FIND
 from langchain_uimcp.comparison.logs.content import fields_of, first, fold, label
 from langchain_uimcp.comparison.logs.messages import read_messages, unread_in
+from langchain_uimcp.comparison.logs.times import note_time, time_in
 from langchain_uimcp.schema.walk import Json
 
 _BOOKKEEPING = {"summary", "file-history-snapshot", "queue-operation", "custom-title", "last-prompt"}
@@ -80,6 +81,7 @@ class Transcripts:
             return
         for message in read_messages([body]):
             text = message.text.lstrip()
+            note_time(message, time_in(line))
             if isinstance(message, AIMessage):
                 self._add_reply(thread, message)
             elif not isinstance(message, HumanMessage):

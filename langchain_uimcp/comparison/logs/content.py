@@ -8,12 +8,20 @@ from langchain_core.messages import ToolCall, ToolMessage
 from langchain_core.messages.tool import tool_call
 from pydantic import BaseModel
 
+from langchain_uimcp.comparison.logs.json_values import decoded
 from langchain_uimcp.schema.prose import shorten
 from langchain_uimcp.schema.walk import Json, compact
 
 # Kinds and keys are spelt as `fold` returns them.
 _CALLS = {"tooluse", "toolcall", "functioncall", "mcptooluse", "mcpcall", "customtoolcall"}
-_RESULTS = {"toolresult", "functionresponse", "functioncalloutput", "mcptoolresult", "customtoolcalloutput"}
+_RESULTS = {
+    "toolresult",
+    "functionresponse",
+    "functioncalloutput",
+    "mcptoolresult",
+    "customtoolcalloutput",
+    "toolcallresponse",
+}
 _REASONING = {"reasoning", "thinking", "redactedthinking", "reasoningcontent"}
 _MARKERS = {"cachepoint", "cachecontrol", "thought", "thoughtsignature", "index", "additionaltools", "remove"}
 _MEDIA = {"imageurl": "image", "inputimage": "image", "inputaudio": "audio", "inputfile": "file", "document": "file"}
@@ -33,6 +41,30 @@ def fields_of(value: Any) -> Json:
 
 def first(fields: Json, *keys: str) -> Any:
     return next((fields[key] for key in keys if key in fields), None)
+
+
+def objects(value: Any) -> list[Json]:
+    return [item for item in listed(value) if isinstance(item, dict)]
+
+
+def object_in(value: Any) -> Json:
+    """Return the fields of an object or of its JSON text, and none for anything else."""
+    value = decoded(value)
+    return fields_of(value) if isinstance(value, dict) else {}
+
+
+def as_blocks(content: Any) -> Any:
+    """Return the blocks that a tracer wrote as JSON text. Any other text is the message's own."""
+    blocks = decoded(content)
+    if not isinstance(content, str) or not isinstance(blocks, list):
+        return content
+    kinds = {fold(block.get("type") or next(iter(block), "")) for block in objects(blocks)}
+    return content if kinds.isdisjoint({"text", "inputtext", "outputtext", *_CALLS, *_RESULTS}) else blocks
+
+
+def qualified_name(name: str, namespace: Any) -> str:
+    """Return a tool's name as MCP hosts spell it, if its namespace is a server's."""
+    return f"{namespace.rstrip('_')}__{name}" if str(namespace).startswith("mcp__") else name
 
 
 def listed(value: Any) -> list[Any]:
@@ -72,6 +104,7 @@ class Content:
             raise ValueError('a tool call needs a "name"')
         if server := first(fields, "servername", "serverlabel"):
             name = f"mcp__{server}__{name}"
+        name = qualified_name(name, fields.get("namespace"))
         call_id = str(first(fields, "callid", "tooluseid", "toolcallid", "id") or "")
         if (arguments := as_arguments(args)) is None:
             self.unread.append(f"call to {label(name)} whose arguments are not a JSON object")
@@ -82,6 +115,8 @@ class Content:
 
     def add_result(self, fields: Json) -> None:
         value = first(fields, "content", "output", "outputs", "response", "result", "error")
+        if isinstance(value, dict) and value.keys() == {"type", "value"}:  # the AI SDK's wrapper
+            value = value["value"]
         if isinstance(value, dict) and len(value) == 1 and value.keys() <= {"output", "result", "content"}:
             (value,) = value.values()  # Gemini takes only objects, so callers wrap their text
         inner = Content(unread=self.unread)
@@ -105,6 +140,8 @@ class Content:
             self.add_result(fields_of(body))
         elif isinstance(text := first(fields, "text", "refusal"), str):
             self.texts.append(text)
+        elif kind == "text" and isinstance(fields.get("content"), str):  # OpenTelemetry's part
+            self.texts.append(fields["content"])
         elif kind in ("inlinedata", "filedata"):
             media = str(fields_of(body).get("mimetype")).partition("/")[0]
             self.unread.append(media if media in ("image", "audio", "video") else "file")

@@ -10,8 +10,9 @@ from langchain_core.messages import AIMessage, BaseMessage, HumanMessage, ToolMe
 from langchain_uimcp._files import field as value_of
 from langchain_uimcp.agent.meter import DISPATCH_TOOLS, SEARCH_TOOLS
 from langchain_uimcp.comparison.logs.additions import held_back_tool, own_text
-from langchain_uimcp.comparison.logs.content import as_arguments
+from langchain_uimcp.comparison.logs.content import as_arguments, fields_of
 from langchain_uimcp.comparison.logs.messages import unread_in
+from langchain_uimcp.comparison.logs.times import time_in, time_of
 from langchain_uimcp.errors import ConfigError
 from langchain_uimcp.ranking.query import as_queries
 from langchain_uimcp.schema.walk import Json, compact
@@ -56,7 +57,7 @@ def from_record(record: Json, fallback_id: str) -> Conversation:
         if not isinstance(user, str):
             raise ConfigError(f'turn {number} needs "user", the text of the user\'s message')
         calls = [_call(call, number) for call in _objects(value_of(turn, "calls") or [], f"turn {number}: calls")]
-        turns.append(Turn(user, calls, _text(value_of(turn, "assistant"))))
+        turns.append(Turn(user, calls, _text(value_of(turn, "assistant")), time_in(fields_of(turn))))
     return Conversation(_text(value_of(record, "id")) or fallback_id, turns, _text(value_of(record, "system")))
 
 
@@ -91,7 +92,7 @@ def from_messages(conversation_id: str, messages: Sequence[BaseMessage]) -> Conv
         text = own_text(message.text)
         conversation.unread.update(unread_in(message))
         if isinstance(message, HumanMessage):
-            conversation.turns.append(Turn(text))
+            conversation.turns.append(Turn(text, time=time_of(message)))
             queries = []
         elif message.type == "system" and not conversation.turns:
             conversation.system += text

@@ -1,7 +1,7 @@
 """Joins logged requests, each of which repeats or refers to the history so far, into conversations."""
 
 from collections import defaultdict
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from itertools import accumulate
 from typing import Any
 
@@ -9,10 +9,12 @@ from langchain_core.messages import AIMessage, BaseMessage
 
 from langchain_uimcp.catalog.langchain_tools import tool_name
 from langchain_uimcp.catalog.names import legal_name
+from langchain_uimcp.catalog.spec import ToolSpec
 from langchain_uimcp.comparison.logs.additions import own_text, split
 from langchain_uimcp.comparison.logs.conversation import real_call
 from langchain_uimcp.comparison.logs.messages import is_held
 from langchain_uimcp.comparison.logs.request_reader import native_additions
+from langchain_uimcp.comparison.logs.times import note_request_time, note_time, time_of
 
 
 @dataclass
@@ -26,6 +28,8 @@ class Exchange:
     """Whether the line holds only the response to the line before."""
     response_id: str = ""
     previous_response_id: str = ""
+    time: float | None = None
+    tools: list[ToolSpec] = field(default_factory=list)
 
 
 @dataclass
@@ -33,6 +37,13 @@ class _Thread:
     name: str
     messages: list[BaseMessage]
     is_request: bool
+
+    def continue_as(self, messages: list[BaseMessage]) -> None:
+        """Take a later request's history, which does not say when the earlier turns were."""
+        old, new = ([each for each in history if each.type == "human"] for history in (self.messages, messages))
+        for earlier, same in zip(old, new, strict=False):
+            note_time(same, time_of(earlier))
+        self.messages = messages
 
 
 def message_key(message: BaseMessage) -> tuple[Any, ...]:
@@ -44,7 +55,7 @@ def message_key(message: BaseMessage) -> tuple[Any, ...]:
     return message.type, text, *names
 
 
-def _prefixes(messages: list[BaseMessage]) -> list[int]:
+def prefixes_of(messages: list[BaseMessage]) -> list[int]:
     """Return a hash of each start of the history. The system prompt is left out, since it may hold the time."""
     keys = (message_key(message) for message in messages if message.type != "system")
     return list(accumulate(keys, lambda chain, key: hash((chain, key)), initial=0))
@@ -69,7 +80,7 @@ def _was_held(thread: list[BaseMessage], later: list[BaseMessage]) -> bool:
     return is_held(reply) or not called.isdisjoint(added)
 
 
-def _request_of(messages: list[BaseMessage]) -> list[BaseMessage]:
+def request_of(messages: list[BaseMessage]) -> list[BaseMessage]:
     if messages and messages[-1].type == "ai":
         return messages[:-1]
     return messages
@@ -86,19 +97,21 @@ class Histories:
         self._last: _Thread | None = None
 
     def add(self, name: str, exchange: Exchange) -> None:
-        thread = self._last if exchange.is_reply else self._by_response.get(exchange.previous_response_id)
+        asked_part = request_of(exchange.messages) if exchange.is_request else exchange.messages
+        note_request_time(asked_part, exchange.time)
+        thread = self._unanswered() if exchange.is_reply else self._by_response.get(exchange.previous_response_id)
         if thread:
             thread.messages += [each for each in exchange.messages if each.type != "system" or not each.text]
             thread.is_request = thread.is_request or exchange.is_reply
         else:
-            prefixes, request = _prefixes(exchange.messages), _request_of(exchange.messages)
-            asked = _prefixes(request)[-1]
+            prefixes, request = prefixes_of(exchange.messages), request_of(exchange.messages)
+            asked = prefixes_of(request)[-1]
             earlier = next((ends for end in reversed(prefixes[1:-1]) if (ends := self._by_end.get(end))), None)
             if thread := self._held_thread(asked, request):
-                thread.messages = exchange.messages
+                thread.continue_as(exchange.messages)
             elif earlier:
                 thread = earlier.pop()
-                thread.messages = exchange.messages
+                thread.continue_as(exchange.messages)
             else:
                 thread = _Thread(name, exchange.messages, exchange.is_request)
                 self._threads.append(thread)
@@ -108,20 +121,26 @@ class Histories:
             self._by_response[exchange.response_id] = thread
         self._last = thread
 
+    def _unanswered(self) -> _Thread | None:
+        """Return the last request's thread, unless it has its reply: a stray response must not replace that."""
+        if self._last and self._last.messages and self._last.messages[-1].type != "ai":
+            return self._last
+        return None
+
     def _held_thread(self, asked: int, request: list[BaseMessage]) -> _Thread | None:
         """Return the thread whose last reply was held, if this request asks the model again."""
         thread = self._by_request.get(asked)
-        if not (thread and thread.messages) or _prefixes(_request_of(thread.messages))[-1] != asked:
+        if not (thread and thread.messages) or prefixes_of(request_of(thread.messages))[-1] != asked:
             return None
         if not _was_held(thread.messages, request):
             return None
-        for end in _prefixes(thread.messages)[-2:]:  # a reply may have been logged on a line of its own
+        for end in prefixes_of(thread.messages)[-2:]:  # a reply may have been logged on a line of its own
             self._by_end[end] = [each for each in self._by_end[end] if each is not thread]
         return thread
 
     def threads(self) -> list[tuple[str, list[BaseMessage]]]:
         """Return each conversation's name and messages, without requests that were retried or logged out of order."""
-        prefixes = [_prefixes(thread.messages) for thread in self._threads]
+        prefixes = [prefixes_of(thread.messages) for thread in self._threads]
         continued = {chain for each in prefixes for chain in each[1:-1]}
         return [
             (thread.name, thread.messages)

@@ -7,8 +7,10 @@ from langchain_core.messages import AIMessage, BaseMessage, HumanMessage, System
 from langchain_uimcp._files import field
 from langchain_uimcp.agent.notes import NOTE, note_of
 from langchain_uimcp.comparison.logs.additions import own_text
-from langchain_uimcp.comparison.logs.content import Content, fields_of, first, fold, label, listed
+from langchain_uimcp.comparison.logs.content import Content, fields_of, first, fold, label, listed, object_in
+from langchain_uimcp.comparison.logs.json_values import decoded
 from langchain_uimcp.comparison.logs.request_reader import is_addition
+from langchain_uimcp.comparison.logs.times import note_time, time_in
 from langchain_uimcp.errors import ConfigError
 from langchain_uimcp.schema.prose import shorten
 from langchain_uimcp.schema.walk import Json
@@ -26,6 +28,24 @@ def is_message(value: Any) -> bool:
     if not isinstance(value, dict):
         return isinstance(value, BaseMessage)
     return "lc" in value or field(value, "role", "type", "parts") is not None
+
+
+def has_role(value: Any) -> bool:
+    """Whether this is surely a message, and not just an object with a `type`."""
+    if not isinstance(value, dict):
+        return isinstance(value, BaseMessage)
+    fields = fields_of(value)
+    if fields.keys().isdisjoint(("content", "parts", "message", "toolcalls", "data", "kwargs", "contents")):
+        return False
+    return "lc" in fields or _role(fields.get("role") or fields.get("type")) is not None
+
+
+def is_history(value: Any) -> bool:
+    return isinstance(value, list) and all(map(is_message, value)) and any(map(has_role, value))
+
+
+def _role(kind: object) -> str | None:
+    return _ROLES.get(fold(kind).removesuffix("chunk").removesuffix("message"))
 
 
 def unread_in(message: BaseMessage) -> list[str]:
@@ -48,6 +68,7 @@ def note_unread(messages: list[BaseMessage], kinds: list[str]) -> None:
 
 def read_messages(items: Any) -> list[BaseMessage]:
     """Read logged messages by their fields. LangChain's own loader would build whatever class a file names."""
+    items = decoded(items)
     if not isinstance(items, list):
         raise ConfigError('"messages" must be a list')
     if len(items) == 1 and isinstance(items[0], list):  # a trace holds a batch of one
@@ -56,7 +77,7 @@ def read_messages(items: Any) -> list[BaseMessage]:
     unread: list[str] = []
     for number, item in enumerate(items, 1):
         try:
-            fields = _fields(item)
+            fields = _fields(decoded(item))
             read = _read(fields, unread)
         except (ValueError, LookupError, TypeError, AttributeError, RecursionError) as error:
             reason = shorten(str(error).partition("\n")[0], 160)
@@ -70,7 +91,16 @@ def read_messages(items: Any) -> list[BaseMessage]:
             last.content = last.text + read[0].text
             last.tool_calls += read[0].tool_calls
             del read[0]
-        if read:
+        if (
+            fields.get("messagetype") == "observation"
+            and last
+            and last.type == "ai"
+            and read
+            and read[0].type == "human"
+        ):
+            unread.append("tool's output in the user's role")  # SWE-agent, without tool calling
+        elif read:
+            note_time(read[-1], time_in(fields))
             messages += read
             note_unread(messages, unread)
             unread = []
@@ -97,8 +127,10 @@ def _read(fields: Json, unread: list[str]) -> list[BaseMessage]:
     content = Content(unread=unread)
     if fields.get("type") == "additional_tools":
         return []
-    kind = fields.get("role") or fields.get("type") or ("user" if "parts" in fields else None)
-    role = _ROLES.get(fold(kind).removesuffix("chunk").removesuffix("message"))
+    kind = fields.get("role") or fields.get("type")
+    if not kind and fields.keys() == {"parts"}:  # Gemini's default
+        kind = "user"
+    role = _role(kind)
     if role is None and ("role" in fields or not isinstance(kind, str)):
         raise ValueError(f"unknown role {label(kind)!r}" if kind else 'it has no "role"')
     if role is None:  # an item of OpenAI's Responses, which is a block with no message around it
@@ -119,6 +151,9 @@ def _read(fields: Json, unread: list[str]) -> list[BaseMessage]:
     if content.results and not _is_users(content.text):
         content.results[-1].content = content.results[-1].text + own_text(content.text)
         return [*content.results]
+    if "lcsource" in object_in(fields.get("additionalkwargs")):  # a middleware's summary of what it removed
+        unread.append("earlier messages that a summary replaced")
+        role = "system"
     return [*content.results, HumanMessage(content.text) if role == "human" else SystemMessage(content.text)]
 
 
