@@ -1,20 +1,22 @@
 """What a trace, a `Meter` or the log is told about a request. With none listening, nothing is computed."""
 
+from contextlib import suppress
 from dataclasses import asdict
-from itertools import takewhile
 
-from langchain_core.messages import ToolCall, ToolMessage
+from langchain_core.messages import ToolCall
 from langchain_core.runnables.config import get_callback_manager_for_config
 from langchain_core.tracers import BaseTracer
 
+from langchain_uimcp.access.view import ToolView
 from langchain_uimcp.agent import request_log
 from langchain_uimcp.agent.admission import argument_problems_of
+from langchain_uimcp.agent.delivery.references import tool_key
 from langchain_uimcp.agent.engine import Engine
-from langchain_uimcp.agent.meter import Meter
-from langchain_uimcp.agent.notes import REPLY_TYPES, last_reply
+from langchain_uimcp.agent.meter import Meter, failed_results
+from langchain_uimcp.agent.notes import last_reply
 from langchain_uimcp.agent.request import PreparedRequest, RequestInput, prepare_request
 from langchain_uimcp.catalog.langchain_tools import tool_name
-from langchain_uimcp.catalog.names import FIND
+from langchain_uimcp.catalog.names import CALL, FIND
 from langchain_uimcp.catalog.tool import definition_of
 from langchain_uimcp.ranking.listing import TAG
 from langchain_uimcp.schema.tokens import tokenizer
@@ -31,17 +33,20 @@ def prepare_traced(engine: Engine, call: RequestInput) -> tuple[PreparedRequest,
     manager = get_callback_manager_for_config(call.config)
     if not any(isinstance(handler, BaseTracer) for handler in manager.handlers):
         request = _prepare_logged(engine, call)
-        return request, _metadata(request) if any(isinstance(each, Meter) for each in manager.handlers) else {}
+        return request, _metadata(request, call) if any(isinstance(each, Meter) for each in manager.handlers) else {}
     run = manager.on_chain_start(None, {}, name=RANKING_RUN)
     try:
         request = _prepare_logged(engine, call)
     except BaseException as error:
-        run.on_chain_error(error)
+        failed = {}
+        with suppress(Exception):  # the policy's own function may be what failed
+            failed["preset"] = engine.policy_for(call.config).preset  # no model run will say whose failure this is
+        run.on_chain_error(error, inputs=failed)
         raise
     given, verdicts = request.given, request.explanation(_RUNNERS_UP).tools
     inputs = {"request": given.query.request, "searches": given.query.queries}
     run.on_chain_end({"policy": given.settings.mode, "tools": [asdict(each) for each in verdicts]}, inputs=inputs)
-    return request, _metadata(request)
+    return request, _metadata(request, call)
 
 
 def _prepare_logged(engine: Engine, call: RequestInput) -> PreparedRequest:
@@ -52,40 +57,62 @@ def _prepare_logged(engine: Engine, call: RequestInput) -> PreparedRequest:
     return request
 
 
-def _metadata(request: PreparedRequest) -> Json:
+def _metadata(request: PreparedRequest, call: RequestInput) -> Json:
     vocabulary = tokenizer(request.given.settings.provider.tokenizer)
     appended = [tool for tools in request.delivery.appended.values() for tool in tools]
     texts = [tool.body if isinstance(tool.body, str) else compact(tool.body) for tool in appended]
     texts += [compact([definition_of(tool) for tool in request.tools])] if request.tools else []
     texts += [request.delivery.listing] if request.delivery.listing else []
-    everything = request.given.view.snapshot.unchanged_tokens(request.given.settings.provider.tokenizer)
-    if request.others:
-        everything += vocabulary.count(compact([definition_of(tool) for tool in request.others]))
+    everything = _all_tools_tokens(request.given.view, request.given.settings.provider.tokenizer)
+    if others := [*request.others, *call.tools.for_output]:
+        everything += vocabulary.count(compact([definition_of(tool) for tool in others]))
     names = [
         *filter(None, map(tool_name, request.tools)),
         *(tool.name for tool in appended if tool.name and tool.tag != TAG),
     ]
     shown = filter(None, map(request.given.view.snapshot.get, request.translator.reading.read))
+    held = filter(None, map(request.given.view.snapshot.get, call.held))
+    refused = _refused_calls(request)
     return {
         "uimcp_policy": request.given.settings.mode,
+        "uimcp_preset": "auto" if request.why_policy else request.given.settings.mode,
         "uimcp_bound_tools": list(dict.fromkeys(names)),
         "uimcp_schema_tokens": sum(map(vocabulary.count, texts)),
         "uimcp_all_tools_tokens": everything,
         "uimcp_search_round_trips": request.given.query.searches,
         "uimcp_tokenizer": vocabulary.name,
         "uimcp_seen_tools": sorted({name for entry in shown for name in (entry.name, entry.local_name)}),
-        "uimcp_refusals": _refusals(request),
+        "uimcp_refusals": len(refused),
+        "uimcp_refused_calls": {each["id"]: _was_given_signature(each, request.given.view) for each in refused},
+        "uimcp_held_tools": {tool_key(entry.id): entry.local_name for entry in held},
     }
 
 
-def _refusals(request: PreparedRequest) -> int:
-    """Count the last reply's calls that were answered without running."""
+def _all_tools_tokens(view: ToolView, vocabulary: str) -> int:
+    """Return the tokens that binding the caller's tools would take. Opcodes have no definitions to bind."""
+
+    def count() -> int:
+        definitions = [entry.unchanged for entry in view.tools if not entry.spec.as_text]
+        return tokenizer(vocabulary).count(compact(definitions)) if definitions else 0
+
+    return view.snapshot.memoize(("all_tools_tokens", vocabulary, view.rules.digest), count, shared=True)
+
+
+def _refused_calls(request: PreparedRequest) -> list[ToolCall]:
+    """Return the last reply's calls that were answered without running."""
     if "asked_again" in request.note:  # the step's first request has counted them
-        return 0
+        return []
     messages = request.given.messages
-    results = takewhile(lambda message: message.type not in REPLY_TYPES, reversed(messages))
-    failed = {each.tool_call_id for each in results if isinstance(each, ToolMessage) and each.status == "error"}
-    return sum(call["id"] in failed and _is_refused(call, request) for call in last_reply(messages).tool_calls)
+    failed = {result.tool_call_id for result in failed_results(messages)}
+    return [call for call in last_reply(messages).tool_calls if call["id"] in failed and _is_refused(call, request)]
+
+
+def _was_given_signature(call: ToolCall, view: ToolView) -> bool:
+    """Whether a refused call was to a tool that the caller has, so that the answer was its signature."""
+    entry = view.snapshot.by_local_name.get(call["name"])
+    if call["name"] == CALL:
+        entry = view.snapshot.resolve(str(call["args"].get("name")))
+    return entry is not None and view.allows(entry.id)
 
 
 def _is_refused(call: ToolCall, request: PreparedRequest) -> bool:

@@ -28,18 +28,18 @@ def metadata_of(run: Json) -> Json:
     return {key: value for source in sources if isinstance(source, dict) for key, value in source.items()}
 
 
+def thread_of(run: Json) -> str | None:
+    metadata = metadata_of(run)
+    keys = [run.get("thread_id"), *(metadata.get(key) for key in _THREAD_KEYS)]
+    return next((str(key) for key in keys if key is not None), None)
+
+
 def threads_of(runs: Iterable[Json]) -> dict[str, list[Json]]:
     """Group model runs by thread, in order. A thread that has none is read from its root runs."""
     threads: dict[str, list[Json]] = defaultdict(list)
     for number, run in enumerate(sorted(runs, key=lambda run: str(run.get("start_time") or ""))):
         metadata = metadata_of(run)
-        keys = [
-            run.get("thread_id"),
-            *(metadata.get(key) for key in _THREAD_KEYS),
-            run.get("trace_id"),
-            run.get("id"),
-            number,
-        ]
+        keys = [thread_of(run), run.get("trace_id"), run.get("id"), number]
         # A summariser's call is no part of the conversation.
         if not run.get("error") and "lc_source" not in metadata:
             threads[str(next(key for key in keys if key is not None))].append(run)
