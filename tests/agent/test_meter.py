@@ -1,4 +1,6 @@
 import json
+import pickle
+import time
 import tracemalloc
 import uuid
 
@@ -10,7 +12,9 @@ from langchain_core.messages import AIMessage
 from langchain_core.outputs import ChatGeneration, LLMResult
 from langchain_core.tools import StructuredTool, ToolException
 
-from langchain_uimcp import ConfigError, Meter
+from langgraph.types import interrupt
+
+from langchain_uimcp import ConfigError, Meter, UIMCPMiddleware, compare
 from tests.support import shared
 from tests.support.model import Scripted, call, find, use
 from tests.support.ways import Agent, demo_catalog
@@ -31,7 +35,8 @@ def test_it_measures_an_agent_with_and_without_us(way):
     everything = tokens(naive.seen[0].tools)
     assert [(c.policy, c.schema_tokens, c.all_tools_tokens) for c in plain.calls] == [(None, everything, everything)]
     assert [(c.policy, c.schema_tokens, c.all_tools_tokens, c.tools) for c in ours.calls] == [
-        ("lean", tokens(seen.tools), everything, list(seen.bound)) for seen in model.seen
+        ("lean", tokens(seen.tools), baseline, list(seen.bound))
+        for seen, baseline in zip(model.seen, [0, everything, everything], strict=True)
     ]
     assert [c.searches for c in ours.calls] == [1, 0, 0] and ours.calls[0].input_tokens is None
 
@@ -100,6 +105,71 @@ def test_a_tool_that_fails_was_not_refused():
     tools = [StructuredTool.from_function(ping, handle_tool_error=True)]
     Agent("middleware", model, tools).say("Hello", callbacks=[meter])
     assert [(c.guesses, c.refusals) for c in meter.calls] == [(0, 0), (0, 0), (0, 1)]
+
+
+def totals_of(agent, **config):
+    meter = Meter()
+    agent.invoke({"messages": "Hello"}, {"callbacks": [meter], **config})
+    return meter.totals
+
+
+@pytest.mark.parametrize("mode", ["invoke", "astream"])
+def test_the_baseline_has_no_hold_search_or_wrong_guess(way, mode):
+    forget = dispatch("forget", memory_id="m")
+    real = totals_of(create_agent(Scripted(script=[call("forget", memory_id="m")]), demo_catalog()))["schema_tokens"]
+    meter, script = Meter(), [find("weather"), dispatch("no_such_tool"), forget]
+    Agent(way, Scripted(script=script), demo_catalog(), policy="directory").say("Hello", mode, callbacks=[meter])
+    expected = {"all_tools_tokens": real, "model_calls": 5, "searches": 2, "holds": 1, "held_back": 1, "tool_errors": 1}
+    assert {key: meter.totals[key] for key in expected} == expected
+    assert [meter.by_tool["forget"][key] for key in ("tool_calls", "held_back", "tool_errors")] == [1, 1, 0]
+
+
+@pytest.mark.parametrize("options", [{"allow": ["codehost/*"]}, {"archived": ["codehost/*"]}])
+def test_the_baseline_is_the_callers_view(options):
+    def totals(policy):
+        return totals_of(create_agent(Scripted(), middleware=[UIMCPMiddleware(demo_catalog(), policy=policy, **options)]))
+
+    everything = totals_of(create_agent(Scripted(), demo_catalog()))["schema_tokens"]
+    assert totals("lean")["all_tools_tokens"] == totals("off")["schema_tokens"] < everything
+
+
+def test_a_plain_agent_is_counted_alike_in_any_providers_form(providers):
+    from langchain_anthropic import ChatAnthropic
+
+    model = ChatAnthropic(model="claude-opus-5-5", base_url=providers.url, api_key="unused", max_tokens=9)
+    ours = totals_of(create_agent(model, middleware=[UIMCPMiddleware(demo_catalog())]))
+    plain = totals_of(create_agent(model, demo_catalog()))
+    assert ours["all_tools_tokens"] == pytest.approx(plain["schema_tokens"], rel=0.01)
+
+
+def test_it_counts_as_compare_does():
+    meter, model = Meter(), Scripted(script=[find("forget"), use("forget", memory_id="m")])
+    Agent("middleware", model, demo_catalog(), policy="lean").say("Hello", callbacks=[meter])
+    turn = {"user": "Hello", "calls": [{"tool": "forget", "args": {"memory_id": "m"}, "queries": ["forget"]}]}
+    replayed = compare(demo_catalog(), [{"turns": [turn]}], strategies=["lean"])["lean"]
+    words = ("model_calls", "tool_calls", "searches", "held_back")
+    assert [meter.totals[word] for word in words] == [replayed[word] for word in words] == [3, 1, 1, 0]
+
+
+def test_it_counts_runs_and_each_tools_errors_and_time():
+    def ping(host: str):
+        """Ping a host."""
+        time.sleep(0.01)
+        if host == "ask":
+            interrupt("May I?")
+        raise ToolException("It is down.") if host == "down" else OSError("No route.")
+
+    script = [call("ping", host="down"), "Sorry.", call("ping", host="lost"), call("ping", host="ask")]
+    agent = Agent("middleware", Scripted(script=script), [StructuredTool.from_function(ping, handle_tool_error=True)])
+    meter = Meter()
+    agent.say("Hello", thread="a", callbacks=[meter])
+    with pytest.raises(OSError, match="No route"):
+        agent.say("Again", thread="a", callbacks=[meter])
+    agent.say("Hello", thread="b", callbacks=[meter])
+    expected = {"runs": 3, "failed_runs": 1, "conversations": 2, "finished": 1, "tool_calls": 3, "tool_errors": 2}
+    assert {key: meter.totals[key] for key in expected} == expected
+    assert meter.by_tool["ping"]["tool_errors"] == 2 and 0.03 <= meter.by_tool["ping"]["seconds"] < meter.totals["seconds"]
+    assert pickle.loads(pickle.dumps(meter)).totals == meter.totals
 
 
 def report(meter, details, raw=None):

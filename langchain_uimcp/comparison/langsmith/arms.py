@@ -3,11 +3,13 @@
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
+from itertools import takewhile
+from typing import Any
 
 from langchain_core.messages import AIMessage
 
-from langchain_uimcp.agent.meter import SEARCH_TOOLS, bound_definitions, failed_results
-from langchain_uimcp.agent.notes import note_of
+from langchain_uimcp.agent.meter import SEARCH_TOOLS, bound_definitions
+from langchain_uimcp.agent.notes import REPLY_TYPES, note_of
 from langchain_uimcp.comparison.langsmith.runs import exchange, metadata_of
 from langchain_uimcp.comparison.langsmith.traces import Trace, has_failed
 from langchain_uimcp.comparison.replay.recorder import Recorder
@@ -149,24 +151,18 @@ def _measure_thread(thread: Thread, recorder: Recorder) -> Measured:
         measured.failed_runs += trace.failed
         measured.seconds += trace.seconds
         for run in trace.runs:
-            errors: set[str] = set()
-            if run["run_type"] == "TOOL":
-                errors = _tool_run_errors(run)
-            elif run["run_type"] == "LLM":
-                errors = _add_model_run(run, measured, recorder)
-            measured.tool_errors += len(errors - counted)
+            errors = _failed_calls(run) - counted
+            measured.tool_errors += len(errors)
             counted |= errors
+            if run["run_type"] == "LLM" and run.get("end_time") and not has_failed(run):
+                reply = _add_model_call(run, measured, recorder)
+                counted -= {call["id"] for call in reply.tool_calls}  # some models use an id again
     played.tool_calls = played.reached = sum(len(step.called) for step in played.steps)
     return measured
 
 
-def _add_model_run(run: Json, measured: Measured, recorder: Recorder) -> set[str]:
-    """Add a model call unless it failed. Return the ids of the calls that its request shows to have failed."""
-    is_billed = bool(run.get("end_time")) and not has_failed(run)
-    asked, replies = exchange(run if is_billed else run | {"outputs": None})
-    errors = {result.tool_call_id for result in failed_results(asked)}
-    if not is_billed:
-        return errors
+def _add_model_call(run: Json, measured: Measured, recorder: Recorder) -> AIMessage:
+    asked, replies = exchange(run)
     reply = next((reply for reply in replies if isinstance(reply, AIMessage)), AIMessage(""))
     reply.usage_metadata = reply.usage_metadata or metadata_of(run).get("usage_metadata")
     recorder.request(_bound_tools(run), asked, metadata_of(run))
@@ -174,19 +170,28 @@ def _add_model_run(run: Json, measured: Measured, recorder: Recorder) -> set[str
     measured.holds += "held" in note_of(reply)
     measured.estimated_calls += not reply.usage_metadata
     measured.attempted_calls += sum(call["name"] not in SEARCH_TOOLS for call in reply.tool_calls)
-    return errors
+    return reply
 
 
-def _tool_run_errors(run: Json) -> set[str]:
-    """Return the id of a tool's call if the tool raised or returned an error."""
-    result = (run.get("outputs") or {}).get("output")
-    result = result.get("kwargs", result) if isinstance(result, dict) else {}
-    returned_error = isinstance(result, dict) and "tool_call_id" in result and result.get("status") == "error"
-    if returned_error:
-        return {str(result["tool_call_id"])}
-    if has_failed(run):
-        return {str((run.get("extra") or {}).get("tool_call_id") or run["id"])}
-    return set()
+def _failed_calls(run: Json) -> set[str]:
+    """Return the ids of the calls that a run shows to have failed. Only the next request tells of a refused one."""
+    results: Iterable[Json] = ()
+    if run["run_type"] == "TOOL":
+        if has_failed(run):
+            return {str((run.get("extra") or {}).get("tool_call_id") or run["id"])}
+        results = [_message_fields((run.get("outputs") or {}).get("output"))]
+    elif run["run_type"] == "LLM":
+        messages = (run.get("inputs") or {}).get("messages") or []
+        if messages and isinstance(messages[0], list):  # a trace holds a batch of one
+            messages = messages[0]
+        results = takewhile(lambda each: each.get("type") not in REPLY_TYPES, map(_message_fields, reversed(messages)))
+    return {str(each["tool_call_id"]) for each in results if each.get("status") == "error" and "tool_call_id" in each}
+
+
+def _message_fields(message: Any) -> Json:
+    if not isinstance(message, dict):
+        return {}
+    return dict(message["kwargs"]) if "lc" in message and "kwargs" in message else message
 
 
 def _bound_tools(run: Json) -> Sequence[Json]:

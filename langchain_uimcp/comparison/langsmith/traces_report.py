@@ -209,7 +209,7 @@ class TracesReport:
     def _method(self) -> list[str]:
         prices = ", ".join(f"{kind} ${price:g}" for kind, price in asdict(self.verdict.prices).items())
         method = [
-            f"Measured from the runs that started {self.dates}. Traces do not show whether an answer was right.",
+            f"Measured on the runs that started {self.dates}. Traces do not show whether an answer was right.",
             f"Every model is priced alike, for a million tokens: {prices}.",
         ]
         if not self.assumptions.input_price_given:

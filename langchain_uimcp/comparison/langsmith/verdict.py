@@ -121,7 +121,8 @@ class Verdict:
         more_runs, more_errors = self.difference(arm, "failed_runs"), self.difference(arm, "tool_errors")
         if own_failed * runs > failed * own_runs or (more_runs and more_runs.difference > 0):
             faults.append(f"{own_failed} of its {own_runs} runs failed, against {failed} of {runs}")
-            is_clear |= bool(more_runs and more_runs.is_above_zero)
+            own_rate, rate = _failure_rate(arm), _failure_rate(control)
+            is_clear |= bool(own_rate and rate and difference(own_rate, rate).is_above_zero)
         if more_errors and more_errors.difference > 0:
             faults.append(f"it had {more_errors.difference:.2g} more tool errors for each finished conversation")
             is_clear |= more_errors.is_above_zero
@@ -160,6 +161,10 @@ class Verdict:
         if change.low > -WORTHWHILE * bill:
             return Judgement(control.name, f"{reason} It would have to save {WORTHWHILE:.0%}.")
         return Judgement(None, f"{reason} There are too few runs to tell whether it saves {WORTHWHILE:.0%}.")
+
+
+def _failure_rate(arm: Arm) -> Estimate | None:
+    return ratio([(each.failed_runs, each.runs) for each in arm.conversations], is_count=True)
 
 
 def _failed_and_all_runs(arm: Arm) -> tuple[int, int]:
