@@ -11,7 +11,6 @@ from langchain_core.callbacks import BaseCallbackHandler
 from langchain_core.messages import AIMessage
 from langchain_core.outputs import ChatGeneration, LLMResult
 from langchain_core.tools import StructuredTool, ToolException
-
 from langgraph.types import interrupt
 
 from langchain_uimcp import ConfigError, Meter, UIMCPMiddleware, compare
@@ -115,19 +114,22 @@ def totals_of(agent, **config):
 
 @pytest.mark.parametrize("mode", ["invoke", "astream"])
 def test_the_baseline_has_no_hold_search_or_wrong_guess(way, mode):
-    forget = dispatch("forget", memory_id="m")
-    real = totals_of(create_agent(Scripted(script=[call("forget", memory_id="m")]), demo_catalog()))["schema_tokens"]
-    meter, script = Meter(), [find("weather"), dispatch("no_such_tool"), forget]
+    arguments = {"repo": "a/b", "number": 7}
+    plain = create_agent(Scripted(script=[call("merge_pull_request", **arguments)]), demo_catalog())
+    real = totals_of(plain)["schema_tokens"]
+    meter, script = Meter(), [find("weather"), dispatch("no_such_tool"), dispatch("merge_pull_request", **arguments)]
     Agent(way, Scripted(script=script), demo_catalog(), policy="directory").say("Hello", mode, callbacks=[meter])
     expected = {"all_tools_tokens": real, "model_calls": 5, "searches": 2, "holds": 1, "held_back": 1, "tool_errors": 1}
     assert {key: meter.totals[key] for key in expected} == expected
-    assert [meter.by_tool["forget"][key] for key in ("tool_calls", "held_back", "tool_errors")] == [1, 1, 0]
+    assert [meter.by_tool["merge_pull_request"][key] for key in ("tool_calls", "held_back", "tool_errors")] == [1, 1, 0]
 
 
 @pytest.mark.parametrize("options", [{"allow": ["codehost/*"]}, {"archived": ["codehost/*"]}])
 def test_the_baseline_is_the_callers_view(options):
     def totals(policy):
-        return totals_of(create_agent(Scripted(), middleware=[UIMCPMiddleware(demo_catalog(), policy=policy, **options)]))
+        return totals_of(
+            create_agent(Scripted(), middleware=[UIMCPMiddleware(demo_catalog(), policy=policy, **options)])
+        )
 
     everything = totals_of(create_agent(Scripted(), demo_catalog()))["schema_tokens"]
     assert totals("lean")["all_tools_tokens"] == totals("off")["schema_tokens"] < everything
@@ -168,7 +170,9 @@ def test_it_counts_runs_and_each_tools_errors_and_time():
     agent.say("Hello", thread="b", callbacks=[meter])
     expected = {"runs": 3, "failed_runs": 1, "conversations": 2, "finished": 1, "tool_calls": 3, "tool_errors": 2}
     assert {key: meter.totals[key] for key in expected} == expected
-    assert meter.by_tool["ping"]["tool_errors"] == 2 and 0.03 <= meter.by_tool["ping"]["seconds"] < meter.totals["seconds"]
+    assert (
+        meter.by_tool["ping"]["tool_errors"] == 2 and 0.03 <= meter.by_tool["ping"]["seconds"] < meter.totals["seconds"]
+    )
     assert pickle.loads(pickle.dumps(meter)).totals == meter.totals
 
 

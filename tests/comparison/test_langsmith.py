@@ -139,7 +139,13 @@ def test_two_traced_projects_are_read_back_into_a_report(server, traced):
     assert {path for method, path in server.log if method != "GET"} == {"/api/v2/runs/query"}
     printed = json.loads(uimcp("traces", "before", "after", "--json", **server.environment).stdout)
     assert printed["strategies"] == report.figures and printed["recommendation"]["use"] is None
-    assert (report.code, report.unread, report.unknown_tools, report.invalid_calls, report.links) == ("", {}, {}, {}, {})
+    assert (report.code, report.unread, report.unknown_tools, report.invalid_calls, report.links) == (
+        "",
+        {},
+        {},
+        {},
+        {},
+    )
     assert [(tool.name, tool.searches) for tool in report.costly_tools] == [("forget", 2)]
 
 
@@ -186,12 +192,14 @@ def test_a_live_project_is_split_by_policy_and_agrees_with_the_meter(server):
         model.script[:] = script
         tracer = LangChainTracer(project_name="live", client=client)
         with contextlib.suppress(OSError, ConfigError):
-            agent.say("Hello " + thread, thread=thread, callbacks=[tracer, meters.get(str(arm), meters["off"])], arm=arm)
+            agent.say(
+                "Hello " + thread, thread=thread, callbacks=[tracer, meters.get(str(arm), meters["off"])], arm=arm
+            )
 
     play("off", "a", call(FORGET[0], **FORGET[1]))
     play("off", "b", call("ping", host="ask"))
     play(Policy(preset="off", providers={"default": {"max_tools": 20}}), "c")  # it fails before a model call
-    play("directory", "d", call("tools_call", name=FORGET[0], arguments=FORGET[1]))
+    play("directory", "d", call("tools_call", name=MERGE[0], arguments=MERGE[1]))
     play("directory", "e", call("ping", host="down"), call("ping"), call("tools_call", name="nope", arguments={}))
     play("directory", "f", call("ping", host="lost"))
     play("directory", "g", OSError("The provider is down."))
