@@ -150,6 +150,7 @@ class Meter(BaseCallbackHandler):
         self._totals: dict[str, float] = dict.fromkeys(("model_calls", *_SUMMED, *_RUN_TOTALS), 0)
         self._tools: dict[str, dict[str, float]] = {}
         self._running: dict[UUID, _Run] = {}
+        self._node_runs: dict[str | None, UUID] = {}
         self._is_finished: dict[str, bool] = {}
         self._replies: dict[tuple[str | None, str | None], _Reply] = {}
         self._failed_calls: dict[tuple[str | None, str | None], None] = {}
@@ -247,9 +248,15 @@ class Meter(BaseCallbackHandler):
         self._end_tool(run_id, error, failed=_is_failure(error))
 
     def _start(self, run_id: UUID, event: Json, **details: Any) -> None:
+        metadata = event.get("metadata") or {}
+        task = metadata.get("langgraph_checkpoint_ns")
         with _lock:
-            is_root = event.get("parent_run_id") not in self._running
-            _keep(self._running, run_id, _Run(is_root, _thread_of(event.get("metadata") or {}), **details))
+            # Tracing puts runs around middleware that no callback hears of, so a parent may be unknown inside a node.
+            is_in_node = self._node_runs.get(task) in self._running
+            is_root = not is_in_node and event.get("parent_run_id") not in self._running
+            if task and not is_in_node:
+                _keep(self._node_runs, task, run_id)
+            _keep(self._running, run_id, _Run(is_root, _thread_of(metadata), **details))
 
     def _end(self, run_id: UUID, error: BaseException | None = None) -> tuple[_Run | None, float]:
         """Return the run and its seconds. An outermost run is added to the totals."""
