@@ -7,6 +7,7 @@ from langchain_uimcp.comparison.replay.results import Outcome, Side, figures
 from langchain_uimcp.comparison.report.findings import WORTHWHILE, Findings, bill
 from langchain_uimcp.schema.walk import Json
 
+_TODAY = "binding every tool"
 _LABELS: dict[Side, str] = {"today": "Today", "ours": "This library", "langchain": "LangChain's best"}
 
 
@@ -78,7 +79,7 @@ def _verdict(report: Findings) -> Answer:
     best, first = report.outcome(name), report.outcomes[0]
     without_cache, after_pauses = _without_cache(report), _after_pauses(report, best)
     if all(report.outcome(each).side == "today" for each in report.figures):
-        return Answer(f"Only {_today(report)} was played, so there is nothing to compare it with.")
+        return Answer(f"Only {_TODAY} was played, so there is nothing to compare it with.")
     if best is first:
         ours = report.best_of("ours")
         if ours and not report.reaches_enough(report[ours.name]):
@@ -87,11 +88,9 @@ def _verdict(report: Findings) -> Answer:
             opening = "With a prompt cache, you don't need this: keep"
         else:
             opening = "You don't need this: keep"
-        headline = f"{opening} {_today(report)}. {_how_ours_did(report, first)}"
+        headline = f"{opening} {_TODAY}. {_how_ours_did(report, first)}"
         return Answer(headline.strip(), without_cache=without_cache, after_pauses=after_pauses)
-    if report.kind == "traces":
-        headline = f"Of the two projects, use {name}."
-    elif best.side == "langchain":
+    if best.side == "langchain":
         versus = "beats this library" if report.best_of("ours") else "pays off"
         headline = f"LangChain's own tool search {versus} here: use {name}, which {best.about}. "
         headline += _how_ours_did(report, best)
@@ -102,15 +101,11 @@ def _verdict(report: Findings) -> Answer:
     )
 
 
-def _today(report: Findings) -> str:
-    return report.outcomes[0].name if report.kind == "traces" else "binding every tool"
-
-
 def _how_ours_did(report: Findings, winner: Outcome) -> str:
     if (ours := report.best_of("ours")) is None:
         return ""
     row = report[ours.name]
-    subject = ours.name if report.kind == "traces" else f"This library's best, {ours.name},"
+    subject = f"This library's best, {ours.name},"
     if not report.reaches_enough(row):
         return f"{subject} {shortfall(row)}."
     change = _change(row, report[winner.name], report.assumes_cache)
@@ -141,7 +136,7 @@ def _saving(report: Findings, best: Outcome) -> str:
     today = bill(report.baseline, cached)
     return (
         f"It saves {dollars((today - cost) * volume)} a month, at {volume:,.0f} conversations a month. "
-        f"{cache}, that is {percent(1 - cost / today)} less than {_today(report)}."
+        f"{cache}, that is {percent(1 - cost / today)} less than {_TODAY}."
     )
 
 
@@ -161,7 +156,7 @@ def _after_pauses(report: Findings, best: Outcome) -> str:
     first, volume = report.outcomes[0].name, report.assumptions.conversations_a_month
     cheapest = min((name for name in bills if report.reaches_enough(report[name])), key=bills.__getitem__)
     names = [name for name in dict.fromkeys([best.name, first, cheapest]) if name in bills]
-    costs = [f"{dollars(bills[name] * volume)} for {_today(report) if name == first else name}" for name in names]
+    costs = [f"{dollars(bills[name] * volume)} for {_TODAY if name == first else name}" for name in names]
     opening = "Part of the log has" if report.timed_conversations else "The log has"
     return (
         f"{opening} no times. A pause of over {duration(report.cache_lifetime)} empties the cache, and with one "
@@ -174,14 +169,14 @@ def _without_cache(report: Findings) -> str:
         return ""
     opening = "If your provider has no prompt cache,"
     if name == report.outcomes[0].name:
-        return f"{opening} keep {_today(report)}."
+        return f"{opening} keep {_TODAY}."
     outcome = report.outcome(name)
     # What `auto` chose with a cache was measured, and it would choose otherwise without one.
     use = f"LangChain's {name}" if outcome.side == "langchain" else outcome.chose or name
     if not report.baseline:
         return f"{opening} use {use}."
     saved = -_change(report[name], report.baseline, False)
-    return f"{opening} use {use}: it then costs {percent(saved)} less than {_today(report)}."
+    return f"{opening} use {use}: it then costs {percent(saved)} less than {_TODAY}."
 
 
 def main_rows(report: Findings) -> list[Row]:
@@ -193,7 +188,7 @@ def main_rows(report: Findings) -> list[Row]:
             cost = bill(row, report.assumes_cache)
             rows.append(
                 Row(
-                    ("Before" if side == "today" else "After") if report.kind == "traces" else label,
+                    label,
                     outcome.name,
                     round(cost * report.assumptions.conversations_a_month, 2),
                     cost,

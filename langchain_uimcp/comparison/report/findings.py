@@ -50,7 +50,7 @@ class Findings:
     prices: Prices
     tokenizer: str
     kind: str
-    """How the figures were made: `replay`, `live` or `traces`."""
+    """How the figures were made: `replay` or `live`."""
     tools: int
     unknown_tools: dict[str, int] = field(default_factory=dict)
     invalid_calls: dict[str, int] = field(default_factory=dict)

@@ -8,7 +8,6 @@ from langchain_uimcp.comparison.report.findings import Findings, bill
 _HOW = {
     "replay": "The model is scripted: it makes the recorded calls, so this measures cost, not a model's choices.",
     "live": "A live model played, on recorded results.",
-    "traces": "Measured from traces, with the provider's own usage where it reported any.",
 }
 
 

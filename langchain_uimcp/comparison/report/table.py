@@ -44,7 +44,7 @@ def costly_title(report: Findings) -> str:
 
 
 def full_table(report: Findings) -> Cells:
-    reach = {"replay": ["Misses", "Failed"], "live": ["Chose recorded"], "traces": []}[report.kind]
+    reach = {"replay": ["Misses", "Failed"], "live": ["Chose recorded"]}[report.kind]
     table = [["", "Bound tokens", "Tool tokens", "Searches", *reach, "Bill, no cache", "Bill, cached"]]
     for name, row in report.figures.items():
         cells = {
