@@ -329,6 +329,13 @@ def test_a_frameworks_span_around_a_model_call_is_not_a_second_call():
     assert read(lines) == [([Turn("Who am I?", [Call("get_me")])], {})]
 
 
+def test_a_span_whose_output_is_one_of_geminis_candidates_has_its_reply():
+    request, response = next(exchanges("gemini", STEPS))
+    attributes = {"input.value": json.dumps(request), "output.value": json.dumps(response["candidates"][0])}
+    (found,) = load_conversations([{"spanId": "1", "attributes": attributes | {"openinference.span.kind": "LLM"}}])
+    assert [call.tool for call in found.turns[0].calls] == ["get_me", "list_repos"] and not found.unread
+
+
 def test_a_codex_rollout_has_only_the_turns_that_the_user_typed(save):
     lines = rollout(STEPS)
     next(line["payload"] for line in lines if line["payload"].get("call_id") == "c")["namespace"] = "mcp__hub__"

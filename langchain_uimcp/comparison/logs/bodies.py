@@ -86,7 +86,7 @@ def _joined(asked: list[BaseMessage], replies: list[BaseMessage]) -> list[BaseMe
 
 def _request(fields: Json, wrappers: int = 3) -> Json:
     """Return the fields of the request inside a logger's wrappers, or none."""
-    for key in _REQUEST if wrappers else ():
+    for key in _REQUEST if wrappers and fields else ():
         found = _request(object_in(fields.get(key)), wrappers - 1)
         may_be_users_text = key == "input" and isinstance(fields.get(key), str)
         if found and (not may_be_users_text or is_history(_history(found))):

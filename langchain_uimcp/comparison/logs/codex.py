@@ -21,7 +21,7 @@ def opens_rollout(fields: Json) -> bool:
         return fields.get("type") in ("response_item", *_BOOKKEEPING)
     # The first releases wrote a header, and then bare items.
     is_header = {"id", "timestamp"} <= fields.keys() <= {"id", "timestamp", "instructions", "git"}
-    return "recordtype" in fields or (is_header and len(fields) > 2)
+    return fields == {"recordtype": "state"} or (is_header and len(fields) > 2)
 
 
 def read_rollout(lines: list[Json], unread: Counter[str]) -> list[BaseMessage]:
@@ -34,8 +34,8 @@ def read_rollout(lines: list[Json], unread: Counter[str]) -> list[BaseMessage]:
     for line, payload in zip(lines, payloads, strict=True):
         if line.get("type") == "response_item" or ("type" in line and "payload" not in line):
             items += _items(payload | {"timestamp": line.get("timestamp")}, typed)
-        elif "type" in line and line["type"] not in _BOOKKEEPING:
-            unread[f"Codex {label(line['type'])} line"] += 1
+        elif not opens_rollout(line):
+            unread[f"Codex {label(line.get('type', 'untyped'))} line"] += 1
         elif payload.get("type") == "thread_rolled_back":
             unread["Codex rollback, which is played past"] += 1
     return read_messages(items)

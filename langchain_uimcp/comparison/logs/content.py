@@ -33,10 +33,11 @@ def fold(name: object) -> str:
 
 def fields_of(value: Any) -> Json:
     """Return an object's fields that are set, so that `toolUseId` and `tool_use_id` are both `tooluseid`."""
-    value = value.model_dump() if isinstance(value, BaseModel) else value
-    if not isinstance(value, dict):
-        raise TypeError(f"expected an object, not {type(value).__name__}")
-    return {fold(key): item for key, item in value.items() if item is not None}
+    if isinstance(value, dict):
+        return {fold(key): item for key, item in value.items() if item is not None}
+    if isinstance(value, BaseModel):
+        return fields_of(value.model_dump())
+    raise TypeError(f"expected an object, not {type(value).__name__}")
 
 
 def first(fields: Json, *keys: str) -> Any:

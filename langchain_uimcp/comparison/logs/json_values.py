@@ -62,6 +62,8 @@ def _end_of_value(text: str, position: int) -> int:
 
 def decoded(value: Any) -> Any:
     """Return the object or list in a JSON text, which some stores encode twice. Any other value stays as it is."""
+    if not isinstance(value, str):
+        return value
     inner = value
     with contextlib.suppress(ConfigError):
         while isinstance(inner, str) and inner.lstrip().startswith(("[", "{", '"')):

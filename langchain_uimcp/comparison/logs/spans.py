@@ -13,8 +13,9 @@ from langchain_uimcp.comparison.logs.content import fields_of, objects
 from langchain_uimcp.comparison.logs.definitions import definitions_in
 from langchain_uimcp.comparison.logs.histories import Exchange, prefixes_of, request_of
 from langchain_uimcp.comparison.logs.json_values import decoded
-from langchain_uimcp.comparison.logs.messages import is_history
+from langchain_uimcp.comparison.logs.messages import has_role, is_history
 from langchain_uimcp.comparison.logs.streams import streamed
+from langchain_uimcp.comparison.logs.times import note_request_time
 from langchain_uimcp.errors import ConfigError
 from langchain_uimcp.schema.walk import Json
 
@@ -92,6 +93,8 @@ def _exchange(span: Span) -> Exchange | None:
         return None
     if exchange is None or not exchange.messages:
         return None
+    if span.kind != "model":  # an agent's span starts at the user's last message
+        note_request_time([message for message in exchange.messages if message.type == "human"], span.time)
     response_id = exchange.response_id or f"{span.trace}/{span.id}"
     return replace(exchange, is_request=True, time=span.time, response_id=response_id)
 
@@ -107,6 +110,8 @@ def _as_response(value: Any) -> Any:
         return {"role": "assistant", "tool_calls": output}
     if isinstance(output, list) and items and all("type" in item for item in items):
         return {"role": "assistant", "content": output}
+    if isinstance(output, dict) and has_role(output.get("content")):  # one of Gemini's candidates
+        return output["content"]
     if isinstance(output, dict) and not items[0].keys().isdisjoint(("content", "toolcalls", "parts")):
         return output if "type" in output else {"role": "assistant"} | output
     return output if isinstance(output, dict) else {"role": "assistant", "content": value}
