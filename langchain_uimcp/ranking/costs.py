@@ -4,6 +4,8 @@ Costs are in uncached input tokens, and leave out the conversation, which both w
 the provider alone, so every conversation starts with the same bytes.
 """
 
+import math
+
 from langchain_uimcp.access.view import ToolView
 from langchain_uimcp.catalog.tool import CatalogTool
 from langchain_uimcp.ranking.listing import listing_for
@@ -73,8 +75,18 @@ def _appending_cost(view: ToolView, settings: Settings, prefix_price: float) -> 
     sample = tools[:: len(tools) // _SAMPLE_SIZE + 1]
     signature = sum(entry.tokens("signature", provider.style) for entry in sample) / max(len(sample), 1)
     appended_price = provider.cache_write + settings.weights.calls_ahead * provider.cache_read
-    signatures = _SIGNATURES_PER_CALL * signature * appended_price
+    signatures = _new_signatures_per_call(view, settings) * signature * appended_price
     return prefix * prefix_price + signatures + _ENVELOPE_TOKENS * provider.output + _search_cost(settings, prefix)
+
+
+def _new_signatures_per_call(view: ToolView, settings: Settings) -> float:
+    """Return how many signatures a call appends. None is sent twice, or sent if the listing has it."""
+    tools, calls = len(_unpinned(view)), 2 * settings.weights.calls_ahead
+    if not tools:
+        return 0
+    listed = len(listing_for(view, settings).explained) if listing_pays(view, settings) else 0
+    share_wanted = 1 - math.exp(-_SIGNATURES_PER_CALL * calls / tools)
+    return (tools - listed) * share_wanted / calls
 
 
 def _rebinding_cost(view: ToolView, settings: Settings, prefix_price: float) -> float:
