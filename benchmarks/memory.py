@@ -5,9 +5,9 @@ from langgraph.store.memory import InMemoryStore
 from study import DataSet
 
 from langchain_uimcp import MCPOptimizer, Memory, ToolDistiller
-from langchain_uimcp.comparison.replay.billing import Prices
 from langchain_uimcp.comparison.replay.results import figures
 from langchain_uimcp.comparison.replay.strategies import Strategy
+from langchain_uimcp.providers.prices import Prices
 from langchain_uimcp.ranking.provider import Provider
 
 BILL = {"lean": "uncached", "directory": "cached"}

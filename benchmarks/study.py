@@ -11,11 +11,11 @@ from langchain.agents.middleware import AgentMiddleware
 
 from langchain_uimcp import Catalog, LocalEmbeddings, Policy
 from langchain_uimcp.catalog.tool import Style
-from langchain_uimcp.comparison.replay.billing import Prices
 from langchain_uimcp.comparison.replay.replay import Replay, ReplaySetup, Workload
 from langchain_uimcp.comparison.replay.results import figures
 from langchain_uimcp.comparison.replay.strategies import NAIVE, Strategy, ToolRules
 from langchain_uimcp.comparison.sources import load_conversations
+from langchain_uimcp.providers.prices import Prices
 from langchain_uimcp.ranking.provider import Provider
 from langchain_uimcp.schema.tokens import tokenizer
 

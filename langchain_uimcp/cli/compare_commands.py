@@ -11,7 +11,6 @@ from langchain_uimcp._files import read_json
 from langchain_uimcp.catalog.catalog import Catalog
 from langchain_uimcp.cli.output import AsJson, Lexical, embeddings_for, show, show_json
 from langchain_uimcp.comparison import api
-from langchain_uimcp.comparison.replay.billing import Prices
 from langchain_uimcp.comparison.replay.replay import ReplaySetup, Workload
 from langchain_uimcp.comparison.replay.strategies import EMBEDDING_PEERS, PEERS, POLICIES, ToolRules, strategies_for
 from langchain_uimcp.comparison.report.findings import CONVERSATIONS_A_MONTH, ROUND_TRIP_SECONDS, Assumptions
@@ -21,6 +20,7 @@ from langchain_uimcp.comparison.report.terminal import summary
 from langchain_uimcp.comparison.runner import Runner
 from langchain_uimcp.comparison.sources import load_conversations
 from langchain_uimcp.errors import ConfigError
+from langchain_uimcp.providers.prices import Prices
 from langchain_uimcp.ranking.provider import Provider
 
 _DEMO = Path(__file__).with_name("demo_data")

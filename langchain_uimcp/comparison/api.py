@@ -14,7 +14,6 @@ from langchain_uimcp.catalog.snapshot import Snapshot
 from langchain_uimcp.catalog.sources import is_config_file
 from langchain_uimcp.catalog.tool import CatalogTool
 from langchain_uimcp.comparison.logs.conversation import Conversation
-from langchain_uimcp.comparison.replay.billing import Prices
 from langchain_uimcp.comparison.replay.prompt_cache import cache_lifetime
 from langchain_uimcp.comparison.replay.replay import ReplaySetup, Workload
 from langchain_uimcp.comparison.replay.strategies import Chosen, ToolRules, policy_fields, strategies_for
@@ -26,6 +25,7 @@ from langchain_uimcp.comparison.sources import check_not_url, load_log
 from langchain_uimcp.errors import ConfigError
 from langchain_uimcp.extensions.optimizer.inputs import snapshot_of
 from langchain_uimcp.providers.model_info import ModelInfo, chat_model, model_info
+from langchain_uimcp.providers.prices import Prices
 from langchain_uimcp.providers.table import DEFAULT, named_provider, provider_for
 from langchain_uimcp.ranking.policy import Policy
 from langchain_uimcp.search.embedder import EmbeddingsOption, make_embedder

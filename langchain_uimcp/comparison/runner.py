@@ -9,7 +9,6 @@ from langsmith import tracing_context
 
 from langchain_uimcp._progress import progress_bar
 from langchain_uimcp.comparison.langsmith.experiments import Experiments
-from langchain_uimcp.comparison.replay.billing import Prices
 from langchain_uimcp.comparison.replay.replay import Replay, ReplaySetup, Workload
 from langchain_uimcp.comparison.replay.results import Outcome
 from langchain_uimcp.comparison.replay.strategies import Strategy
@@ -18,6 +17,7 @@ from langchain_uimcp.comparison.report.findings import Assumptions, Pinning
 from langchain_uimcp.comparison.report.report import Report
 from langchain_uimcp.comparison.report.snippets import Snippets
 from langchain_uimcp.errors import UIMCPError
+from langchain_uimcp.providers.prices import Prices
 from langchain_uimcp.schema.prose import shorten
 from langchain_uimcp.schema.tokens import tokenizer
 

@@ -12,8 +12,8 @@ from langsmith import Client
 
 from langchain_uimcp.comparison.langsmith.client import explained
 from langchain_uimcp.comparison.logs.conversation import Conversation
-from langchain_uimcp.comparison.replay.billing import Prices
 from langchain_uimcp.comparison.replay.results import Played, figures
+from langchain_uimcp.providers.prices import Prices
 from langchain_uimcp.schema.walk import Json
 
 _SCORES = {

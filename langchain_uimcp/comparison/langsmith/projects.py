@@ -6,10 +6,10 @@ from langchain_uimcp.comparison.langsmith.arms import CONTROL, LeftOut, Thread, 
 from langchain_uimcp.comparison.langsmith.traces import MODEL_RUNS, DateRange, When, fetch_traces, query_runs
 from langchain_uimcp.comparison.langsmith.traces_report import TracesReport
 from langchain_uimcp.comparison.langsmith.verdict import Verdict
-from langchain_uimcp.comparison.replay.billing import Prices
 from langchain_uimcp.comparison.replay.recorder import Recorder
 from langchain_uimcp.comparison.report.findings import CONVERSATIONS_A_MONTH, ROUND_TRIP_SECONDS, Assumptions
 from langchain_uimcp.errors import ConfigError
+from langchain_uimcp.providers.prices import Prices
 from langchain_uimcp.providers.table import named_provider
 from langchain_uimcp.schema.tokens import tokenizer
 from langchain_uimcp.schema.walk import Json

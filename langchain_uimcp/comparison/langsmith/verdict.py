@@ -7,8 +7,8 @@ from typing import NamedTuple
 from langchain_uimcp._fork import cached_property
 from langchain_uimcp.comparison.langsmith.arms import Arm, LeftOut, Measured
 from langchain_uimcp.comparison.langsmith.intervals import Difference, Estimate, difference, ratio
-from langchain_uimcp.comparison.replay.billing import Prices
 from langchain_uimcp.comparison.report.findings import WORTHWHILE
+from langchain_uimcp.providers.prices import Prices
 
 MIN_CONVERSATIONS = 20
 

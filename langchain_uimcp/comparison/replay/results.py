@@ -4,7 +4,7 @@ from dataclasses import dataclass, field
 from statistics import fmean
 from typing import Literal
 
-from langchain_uimcp.comparison.replay.billing import Prices
+from langchain_uimcp.providers.prices import Prices
 from langchain_uimcp.schema.walk import Json
 
 Side = Literal["today", "ours", "langchain"]

@@ -4,8 +4,8 @@ from collections import Counter
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 
-from langchain_uimcp.comparison.replay.billing import Prices
 from langchain_uimcp.comparison.replay.results import Outcome, Step
+from langchain_uimcp.providers.prices import Prices
 
 _MAX_LISTED, _MAX_PINNED = 5, 8
 

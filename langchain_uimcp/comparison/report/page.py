@@ -6,12 +6,12 @@ from importlib.resources import files
 from itertools import accumulate
 from statistics import fmean
 
-from langchain_uimcp.comparison.replay.billing import Prices
 from langchain_uimcp.comparison.replay.results import Outcome
 from langchain_uimcp.comparison.report import charts, fine_print, table
 from langchain_uimcp.comparison.report.answer import always_advice, answer
 from langchain_uimcp.comparison.report.charts import safe
 from langchain_uimcp.comparison.report.findings import Findings
+from langchain_uimcp.providers.prices import Prices
 
 _TITLE = "What your tools cost"
 _CONVERSATIONS_DRAWN = 3
