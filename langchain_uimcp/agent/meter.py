@@ -2,7 +2,7 @@
 
 import time
 from collections import Counter
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from itertools import takewhile
 from typing import Any
@@ -20,6 +20,8 @@ from langchain_uimcp.catalog.langchain_tools import is_provider_defined, tool_na
 from langchain_uimcp.catalog.names import CALL, FIND
 from langchain_uimcp.catalog.tool import function_tool
 from langchain_uimcp.errors import ConfigError
+from langchain_uimcp.providers.prices import Prices
+from langchain_uimcp.providers.table import named_provider
 from langchain_uimcp.ranking.usage import reported_usage
 from langchain_uimcp.schema.tokens import DEFAULT_TOKENIZER, tokenizer
 from langchain_uimcp.schema.walk import Json, compact
@@ -168,6 +170,13 @@ class Meter(BaseCallbackHandler):
         """The `tool_calls`, `tool_errors`, `held_back` and `seconds` of each tool that the model has called."""
         with _lock:
             return {name: dict(figures) for name, figures in self._tools.items()}
+
+    def bill(self, provider: str = "default", prices: Mapping[str, float] | None = None) -> float:
+        """Return what the usage that the provider reported has cost, in dollars. The options are those of `compare`."""
+        totals = self.totals
+        read, written = totals["cache_read_tokens"], totals["cache_write_tokens"]
+        rates = Prices.of(prices or {}, named_provider(provider))
+        return rates.bill(totals["input_tokens"] - read - written, read, written, totals["output_tokens"])
 
     def on_chat_model_start(
         self,

@@ -211,3 +211,11 @@ def test_memory_stays_bounded_and_totals_stay_right():
     assert [meter.totals[key] for key in ("model_calls", "input_tokens", "cache_hits")] == [1000, 100_000, 500]
     with pytest.raises(ConfigError, match="max_calls"):
         Meter(max_calls=-1)
+
+
+def test_it_gives_the_bill():
+    details = {"cache_read": 600_000, "cache_creation": 100_000}
+    usage = {"input_tokens": 1_000_000, "output_tokens": 10_000, "total_tokens": 0, "input_token_details": details}
+    meter = Meter()
+    Scripted(script=[AIMessage("Hi", usage_metadata=usage)]).invoke("Hello", {"callbacks": [meter]})
+    assert meter.bill("anthropic", {"input": 2}) == pytest.approx(0.6 + 0.12 + 0.25 + 0.1)

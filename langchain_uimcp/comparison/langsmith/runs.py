@@ -8,9 +8,11 @@ from langchain_core.messages import BaseMessage
 
 from langchain_uimcp._files import field
 from langchain_uimcp.comparison.logs.bodies import replies_in, request_in
+from langchain_uimcp.comparison.logs.content import fields_of
 from langchain_uimcp.comparison.logs.conversation import Conversation, from_messages
 from langchain_uimcp.comparison.logs.histories import message_key
 from langchain_uimcp.comparison.logs.messages import is_held
+from langchain_uimcp.comparison.logs.times import note_request_time, time_in
 from langchain_uimcp.errors import ConfigError
 from langchain_uimcp.schema.walk import Json
 
@@ -73,6 +75,7 @@ def conversations_of(runs: Iterable[Json]) -> list[Conversation]:
         whole: list[BaseMessage] = []
         for run in members:
             asked, replies = exchange(run)
+            note_request_time(asked, time_in(fields_of(run)))
             if not any(map(is_held, replies)):  # the next run repeats its request
                 whole += _new_part(whole, [*asked, *replies])
         conversations.append(from_messages(thread, whole))
