@@ -13,6 +13,7 @@ from typing import Any
 
 from langchain_core.messages import AIMessage, BaseMessage, ToolCall, ToolMessage
 
+from langchain_uimcp._compat.messages import updated
 from langchain_uimcp.access.view import ToolView
 from langchain_uimcp.agent import log
 from langchain_uimcp.agent.admission import repaired_arguments
@@ -166,30 +167,35 @@ class Translator:
     def outbound(self, messages: Sequence[BaseMessage]) -> list[BaseMessage]:
         """Return the history with each call as the model made it, and each result under that call's name."""
         sent = list(messages)
-        changes: dict[str, tuple[str, Json]] = {}
+        changes: Mapping[str, tuple[str, Json]] = {}
         message: Any
         reply: Any = None
         for index, message in enumerate(messages):
-            if message.type == "tool":
+            kind = message.type
+            if kind == "tool":
                 if new := changes.get(message.tool_call_id):
-                    sent[index] = message.model_copy(update={"name": new[0]})
+                    sent[index] = updated(message, {"name": new[0]})
                 elif reply and reply.invalid_tool_calls and isinstance(message.content, str):  # `create_agent`'s answer
                     text = _with_signature(message.content, reply, message.tool_call_id, self.view)
-                    sent[index] = message.model_copy(update={"content": text})
-            elif message.type in REPLY_TYPES:
-                if held_blocks := note_of(message).get("held_blocks"):
-                    sent[index] = message = message.model_copy(update={"content": message.content[held_blocks:]})
-                reply = message
-                if message.tool_calls and (changes := self._past_calls(message)):
+                    sent[index] = updated(message, {"content": text})
+            elif kind in REPLY_TYPES:
+                reply, note = message, note_of(message)
+                if "held_blocks" in note:
+                    sent[index] = message = updated(message, {"content": message.content[note["held_blocks"] :]})
+                if message.tool_calls and (changes := self._past_calls(message, note)):
                     sent[index] = replace_calls(message, changes)
         return sent
 
-    def _past_calls(self, message: AIMessage) -> dict[str, tuple[str, Json]]:
-        note = note_of(message)
+    def _past_calls(self, message: AIMessage, note: Json) -> dict[str, tuple[str, Json]]:
+        """Return the name and arguments to send for each of a past reply's calls that differs from the stored one."""
         changes = {}
+        dispatched = note.get("dispatched", ()) if note.get("lane") == self.lane and "calls" not in note else ()
         for call in message.tool_calls:
-            record = _record_of(call, note)
             name, args = call["name"], call["args"]
+            if call["id"] and name in dispatched:  # nearly every call of a long thread
+                changes[call["id"]] = (CALL, {"name": name, "arguments": args})
+                continue
+            record = _record_of(call, note)
             if record and _is_edited(call, record):
                 record = {"name": CALL, "tool": name} if record["name"] == CALL != name else None
             # Another lane may not have `tools_call`, so there a dispatched call goes out as a direct one.
@@ -299,14 +305,15 @@ def _as_made(record: Json, arguments: Json) -> tuple[str, Json]:
 
 def replace_calls(message: AIMessage, changes: Mapping[str, tuple[str, Json]]) -> AIMessage:
     """Give calls a new name and arguments, in every place where a provider's message repeats them."""
-    calls = [
-        ToolCall(**{**call, "name": new[0], "args": new[1]}) if (new := changes.get(call["id"] or "")) else call
-        for call in message.tool_calls
-    ]
+    calls: list[ToolCall] = []
+    for call in message.tool_calls:
+        if new := changes.get(call["id"] or ""):
+            call = {**call, "name": new[0], "args": new[1]}
+        calls.append(call)
     update: Json = {"tool_calls": calls}
     if isinstance(message.content, list):
         update["content"] = [_replace_in(block, changes) for block in message.content]
-    if chunks := getattr(message, "tool_call_chunks", None):
+    if chunks := vars(message).get("tool_call_chunks"):
         update["tool_call_chunks"] = [_replace_in(chunk, changes) for chunk in chunks]
     if extra := message.additional_kwargs:
         extra = dict(extra)
@@ -315,7 +322,7 @@ def replace_calls(message: AIMessage, changes: Mapping[str, tuple[str, Json]]) -
         if isinstance(extra.get("function_call"), dict) and calls:  # Gemini repeats the last call, with no id
             extra["function_call"] = _rewritten(extra["function_call"], calls[-1]["name"], calls[-1]["args"])
         update["additional_kwargs"] = extra
-    return message.model_copy(update=update)
+    return updated(message, update)
 
 
 def _without_calls(message: AIMessage) -> AIMessage:

@@ -7,6 +7,8 @@ import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+from langchain_uimcp._fork import cached_property
+
 # Control codes, line separators, bidirectional overrides, halves of pairs, and the invisible copy of ASCII.
 _CONTROL = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff\U000e0000-\U000e007f]")
 _SENTENCE_END = re.compile(r"(?<=[.!?])(?<!\b[a-z]\.[a-z]\.)\s+|(?<=[。！？])|\n")
@@ -86,7 +88,7 @@ class Boilerplate:
             return text[match.end()].upper() + text[match.end() + 1 :]
         return text
 
-    @property
+    @cached_property
     def advice(self) -> str:
         """The shared text that is worth saying once, without labels or an opening such as "This tool is ..."."""
         opening = [sentence for sentence in sentences(self.opening) if sentence[-1] not in ":|"]

@@ -7,6 +7,7 @@ from collections.abc import Collection, Mapping, Sequence
 
 from langchain_core.messages import BaseMessage, ChatMessage, HumanMessage, SystemMessage, ToolMessage
 
+from langchain_uimcp._compat.messages import updated
 from langchain_uimcp.agent.delivery.definitions import native_message
 from langchain_uimcp.agent.notes import REPLY_TYPES, SentTool, last_reply
 from langchain_uimcp.providers.native import Native
@@ -97,8 +98,8 @@ def _text_blocks(tools: Sequence[SentTool]) -> list[str]:
 def _with_text(message: BaseMessage, text: str) -> BaseMessage:
     """Add the text inside the message, because providers differ on which roles may follow a result."""
     if isinstance(message.content, str):
-        return message.model_copy(update={"content": f"{message.content}\n\n{text}"})
-    return message.model_copy(update={"content": [*message.content, {"type": "text", "text": text}]})
+        return updated(message, {"content": f"{message.content}\n\n{text}"})
+    return updated(message, {"content": [*message.content, {"type": "text", "text": text}]})
 
 
 def _end_of_turn(messages: Sequence[BaseMessage], start: int) -> int:
