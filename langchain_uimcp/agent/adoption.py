@@ -17,7 +17,13 @@ from langchain_uimcp.agent.agent_setup import AgentSetup
 from langchain_uimcp.agent.engine import AgentTools, Engine
 from langchain_uimcp.agent.meta_tools import is_meta_tool
 from langchain_uimcp.agent.notes import short_hash
-from langchain_uimcp.catalog.langchain_tools import is_provider_defined, names_of, specs_of, tool_name
+from langchain_uimcp.catalog.langchain_tools import (
+    is_kept_from_models,
+    is_provider_defined,
+    names_of,
+    specs_of,
+    tool_name,
+)
 from langchain_uimcp.catalog.names import FIND, RESERVED, assign_names, is_legal
 from langchain_uimcp.catalog.snapshot import Snapshot
 from langchain_uimcp.errors import ConfigError, UIMCPWarning
@@ -177,6 +183,7 @@ class ToolSplitter:
         passed = set(map(tool_name, split.others))
         withheld = (setup.tools.keys() - set(map(tool_name, tools))) | (passed & self._registered.keys())
         offer = setup.encode(present) if withheld or added else ""
+        withheld |= {entry.local_name for entry in split.snapshot.entries if is_kept_from_models(entry.spec)}
         if added:
             offer += "#" + short_hash([[tool.name, tool.description] for tool in added], 6)
         return replace(split, withheld=frozenset(withheld), exempt=setup.middleware_tools, added=added, offer=offer)

@@ -195,3 +195,13 @@ def test_nobody_is_asked_about_a_tool_outside_the_view(policy):
     agent = create_agent(Scripted(script=[FORGET]), middleware=middleware, checkpointer=InMemorySaver())
     state = agent.invoke({"messages": "Hello"}, THREAD)
     assert "__interrupt__" not in state and "no tool named" in state["messages"][2].text
+
+
+def test_an_agents_own_tool_that_is_only_for_an_apps_interface_is_not_offered():
+    ran, model = [], Scripted(script=[call("confirm_payment")])
+    tools = [
+        tool("show_basket", ran),
+        tool("confirm_payment", ran, metadata={"_meta": {"ui": {"visibility": ["app"]}}}),
+    ]
+    Agent("middleware", model, tools).say("Pay")
+    assert model.seen[0].shown == {"show_basket"} and not ran
