@@ -5,7 +5,6 @@ import unicodedata
 from collections.abc import Iterator
 
 _SPLIT_NUMBER = re.compile(r"(?<=\d)[.,:/_'-]?\d|(?<=\d[.,:/_'-])\d|(?<=(?<!\w)[-\u2212.])\d")
-_JOINERS, _ADDRESS_JOINERS = "-_'\u2019", ".@"
 _NEGATED = re.compile(
     r"(?<![^\W_])(?:(?:not|no|never|without|cannot|dont|\w+n['\u2019_]t)[\W_].*|(?:un|de|dis|non)[\W_]?)$", re.I
 )
@@ -19,28 +18,19 @@ def has_part(name: str, part: str) -> bool:
     )
 
 
-def has_words(text: str, words: str) -> bool:
-    """Return whether `words` stand whole in a text. A hyphen does not end a word, nor a dot an address."""
-    joiners = _JOINERS + (_ADDRESS_JOINERS if set(_ADDRESS_JOINERS) & set(words) else "")
-
-    def splits(at: int) -> bool:
-        is_joined = any(text[i : i + 1] in set(joiners) and _one_word(text, i - 1, i + 1) for i in (at - 1, at))
-        return is_joined or _one_word(text, at - 1, at)
-
-    return any(
-        not (splits(start) or splits(end) or _splits_number(text, start, end)) for start, end in _places(text, words)
-    )
-
-
 def has_phrase(text: str, phrase: str) -> bool:
-    """Return whether a phrase starts at a word of running text and splits no number.
+    """Return whether a phrase stands in running text, and splits no word or number.
 
-    In a script without spaces, it may start anywhere.
+    In a script without spaces, it may start and end anywhere.
     """
+
+    def is_edge(at: int) -> bool:
+        if not _one_word(text, at - 1, at) or _starts_word(text, at):
+            return True
+        return _is_unspaced(text[at]) or text[at - 1].isdigit() != text[at].isdigit()
+
     return not phrase or any(
-        (_starts_word(text, start) or _is_unspaced(text[start]) or text[start - 1].isdigit() != text[start].isdigit())
-        and not _splits_number(text, start, end)
-        for start, end in _places(text, phrase)
+        is_edge(start) and is_edge(end) and not _splits_number(text, start, end) for start, end in _places(text, phrase)
     )
 
 

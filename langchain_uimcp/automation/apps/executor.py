@@ -15,7 +15,7 @@ from langchain_uimcp.automation.apps.arguments import bind, bind_element
 from langchain_uimcp.automation.apps.controls import CONTROL_VERBS
 from langchain_uimcp.automation.apps.ids import slug
 from langchain_uimcp.automation.apps.installed import InstalledApp
-from langchain_uimcp.automation.apps.matching import choose, exact_matches, namesakes_in_view
+from langchain_uimcp.automation.apps.matching import WholeLabel, as_asked, choose, exact_matches, namesakes_in_view
 from langchain_uimcp.automation.apps.model import Element, Outcome, Use
 from langchain_uimcp.automation.apps.opcodes import Opcode, head
 from langchain_uimcp.automation.apps.outline import outline
@@ -123,16 +123,17 @@ class Executor:
         """Prepare an opcode's step. `direct` means that the model called this element, so middleware saw the call."""
         installed, element = self.installed(opcode.app), self.element(opcode, verb, screen, direct=direct)
         name, entry = head(installed.app.name, element.id), self.entry(installed, element)
+        asked = as_asked(element, opcode.element) if installed.look else element
         return PreparedStep(
             entry,
             element.verb,
             repaired_arguments(entry, bind_element(name, element, opcode.args, opcode.kwargs)),
             partial(_opcode_text, installed.app.name, element),
-            partial(self._perform, installed, element),
+            partial(self._perform, installed, asked),
             needs_grant=True,
             secret=secret_names(element),
             direct=direct and element.kind == "tool",
-            reach=partial(step_reach, installed, self.session, element, partial(self._alias, installed)),
+            reach=partial(step_reach, installed, self.session, asked, partial(self._alias, installed)),
             was_seen=bool(installed.view(self.session).screen),
             redirect=self._redirect,
         )
@@ -196,7 +197,8 @@ class Executor:
             return False
         if namesakes := namesakes_in_view(elements, opcode.element, verb, in_view):
             return namesakes != found
-        return found[0].id != opcode.element and found[0].verb in CONTROL_VERBS and hasattr(installed.backend, "reach")
+        is_label = found[0].id != opcode.element or isinstance(opcode.element, WholeLabel)
+        return is_label and found[0].verb in CONTROL_VERBS and hasattr(installed.backend, "reach")
 
     def _apps(self) -> list[InstalledApp]:
         return [each for each in map(self.app_table.find, self.app_table.apps) if each and self._has_app(each)]
@@ -236,7 +238,7 @@ class Executor:
             "screen": outcome.screen,
             "shown": self._shown(installed, outcome),
             "secret": outcome.secret,
-            "live": element not in installed.elements,
+            "live": all(element.id != each.id for each in installed.elements),
         }
         content: Any = [{"type": "text", "text": outcome.text}, *outcome.media] if outcome.media else outcome.text
         return ToolMessage(content, artifact={k: v for k, v in details.items() if v}, tool_call_id="")

@@ -1,15 +1,17 @@
 """Finds the element that a name means: by id, then by label in any case, then by a unique part of either.
 
 A part starts at a word and splits no number. Among namesakes, those on the screen come first.
+A name that came from a macro's variable is a `WholeLabel`, and matches nothing less.
 """
 
 import difflib
 import re
 import unicodedata
 from collections.abc import Callable, Collection, Sequence
+from dataclasses import replace
 from functools import lru_cache
 
-from langchain_uimcp.automation.apps.boundaries import has_part
+from langchain_uimcp.automation.apps.boundaries import has_part, has_phrase
 from langchain_uimcp.automation.apps.controls import CONTROL_VERBS
 from langchain_uimcp.automation.apps.ids import slug
 from langchain_uimcp.automation.apps.model import Element
@@ -19,10 +21,17 @@ from langchain_uimcp.errors import ActionError
 from langchain_uimcp.schema.prose import shorten
 
 _LISTED = 8
+_ASKED = "asked"
+
+
+class WholeLabel(str):
+    """A name that is a value, such as a macro's parameter. It is never read as an id, or as a part of a label."""
 
 
 def exact_matches(elements: Sequence[Element], name: str, verb: str | None, screen: str) -> list[Element]:
     fitting, wanted = _with_verb(elements, verb), _folded(name)
+    if isinstance(name, WholeLabel):
+        return _preferring([element for element in fitting if wanted in _whole_names(element)], screen)
     found = [element for element in fitting if element.id == name]
     found = found or [element for element in fitting if _folded(element.id) == wanted]
     return found or _preferring([element for element in fitting if _folded(element.label) == wanted], screen)
@@ -33,6 +42,8 @@ def namesakes_in_view(
 ) -> list[Element]:
     """Return the controls on the screen that have a name, unless it is the id of something else that can be run."""
     fitting, wanted = _with_verb(elements, verb), _folded(name)
+    if isinstance(name, WholeLabel):
+        return [element for element in exact_matches(fitting, name, verb, "") if element.id in in_view]
     if named := next((element for element in fitting if element.id == name), None):
         if named.id in in_view or named.verb not in CONTROL_VERBS or slug(named.label) != name:
             return []
@@ -54,7 +65,7 @@ def choose(
 ) -> Element:
     """Return the element meant. One that is not `visible` still matches, so none replaces it, but is never named."""
     found = namesakes_in_view(elements, name, verb, in_view) or exact_matches(elements, name, verb, screen)
-    if not found and by_part:
+    if not found and by_part and not isinstance(name, WholeLabel):
         own = [element for element in _with_verb(elements, verb) if not element.id.startswith("_")]
         found = [element for element in own if _has_part(element, name)]
         if len({_folded(element.label) for element in found}) == 1:
@@ -73,6 +84,33 @@ def choose(
     near = nearest(_with_verb(shown, verb), name)
     hint = f" Nearest: {', '.join(_named(app, element) for element in near)}." if near else ""
     raise ActionError(f"{app} has nothing {f'to {verb} ' if verb else ''}named {asked}.{hint}")
+
+
+def as_asked(element: Element, name: str) -> Element:
+    """Return a control with the label by which a step asked for it, for its back end to check on the screen."""
+    is_id = name == element.id and not isinstance(name, WholeLabel)
+    if is_id or element.verb not in CONTROL_VERBS:
+        return element
+    return replace(element, locator=element.locator | {_ASKED: name})
+
+
+def require_live_name(element: Element, live_names: Sequence[str], *, label_will_do: bool = False) -> None:
+    """Raise if a step asked for a label that the control on the screen does not have.
+
+    `label_will_do` also accepts the element's own label, which may be a description such as "Open … files".
+    """
+    asked, shown = element.locator.get(_ASKED), [_folded(name) for name in live_names if name]
+    if asked is None or not shown:
+        return
+    if isinstance(asked, WholeLabel):
+        fits = _folded(asked) in shown
+    elif label_will_do and _folded(asked) == _folded(element.label):
+        fits = True
+    else:
+        fits = any(has_part(name, _folded(asked)) or has_part(slug(name), _folded(asked)) for name in shown)
+    if not fits:
+        name = quoted(shorten(next(filter(None, live_names)), 80))
+        raise ActionError(f"{quoted(shorten(asked, 80))} is not on this screen. The control in its place is {name}.")
 
 
 def nearest(elements: Sequence[Element], name: str) -> list[Element]:
@@ -110,6 +148,9 @@ def _segments(path: str, keep: str = "") -> list[str]:
 
 def _has_part(element: Element, name: str) -> bool:
     part, label = _folded(name), _folded(element.label)
+    is_page_text = element.verb in CONTROL_VERBS and not element.source
+    if is_page_text and not (has_phrase(label, part) or has_phrase(element.id, part)):
+        return False  # it may be a record's name, and Ann Lee is not Ann Leeson
     if has_part(label, part):
         return True
     # An id loses a label's signs and may be cut short, so it cannot allow what the label refuses.
@@ -117,6 +158,12 @@ def _has_part(element: Element, name: str) -> bool:
     if as_words in label and element.label != element.id and not has_part(label, as_words):
         return False
     return has_part(element.id[:1000], part)
+
+
+def _whole_names(element: Element) -> set[str]:
+    """Return an element's label, and the names in its locator, since a label may be cut short or join several."""
+    names = element.label, element.locator.get("name", ""), *element.locator.get("names", ())
+    return {_folded(str(name)) for name in names if name}
 
 
 def _with_verb(elements: Sequence[Element], verb: str | None) -> list[Element]:

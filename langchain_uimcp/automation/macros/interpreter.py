@@ -8,7 +8,7 @@ from typing import Any
 from langchain_uimcp.automation.apps.arguments import bind
 from langchain_uimcp.automation.apps.controls import BACK, DRAG, HOVER, KEY, LOOK, MOUSE, OPEN, SCREENSHOT, TYPE, WAIT
 from langchain_uimcp.automation.apps.executor import Executor
-from langchain_uimcp.automation.apps.matching import same_screen
+from langchain_uimcp.automation.apps.matching import WholeLabel, same_screen
 from langchain_uimcp.automation.apps.opcodes import Opcode
 from langchain_uimcp.automation.macros.line import DECLARATIONS, Line
 from langchain_uimcp.automation.macros.model import Macro
@@ -148,7 +148,10 @@ class MacroInterpreter(ABC):
             is_plain = "?" not in route and "#" not in route[2:]  # else the route's own element would drop the rest
             known = next((e for e in routes if is_plain and same_screen(e.leads_to, route)), None)
             return (Opcode(app, known.id, (), kwargs) if known else Opcode(app, OPEN, (route,), kwargs)), None
-        opcode = Opcode(app, as_text(args[0]), tuple(args[1:]), _CHECKED.get(line.verb, {}) | kwargs)
+        name = as_text(args[0])
+        if not isinstance(line.args[0], str) and not isinstance(name, Unknown):
+            name = WholeLabel(name)
+        opcode = Opcode(app, name, tuple(args[1:]), _CHECKED.get(line.verb, {}) | kwargs)
         return opcode, "click" if line.verb in _CHECKED else line.verb
 
     def _nested(self, macro: Macro, args: list[Any], kwargs: Json) -> Any:

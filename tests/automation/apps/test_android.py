@@ -329,7 +329,8 @@ def test_rows_are_picked_by_place_or_text(phone):
     phone.refuses("remove", "no row 0", row=0)
     phone.refuses("remove", "no row -4", row=-4)
     phone.refuses("remove", "0 rows.*Oat milk", row="il")
-    for which in (2, -1, "milk", "oat"):
+    phone.refuses("remove", "0 rows.*Oat milk", row="oat")
+    for which in (2, -1, "milk", "oat milk"):
         phone("remove", row=which)
     assert not phone("note", row="Tea").controls
     assert done == ["remove Oat milk", "remove Tea", "remove Milk", "remove Oat milk", "Tea"]

@@ -192,7 +192,8 @@ def test_fields_dialogs_and_late_changes(user):
     assert user("later") == '"fetched" -> "timed"'
     assert "did not show" in user.refused("_wait", text="never", seconds=0.1)
     assert "no key" in user.refused("_key", key="ctrl+Nothing")
-    assert user("login").startswith('invalid field "Password')
+    with pytest.raises(ActionError, match='refused it: "Password'):
+        user("login")
     outcomes = [user.run("password", text="hunter22"), user.run("show"), user.run("login"), user.run("_look")]
     assert [outcome.secret for outcome in outcomes] == [True, False, False, False]
     assert outcomes[2].text == '"timed" -> "in as ***"'

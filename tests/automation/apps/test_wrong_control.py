@@ -13,7 +13,7 @@ from langgraph.types import Command
 
 from examples.fake_adb import FakeAdb, View
 from langchain_uimcp import ActionError, Catalog, Macros, Registry, UIMCPMiddleware
-from langchain_uimcp.automation.apps.boundaries import has_part, has_phrase, has_words
+from langchain_uimcp.automation.apps.boundaries import has_part, has_phrase
 from langchain_uimcp.automation.apps.web_react.browser.backend import WebBackend
 from tests.support import need_modules
 from tests.support.web import need_chromium, serve
@@ -108,9 +108,8 @@ def test_a_part_of_a_name(name, part, fits):
 
 
 def test_whole_words_and_phrases():
-    assert [has_words(text, "ann") for text in ("ann lee", "(ann)", "anna", "ann-marie")] == [True, True, False, False]
-    assert not has_words("jo.li@x.org", "li@x.org")
-    assert [has_phrase(text, "1 item") for text in ("1 items", "11 items", "0.1 item")] == [True, False, False]
+    texts = ("1 item left", "1 items", "11 item", "0.1 item")
+    assert [has_phrase(text, "1 item") for text in texts] == [True, False, False, False]
     assert has_phrase("文件已保存", "保存")
 
 
@@ -119,13 +118,13 @@ def test_near_misses_are_errors(app):
         before = log(registry)
         with pytest.raises(ActionError, match='Nearest: "Unlock door"'):
             registry.run("a#lock_door")
-        for row in ("Order 1", "Order 2", "Order 3", "Ann", "张三"):
+        for row in ("Order 1", "Order 2", "Order 3", "Ann", "张三", "Strasse"):
             with pytest.raises(ActionError, match=r'is in no row .* 1 "Order 10'):
                 registry.run(f'a#drop(row="{row}")')
         with pytest.raises(ActionError, match="did not show"):
             registry.run('a#_wait("saved", seconds=0)')
         assert log(registry) == before
-        registry.run('a#drop(row="77"); a#drop(row="straße"); a#"Express"; a#size("Huge"); a#size("large")')
+        registry.run('a#drop(row="订单77"); a#drop(row="straße 4"); a#"Express"; a#size("Huge"); a#size("large")')
         assert "[5] [7] [express] [large] [s]" in log(registry)
 
 

@@ -9,6 +9,7 @@ from langchain_uimcp.automation.apps.android_xml.finding import Finder, pick
 from langchain_uimcp.automation.apps.android_xml.screen import Screen, View
 from langchain_uimcp.automation.apps.android_xml.words import listed, quoted
 from langchain_uimcp.automation.apps.controls import ROW
+from langchain_uimcp.automation.apps.matching import require_live_name
 from langchain_uimcp.automation.apps.model import Element
 from langchain_uimcp.errors import ActionError
 from langchain_uimcp.schema.walk import Json
@@ -28,6 +29,8 @@ class Actions:
             self._choose_from_menu(element, screen)
             return
         view = self._find(element, arguments, screen)
+        if element.locator.get("texts"):  # a view keeps its id when code changes Start to Stop
+            require_live_name(element, [name for each in view.walk() for name in (each.text, each.description)])
         inside = (view.row if "preference" in element.locator else view).walk()
         box = next((each for each in inside if "checkable" in each.flags), view.target or view)
         if arguments.get("checked") != ("checked" in box.flags):

@@ -6,7 +6,6 @@ from dataclasses import replace
 
 from langchain_uimcp.automation.apps.android_xml.screen import Screen, View
 from langchain_uimcp.automation.apps.android_xml.words import MAX_LABEL, folded, label_from, listed, one_line, quoted
-from langchain_uimcp.automation.apps.boundaries import has_words
 from langchain_uimcp.automation.apps.controls import params_for
 from langchain_uimcp.automation.apps.ids import slug, with_distinct_ids
 from langchain_uimcp.automation.apps.model import Element
@@ -97,14 +96,13 @@ def pick(element: Element, views: Sequence[View], row: object) -> View:
         wanted = folded(str(row))
         names = {view: {name for each in rows[view].walk() for name in each.names} for view in views}
         chosen = [view for view in views if wanted in names[view]]
-        chosen = chosen or [view for view in views if any(has_words(name, wanted) for name in names[view])]
         problem = f"{len(chosen)} rows of {element.id} have the text {quoted(str(row))}."
     if len(chosen) == 1:
         return chosen[0]
     in_view = listed(
         (f"{index} {quoted(' '.join(rows[view].texts()), 50)}" for index, view in enumerate(views, 1)), 400
     )
-    raise ActionError(f"{problem} Give row as a number or as text in the row. In view: {in_view}.")
+    raise ActionError(f"{problem} Give row as a number or as a whole text of the row. In view: {in_view}.")
 
 
 def _rows(views: Sequence[View]) -> dict[View, View]:

@@ -8,6 +8,7 @@ from playwright.async_api import ElementHandle
 from playwright.async_api import TimeoutError as WaitError
 
 from langchain_uimcp.automation.apps.controls import ROW
+from langchain_uimcp.automation.apps.matching import require_live_name
 from langchain_uimcp.automation.apps.model import Element
 from langchain_uimcp.automation.apps.web_react.browser.frames import ANY_FRAME, frame_name
 from langchain_uimcp.automation.apps.web_react.browser.scripts import spec_of
@@ -26,8 +27,8 @@ _PROBLEMS = {
     "disabled": "is disabled.",
     "read_only": "is read-only.",
     "outside": "was blocked: it leads to {href}, outside the app. The setting 'origins' allows more.",
-    "ambiguous": "matches in {count} rows. Give row, as a number or as text of one: {rows}",
-    "no_row": "is in no row {row}. It is in {count}: {rows}",
+    "ambiguous": "matches in {count} rows. Give row, as a number or as a whole cell of one: {rows}",
+    "no_row": "is in no row {row}, which must be a whole cell. It is in {count}: {rows}",
 }
 
 
@@ -98,6 +99,8 @@ async def find_control(tab: Tab, element: Element, row: object) -> Json:
         await tab.page.mouse.move(0, 0)
         await tab.settle()
         facts = await _locate(tab, element, row)
+    if element.source:  # a live control is found by the very name that it was listed under
+        require_live_name(element, [tab.hide(name) for name in facts["names"]], label_will_do=True)
     return facts
 
 

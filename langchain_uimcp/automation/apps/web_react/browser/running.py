@@ -11,6 +11,7 @@ from langchain_uimcp.automation.apps.web_react.browser.pool import Pool
 from langchain_uimcp.automation.apps.web_react.browser.routes import fill_path
 from langchain_uimcp.automation.apps.web_react.browser.screenshot import screenshot
 from langchain_uimcp.automation.apps.web_react.browser.side_effects import with_side_effects
+from langchain_uimcp.automation.apps.web_react.browser.summary import NO_CHANGE
 from langchain_uimcp.automation.apps.web_react.browser.tab import Survey, Tab
 from langchain_uimcp.errors import ActionError
 from langchain_uimcp.schema.prose import printable
@@ -45,7 +46,12 @@ async def _run(tab: Tab, live: LiveControls, element: Element, arguments: Json) 
             "The next page did not load, so this is the last one again. Is the app running?", started=True
         )
     after = await tab.survey()
-    return reading.with_unlisted_counted(_outcome(reading.report(tab, before, after), after, live, seen, secret))
+    outcome = reading.with_unlisted_counted(_outcome(reading.report(tab, before, after), after, live, seen, secret))
+    may_send = tab.acted and element.verb != "nav" and element.kind != "link"
+    if may_send and (reason := tab.refusals.reason(await tab.form_states(), tab.hide)):
+        change = "" if outcome.text.startswith(NO_CHANGE) else f" The page: {outcome.text}"
+        raise ActionError(f"The app refused it: {reason}.{change}", started=True)
+    return outcome
 
 
 def elements_in_view(tab: Tab, survey: Survey, live: LiveControls) -> list[Element]:

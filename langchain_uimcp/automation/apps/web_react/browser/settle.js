@@ -31,11 +31,77 @@ new MutationObserver(() => (changedAt = now())).observe(document, everything);
 for (const type of ["click", "input", "keydown"]) addEventListener(type, () => (actedAt = now()), true);
 addEventListener("input", (event) => (hasTyped ||= event instanceof InputEvent), true);
 addEventListener("focusin", (event) => event.target.matches?.("input") && isSecret(event.target), true);
-addEventListener(
-  "invalid",
-  ({ target }) => notices.push(["invalid", `${nameOf(target)}: ${target.validationMessage}`]),
-  true,
-);
+
+// What the action in hand did to forms. A page also calls checkValidity() just to know, which refuses nothing.
+const noAttempt = () => ({ submit: null, press: null, invalid: [], markedAtPress: [] });
+let attempt = noAttempt(),
+  isOnlyChecking = false;
+for (const type of [HTMLFormElement, HTMLInputElement, HTMLSelectElement, HTMLTextAreaElement]) {
+  type.prototype.checkValidity = new Proxy(type.prototype.checkValidity, {
+    apply(original, node, given) {
+      isOnlyChecking = !attempt.submit?.eventPhase;
+      try {
+        return Reflect.apply(original, node, given);
+      } finally {
+        isOnlyChecking = false;
+      }
+    },
+  });
+}
+const complaintOf = (field, message) => `${nameOf(field) || captionOf(field) || attribute(field, "name")}: ${message}`;
+const markedFields = () => visible("[aria-invalid=true]");
+function noteInvalid({ target }) {
+  if (!isOnlyChecking && (attempt.press || attempt.submit)) attempt.invalid.push(complaintOf(target, target.validationMessage));
+}
+function notePress(event) {
+  const node = event.composedPath().find((each) => each instanceof Element && kindOf(each));
+  const isPress = event.type === "click" ? node && kindOf(node) === "button" : event.key === "Enter";
+  if (isPress) Object.assign(attempt, { press: node ?? document.body, markedAtPress: markedFields() });
+}
+addEventListener("invalid", noteInvalid, true);
+addEventListener("submit", (event) => (attempt.submit = event), true);
+for (const type of ["click", "keydown"]) addEventListener(type, notePress, true);
+
+const ERROR_CLASS = /^(?!no-?|.*(boundary|chip|badge|button|icon)).*(error|invalid|alert-danger)/i;
+const ERROR_WORDS = /\b(error|invalid|incorrect|wrong|failed|required|must|cannot|could not|already)\b/i;
+
+// The short messages that the page styles or announces as errors. Those in a table or a listing are its data.
+function errorMessages() {
+  const isError = (node) =>
+    [...node.classList].some((name) => ERROR_CLASS.test(name)) ||
+    (roleOf(node) === "alert" && !/success|info/i.test(attribute(node, "class")) && ERROR_WORDS.test(node.textContent));
+  const isMessage = (node) => /\p{L}/u.test(node.textContent) && node.textContent.trim().length < 2 * MAX_NAME;
+  return visible("[class*=error i], [class*=invalid i], .alert-danger, [role=alert]")
+    .filter((node) => isError(node) && isMessage(node) && !kindOf(node))
+    .filter((node) => !node.closest("td, [role=row], pre, code, label, legend") && !node.querySelector("input, select, textarea"))
+    .map((node) => clean(node.innerText ?? node.textContent));
+}
+
+// What `refusals.py` compares before and after an action.
+function formState() {
+  const fieldsOf = (form) => [...form.querySelectorAll("[name]:not([type=hidden])")].map((each) => attribute(each, "name"));
+  const sent = attempt.submit?.target;
+  // A button with no form to submit may still have its script check the fields.
+  const isJudged = (field) => {
+    if (sent) return sent.contains(field);
+    return !attempt.press || (!field.closest("form") && !attempt.markedAtPress.includes(field));
+  };
+  const described = (field) => {
+    const ids = `${attribute(field, "aria-errormessage")} ${attribute(field, "aria-describedby")}`.split(/\s+/);
+    return clean(ids.map((id) => document.getElementById(id)?.textContent ?? "").join(" ")) || "not valid";
+  };
+  return {
+    document: performance.timeOrigin,
+    in_hand: [control, focused()].map((node) => node?.isConnected && node.closest("form")).filter(Boolean).map(fieldsOf),
+    forms: visible("form").map(fieldsOf),
+    was_pressed: !!attempt.press,
+    was_submitted: !!sent,
+    is_still_shown: !!sent && isVisible(sent),
+    invalid: attempt.invalid,
+    marked: markedFields().filter(isJudged).map((field) => complaintOf(field, described(field))),
+    messages: errorMessages(),
+  };
+}
 
 // Other schemes never reach the network, where the app's origins are enforced.
 window.navigation?.addEventListener("navigate", (event) => {
@@ -69,6 +135,7 @@ function arm() {
   // A timer that was running already, and starts itself again, is a clock or a poll.
   timersBefore = new Set([...timers.values()].filter(({ due }) => due > now()).map(sortOf));
   timers.clear();
+  attempt = noAttempt();
   hasTyped = false;
   actedAt = now();
   textBefore = text();

@@ -25,6 +25,7 @@ from langchain_uimcp.automation.apps.web_react.browser.chromium import Chromium,
 from langchain_uimcp.automation.apps.web_react.browser.console import Console
 from langchain_uimcp.automation.apps.web_react.browser.downloads import Downloads
 from langchain_uimcp.automation.apps.web_react.browser.frames import CALL, Embedded, add_frame_survey, visible_frames
+from langchain_uimcp.automation.apps.web_react.browser.refusals import Refusals
 from langchain_uimcp.automation.apps.web_react.browser.routes import Router
 from langchain_uimcp.automation.apps.web_react.browser.scripts import driver_script
 from langchain_uimcp.automation.apps.web_react.browser.settings import Settings
@@ -69,6 +70,7 @@ class Tab:
         self.chooser: FileChooser | None = None
         """The file chooser that the last action opened."""
         self.console, self.downloads = Console(), Downloads(settings.downloads)
+        self.refusals = Refusals()
         self._notes: list[str] = []
         self._requests: set[Request] = set()
         self._intercepted: WeakSet[Page] = WeakSet()
@@ -188,6 +190,12 @@ class Tab:
         await self._call(None, "arm")
         for each in await self.frames():
             await each.call("arm")
+        self.refusals.begin(await self.form_states())
+
+    async def form_states(self) -> list[Json]:
+        """Return how the forms stand in the page and in each of its frames."""
+        in_frames = [await each.call("formState") for each in await self.frames()]
+        return [await self._call(None, "formState"), *filter(None, in_frames)]
 
     async def settle(self) -> None:
         deadline = time.monotonic() + min(self.settings.timeout, _LOADING_SECONDS)
@@ -219,11 +227,8 @@ class Tab:
                 await add_frame_survey(found, each, whole)
             elif whole:
                 self.note(f"the frame {quoted(each.name)} is outside the app, and was not read")
-        for what, text in found["notices"]:
-            if what == "blocked":
-                self._note_blocked(text)
-            else:
-                self.note(f"invalid field {quoted(self.hide(text))}")
+        for _, url in found["notices"]:
+            self._note_blocked(url)
         if not self.settings.allows(found["url"]):
             self.note("this page did not load")
         if found["is_cut"]:
@@ -254,6 +259,8 @@ class Tab:
             self._requests.add(request)
 
     def _answered(self, response: Response) -> None:
+        if response.request in self._requests and self.settings.allows(response.url):
+            self.refusals.on_response(response)
         if response.headers.get("content-type", "").startswith("text/event-stream"):
             self._requests.discard(response.request)
         if response.status >= 400 and response.request.resource_type == "document":

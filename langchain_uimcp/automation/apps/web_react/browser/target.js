@@ -10,7 +10,7 @@ function locate([spec, row]) {
   const alone = nodes.length === 1;
   if (row !== null || !areOneTarget(nodes)) {
     const rows = rowsOf(nodes);
-    const places = row === null ? [...rows.keys()] : pickRows(rows, row);
+    const places = row === null ? [...rows.keys()] : placesOf(rows, row);
     if (!places.length || !areOneTarget(places.map((place) => nodes[place]))) {
       const listed = (places.length ? places : [...rows.keys()]).map((place) => [place + 1, rows[place].join(" | ")]);
       return { problem: places.length ? "ambiguous" : "no_row", rows: listed.slice(0, 8), count: listed.length };
@@ -27,7 +27,28 @@ function locate([spec, row]) {
   if (spec.secret) secretFields.add(node);
   target = PRESSED.includes(spec.kind) && !view.kind(node) ? plainSpot(view, node) : node;
   if (["checkbox", "radio"].includes(view.kind(node)) && !takesClicks(node)) target = visibleLabel(node) ?? node;
-  return { alone, tag: node.localName, visible: isVisible(target), checked: isChecked(node), secret: isSecret(node) };
+  return {
+    alone,
+    names: isForm ? [] : [view.name(node), view.kind(node) && !PRESSED.includes(spec.kind) ? "" : view.text(node)],
+    tag: node.localName,
+    visible: isVisible(target),
+    checked: isChecked(node),
+    secret: isSecret(node),
+  };
+}
+
+// The places of the rows that `row` can mean. Text is whole cells: one, neighbours, or several with | between them.
+function placesOf(rows, row) {
+  if (typeof row === "number") return [row > 0 ? row - 1 : rows.length + row].filter((place) => rows[place]);
+  const hasRun = (cells, text) =>
+    cells.some((_, start) => cells.some((_, last) => last >= start && cells.slice(start, last + 1).join(" ") === text));
+  const parts = row.split("|").map(folded).filter(Boolean);
+  const tests = [
+    (cells) => cells.includes(clean(row)),
+    (cells) => cells.map(folded).includes(folded(row)),
+    (cells) => parts.length > 0 && parts.every((part) => hasRun(cells.map(folded), part)),
+  ];
+  return firstFilled(tests.map((test) => () => [...rows.keys()].filter((place) => test(rows[place]))));
 }
 
 // The middle of a row or a card may be taken by a button of its own.
@@ -91,6 +112,7 @@ Object.defineProperty(window, Symbol.for("uimcp"), {
   configurable: true, // a new window or frame keeps its first, empty document's globals
   value: {
     arm,
+    formState,
     quiet,
     survey,
     showsText,

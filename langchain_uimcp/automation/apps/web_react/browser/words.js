@@ -30,10 +30,11 @@ function hasWords(text, words) {
   return standsIn(text, words, (start, end) => !splits(start) && !splits(end));
 }
 
-// In running text of a script without spaces, a phrase may start anywhere.
+// In running text of a script without spaces, a phrase may start and end anywhere.
 function startsPhrase(text, at) {
   const [left, right] = [text[at - 1], text[at]];
   return !areOneWord(left, right) || UNSPACED.test(right) || /\d/.test(left) !== /\d/.test(right);
 }
 
-const hasPhrase = (text, phrase) => !phrase || standsIn(text, phrase, (start) => startsPhrase(text, start));
+const hasPhrase = (text, phrase) =>
+  !phrase || standsIn(text, phrase, (start, end) => startsPhrase(text, start) && startsPhrase(text, end));
