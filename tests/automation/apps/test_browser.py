@@ -286,6 +286,23 @@ def test_a_killed_browser_is_reported_and_replaced(site):
     site.outside.clear()
 
 
+def test_apps_share_a_browser_and_keep_their_own_origins_and_storage(site, tmp_path):
+    (tmp_path / "index.html").write_text(
+        f"<p id=p></p><button onclick=\"location = '{site.url}'\">Leave</button>"
+        "<script>p.append('visits: ', localStorage.n = +(localStorage.n ?? 0) + 1)</script>"
+    )
+    earlier = set(psutil.Process().children())
+    with serve(tmp_path) as url, backend_for(url) as strict:
+        with backend_for(url, origins=[site.url]) as loose:
+            kept, free = User(strict, (), ""), User(loose, (), "")
+            assert "visits: 1" in kept("_look") and "visits: 1" in free("_look")
+            [driver] = set(psutil.Process().children()) - earlier
+            assert "blocked" in kept("leave")
+            assert "Home" in free("leave")
+        assert "blocked" in kept("leave")
+    assert running([driver]) == []
+
+
 def test_no_process_outlives_ours_when_it_is_killed(site):
     need_chromium()
     code = f"""if True:

@@ -12,6 +12,7 @@ import pytest
 from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
+from langchain_uimcp import Catalog, Registry
 from langchain_uimcp.automation.apps import cli_argparse
 from langchain_uimcp.automation.apps.cli_argparse.running.command_line import words_for
 from langchain_uimcp.automation.apps.model import App
@@ -232,12 +233,33 @@ def test_a_timeout_ends_the_children_too(tmp_path):
     assert soon(lambda: child_is_gone(tmp_path))
 
 
-def test_no_child_outlives_a_command(tmp_path):
-    program(tmp_path, RUNNER).run(code=SPAWN)
+def test_a_command_that_succeeds_keeps_its_children(tmp_path):
+    tool = program(tmp_path, RUNNER)
+    assert tool.run(code=SPAWN + "print('started')").text == "started"
+    tool.backend.close()
+    assert not child_is_gone(tmp_path)
+    psutil.Process(int((tmp_path / "pid").read_text())).kill()
+
+
+def test_no_child_outlives_a_command_that_fails(tmp_path):
+    with pytest.raises(ActionError, match="code 3"):
+        program(tmp_path, RUNNER).run(code=SPAWN + "raise SystemExit(3)")
     assert soon(lambda: child_is_gone(tmp_path))
 
 
-def test_nor_our_own_killing(tmp_path):
+def test_a_relative_folder_stays_the_same_in_a_process_that_starts_elsewhere(tmp_path, monkeypatch):
+    program(tmp_path, RUNNER)
+    for start in ("first", "second"):
+        (tmp_path / start / "data").mkdir(parents=True)
+        monkeypatch.chdir(tmp_path / start)
+        with Registry(Catalog(embeddings=None), store=tmp_path / "apps.sqlite", grants="tool") as registry:
+            if start == "first":
+                registry.register_app(tmp_path / "tool.py", cwd="data")
+            folder = registry.invoke("tool", "main", {"code": "import os; print(os.getcwd())"}).text
+        assert folder == str(tmp_path / "first/data")
+
+
+def test_no_child_outlives_our_own_killing(tmp_path):
     program(tmp_path, RUNNER)
     command = SPAWN + "import signal; time.sleep(0.3); os.kill(os.getppid(), signal.SIGKILL); time.sleep(60)"
     ours = f"""from langchain_uimcp import Catalog, Registry

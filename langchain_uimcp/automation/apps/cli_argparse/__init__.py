@@ -6,6 +6,8 @@ from pathlib import Path
 from langchain_uimcp.automation.apps.cli_argparse.project import IMPORTS_FRAMEWORK, Project
 from langchain_uimcp.automation.apps.model import App, Backend, Scan
 
+FOLDER_SETTINGS = ("cwd",)
+
 _SAMPLED_FILES = 400
 
 

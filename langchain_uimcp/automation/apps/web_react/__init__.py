@@ -38,7 +38,7 @@ _WEB_ONLY = (
     Element(controls.SCREENSHOT, "Take a screenshot", "look", (Param("full", "boolean"), Param("save", "boolean"))),
 )
 BUILTINS = (*_READING, *(each for each in controls.BUILTINS if each.kind != "look"), *_WEB_ONLY)
-FOLDER_SETTINGS = ("uploads", "downloads")
+FOLDER_SETTINGS = ("uploads", "downloads", "storage_state")
 
 _SUFFIXES = (".js", ".jsx", ".ts", ".tsx", ".mjs")
 _SAMPLED_FILES = 200

@@ -6,6 +6,7 @@ import signal
 import subprocess
 import sys
 import threading
+import time
 import weakref
 from pathlib import Path
 
@@ -58,11 +59,13 @@ class CommandBackend:
         except subprocess.TimeoutExpired:
             failure = f"was stopped after {self._timeout:g} s. If it needs longer, raise the app's 'timeout' setting"
         finally:
-            _kill(process)
+            if process.returncode != 0:  # a command that succeeds may have been run to start a service
+                _kill(process)
             with self._lock:
                 self._running.discard(process)
+        deadline = time.monotonic() + _DRAIN_SECONDS  # a background child may hold the pipes open
         for reader in readers:
-            reader.join(_DRAIN_SECONDS)  # a daemon that left the group may hold the pipe open
+            reader.join(max(deadline - time.monotonic(), 0))
         stdout, stderr = (capture.text(secrets_in(element.locator, arguments)) for capture in captures)
         text = "\n".join(part.rstrip("\n") for part in (stdout, stderr) if part.strip())
         if failure:

@@ -1,8 +1,11 @@
-"""One Chromium process, whose windows cannot leave the app's origins."""
+"""A Chromium process that apps share, in which no window can leave its own app's origins."""
 
 import asyncio
 import contextlib
+import os
+from collections import defaultdict
 from collections.abc import Callable
+from dataclasses import dataclass, field
 
 from playwright.async_api import Browser, CDPSession, Error, Playwright, async_playwright
 
@@ -29,14 +32,55 @@ def reason(error: Exception) -> str:
 
 
 class Chromium:
-    def __init__(self, settings: Settings, driver: Playwright, browser: Browser, protocol: CDPSession) -> None:
-        self.browser = browser
+    """One app's use of a browser process. The process ends when its last app closes it."""
+
+    def __init__(self, settings: Settings, process: "_Process") -> None:
+        self.settings, self.browser, self._process = settings, process.browser, process
         self.on_blocked: dict[str, Callable[[str], None]] = {}
-        """By the id of a browser context: who is told of a URL that was refused."""
-        self._settings, self._driver, self._protocol = settings, driver, protocol
+        """By the id of each of the app's browser contexts: who is told of a URL that was refused."""
 
     @classmethod
-    async def launch(cls, settings: Settings) -> "Chromium":
+    async def open(cls, settings: Settings) -> "Chromium":
+        """Join the process that was launched with the same options, or launch one."""
+        slot = _slot_for(settings)
+        async with slot.lock:
+            if not (slot.process and slot.process.apps and await slot.process.is_alive()):
+                slot.process = await _Process.launch(settings)
+            chromium = cls(settings, slot.process)
+            slot.process.apps.add(chromium)
+        return chromium
+
+    async def is_alive(self) -> bool:
+        return await self._process.is_alive()
+
+    async def close(self) -> None:
+        async with _slot_for(self.settings).lock:
+            self._process.apps.discard(self)
+            if not self._process.apps:
+                await self._process.close()
+
+
+@dataclass
+class _Slot:
+    process: "_Process | None" = None
+    lock: asyncio.Lock = field(default_factory=asyncio.Lock)
+
+
+_slots: defaultdict[tuple[object, ...], _Slot] = defaultdict(_Slot)
+
+
+def _slot_for(settings: Settings) -> _Slot:
+    """Flags, such as proxy rules, hold for a whole process. A fork cannot use its parent's."""
+    return _slots[os.getpid(), settings.browser, settings.headless, settings.browser_args]
+
+
+class _Process:
+    def __init__(self, driver: Playwright, browser: Browser, protocol: CDPSession) -> None:
+        self.browser, self._driver, self._protocol = browser, driver, protocol
+        self.apps: set[Chromium] = set()
+
+    @classmethod
+    async def launch(cls, settings: Settings) -> "_Process":
         # The driver ends the browser when its input closes, so neither outlives us even if we are killed.
         driver = await async_playwright().start()
         try:
@@ -48,8 +92,8 @@ class Chromium:
             )
             # Playwright's own routing sees no redirects. This sees each hop, in every window, from its first request.
             protocol = await browser.new_browser_cdp_session()
-            chromium = cls(settings, driver, browser, protocol)
-            protocol.on("Fetch.requestPaused", chromium._judge)
+            process = cls(driver, browser, protocol)
+            protocol.on("Fetch.requestPaused", process._judge)
             await protocol.send("Fetch.enable", {"patterns": [{"resourceType": "Document"}]})
         except BaseException as error:
             await driver.stop()
@@ -59,7 +103,7 @@ class Chromium:
             if not settings.headless:
                 fix = f"With headless off, it needs a display. {fix}"
             raise ActionError(f"The browser did not start: {reason(error)}. {fix}") from None
-        return chromium
+        return process
 
     async def is_alive(self) -> bool:
         try:
@@ -76,12 +120,15 @@ class Chromium:
     async def _judge(self, paused: Json) -> None:
         url, request = paused["request"]["url"], {"requestId": paused["requestId"]}
         with contextlib.suppress(Error):  # the window has closed
-            window = None if self._settings.allows(url) else await self._window(paused["frameId"])
-            if window is None:
+            all_allow = all(app.settings.allows(url) for app in self.apps)
+            window = None if all_allow else await self._window(paused["frameId"])
+            context = window.get("browserContextId", "") if window else ""
+            owner = next((app for app in self.apps if context in app.on_blocked), None)
+            if window is None or (owner and owner.settings.allows(url)):
                 await self._protocol.send("Fetch.continueRequest", request)
                 return
-            if tell := self.on_blocked.get(window.get("browserContextId", "")):
-                tell(url)
+            if owner:
+                owner.on_blocked[context](url)
             # Unlike other failures, an abort leaves the page as it is.
             await self._protocol.send("Fetch.failRequest", {**request, "errorReason": "Aborted"})
             if not window["url"]:  # an empty pop-up, unknown to Playwright, would keep the page in the background

@@ -19,6 +19,7 @@ _MAX_OPENING = 2  # many pages that open at once slow each other past the timeou
 _MAX_DROP_REASONS = 10_000
 _SPARE_SECONDS = 8.0
 _CRASHED = "the browser crashed or was closed"
+_CLOSED = "The app's browser was closed."
 
 
 class Pool:
@@ -68,19 +69,20 @@ class Pool:
     async def close(self) -> None:
         self._closed = True
         async with self._launching:
+            await asyncio.gather(*map(self.drop, list(self._tabs)))  # other apps may keep the browser running
             if self._chromium:
                 await self._chromium.close()
 
     async def _running(self) -> Chromium:
         async with self._launching:
             if self._closed:
-                raise ActionError("The app's browser was closed.")
+                raise ActionError(_CLOSED)
             if self._chromium and not await self._chromium.is_alive():
                 for tab in self._tabs.values():
                     tab.crashed = True
                 await self._chromium.close()
                 self._chromium = None
-            self._chromium = self._chromium or await Chromium.launch(self.settings)
+            self._chromium = self._chromium or await Chromium.open(self.settings)
             return self._chromium
 
     async def _tab(self, session: str, chromium: Chromium, fresh_will_do: bool) -> Tab:
@@ -99,6 +101,9 @@ class Pool:
             await self.drop(oldest, f"it was the longest idle of {most}")
         async with self._opening, asyncio.timeout(self._action_timeout):
             tab = self._tabs[session] = await Tab.open(self._app, self.settings, chromium)
+        if self._closed:
+            await self.drop(session)
+            raise ActionError(_CLOSED)
         if why:
             tab.note(f"this is a new page: the last was lost because {why}")
         return tab
