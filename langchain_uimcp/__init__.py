@@ -13,7 +13,7 @@ if _typing.TYPE_CHECKING:
     from langchain_uimcp.automation.apps.registry import Registry
     from langchain_uimcp.automation.macros.macros import Macros
     from langchain_uimcp.automation.macros.model import Macro
-    from langchain_uimcp.automation.macros.planner import aplan, plan, plan_tool
+    from langchain_uimcp.automation.macros.planner import aplan, areach_goal, plan, plan_tool, reach_goal
     from langchain_uimcp.automation.macros.runner import MacroError
     from langchain_uimcp.catalog.catalog import Catalog
     from langchain_uimcp.comparison.api import compare
@@ -57,7 +57,7 @@ _HOMES = {
     "extensions.result_cache": ("ToolResultCache",),
     "automation.macros.macros": ("Macros",),
     "automation.macros.model": ("Macro",),
-    "automation.macros.planner": ("aplan", "plan", "plan_tool"),
+    "automation.macros.planner": ("aplan", "areach_goal", "plan", "plan_tool", "reach_goal"),
     "automation.macros.runner": ("MacroError",),
     "extensions.memory": ("Memory",),
     "extensions.optimizer.distiller": ("ToolDistiller",),
@@ -100,11 +100,13 @@ __all__ = [
     "UIMCPState",
     "UIMCPWarning",
     "aplan",
+    "areach_goal",
     "bind_tools",
     "compare",
     "compare_projects",
     "detect_framework",
     "plan",
     "plan_tool",
+    "reach_goal",
     "scan_app",
 ]

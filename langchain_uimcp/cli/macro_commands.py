@@ -13,6 +13,7 @@ from typing import Annotated, Any
 import typer
 
 from langchain_uimcp._files import parse_json
+from langchain_uimcp.automation.apps.controls import OPEN
 from langchain_uimcp.automation.macros import planner
 from langchain_uimcp.automation.macros.learning import MIN_COUNT
 from langchain_uimcp.automation.macros.library import named
@@ -20,6 +21,8 @@ from langchain_uimcp.automation.macros.lifting import fresh_name
 from langchain_uimcp.automation.macros.macros import Macros
 from langchain_uimcp.automation.macros.model import Macro, steps_in
 from langchain_uimcp.automation.macros.parser import MACRO_NAME
+from langchain_uimcp.automation.macros.planning import Plan
+from langchain_uimcp.automation.macros.planning_loop import GoalRun
 from langchain_uimcp.automation.macros.runner import MacroRun
 from langchain_uimcp.catalog.catalog import Catalog
 from langchain_uimcp.catalog.sources import open_source
@@ -209,7 +212,10 @@ def plan(
     model: Annotated[str, typer.Option(help="provider:name of a chat model. This spends money.", show_default=False)],
     screen: Annotated[str | None, typer.Option(help="The route or activity that the app starts on.")] = None,
     budget: Annotated[int, typer.Option(min=1, help="Tokens of elements in the prompt.")] = planner.BUDGET,
-    then_run: Annotated[bool, typer.Option("--run", help="Run the plan if it is approved.")] = False,
+    then_run: Annotated[
+        bool, typer.Option("--run", help="Run steps and read the screen until the goal is reached.")
+    ] = False,
+    max_calls: Annotated[int, typer.Option(min=1, help="The most model calls that --run makes.")] = planner.MAX_CALLS,
     name: Annotated[str | None, typer.Option("--save", help="Save an approved plan as this macro.")] = None,
     grant: Grants = None,
     lexical: Lexical = False,
@@ -222,16 +228,23 @@ def plan(
         macros.registry.internal.app_table.get(app)  # these two fail before any money is spent
         named(Macro(()), name or "plan")
         with model_errors(model):
-            made = planner.plan(chat_model(model), macros, app, goal, screen=screen, budget=budget)
-        if not as_json:
-            show(made.text, *(["", "Not approved:", *made.warnings] if made.warnings else []))
+            chat = chat_model(model)
+            if then_run:
+                if screen and macros.registry.internal.app_table.get(app).look:
+                    macros.registry.invoke(app, OPEN, {"route": screen})
+                outcome = planner.reach_goal(chat, macros, app, goal, budget=budget, max_calls=max_calls)
+                made = outcome.plan or Plan(goal, app, "", [outcome.account])
+            else:
+                outcome, made = None, planner.plan(chat, macros, app, goal, screen=screen, budget=budget)
         if name and made.approved:
             macros.save(made, name)
-        result = macros.run_macro(made) if then_run and made.approved else None
     if as_json:
-        show_json(asdict(made) | {"approved": made.approved, "run": result and _run_json(result)})
-    elif result:
-        show("", result.account)
+        ran = outcome and _run_json(outcome) | {"reached": outcome.reached, "answer": outcome.answer}
+        show_json(asdict(made) | {"approved": made.approved, "run": ran})
+    elif outcome:
+        show(*([made.text, ""] if outcome.reached else []), outcome.account)
+    else:
+        show(made.text, *(["", "Not approved:", *made.warnings] if made.warnings else []))
     raise typer.Exit(not made.approved)
 
 
@@ -284,5 +297,5 @@ def _did(what: str, name: str, as_json: bool) -> None:
     show_json({what: name}) if as_json else show(f"{what.capitalize()} {name}.")
 
 
-def _run_json(result: MacroRun) -> Json:
+def _run_json(result: MacroRun | GoalRun) -> Json:
     return {"steps": [asdict(step) for step in result.steps], "result": result.account}

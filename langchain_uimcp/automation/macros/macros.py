@@ -97,7 +97,7 @@ class Macros:
         return await off_loop(self.run_macro, source, params, **options)
 
     def recall(self, goal: str, app: str | None = None) -> Recalled | None:
-        """Return the macro that has succeeded for the most similar goal, with `similarity` from 0 to 1."""
+        """Return the macro that has succeeded for this goal, perhaps with other values, or `None`."""
         return self.internal.recall(self.internal.executor(goal, None, self.internal.scope), goal, app)
 
     def record_thread(self, thread: Thread, name: str) -> Macro:

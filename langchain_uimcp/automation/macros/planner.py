@@ -1,34 +1,26 @@
-"""Asks a chat model for a macro, checks every step, and gives it one chance to repair what is wrong."""
+"""The ways in to the planner: `plan` drafts a macro, and `reach_goal` and `plan_tool` work on the running app."""
 
-from dataclasses import asdict, dataclass
+import json
 from typing import Any
 
 from langchain_core.language_models import BaseChatModel
-from langchain_core.messages import BaseMessage, ToolMessage
+from langchain_core.messages import ToolMessage
 from langchain_core.runnables import RunnableConfig
-from langchain_core.runnables.config import merge_configs
 from langchain_core.tools import BaseTool
-from langgraph.constants import TAG_NOSTREAM
 
-from langchain_uimcp._background import async_caller, off_loop, wait_for
-from langchain_uimcp.automation.apps.executor import Executor
+from langchain_uimcp._background import off_loop
 from langchain_uimcp.automation.apps.summary import tool_message
-from langchain_uimcp.automation.macros.check import MacroCheck
-from langchain_uimcp.automation.macros.lifting import with_requested_values_lifted, with_secrets_lifted
-from langchain_uimcp.automation.macros.line import Line
+from langchain_uimcp.automation.macros.drafting import Drafter
 from langchain_uimcp.automation.macros.macros import Macros
-from langchain_uimcp.automation.macros.model import Macro, parse_macro, steps_in, with_lines
-from langchain_uimcp.automation.macros.planning import Plan, prompt, repair_request
-from langchain_uimcp.automation.macros.replies import read_reply
-from langchain_uimcp.automation.macros.runtime import MacroRuntime
-from langchain_uimcp.automation.macros.stored import PLAN
+from langchain_uimcp.automation.macros.planning import Plan
+from langchain_uimcp.automation.macros.planning_loop import GoalRun, PlanningLoop
 from langchain_uimcp.automation.steps.step_tool import Invocation, StepTool
 from langchain_uimcp.catalog.json_tool import tool_for
 from langchain_uimcp.catalog.spec import LOCAL, ToolSpec
 from langchain_uimcp.errors import ActionError, ConfigError
 from langchain_uimcp.schema.walk import Json
 
-ADAPT_ABOVE, BUDGET, MAX_GOAL_CHARS = 0.85, 2000, 16_000
+BUDGET, MAX_CALLS = 2000, 12
 _TOOL_TEXT = "Reach a goal in one app by planning its steps and running them. Give the goal in full, with its values."
 _TOOL_SCHEMA: Json = {
     "type": "object",
@@ -55,7 +47,8 @@ def plan(
         screen: Where the app is. The default is where this thread last saw it, if it has.
         budget: Tokens of elements in the prompt.
     """
-    return _Planner(model, macros.internal, macros.internal.executor(goal, config), budget).plan(app, goal, screen)
+    executor = macros.internal.executor(goal, config)
+    return Drafter(model, macros.internal, executor, executor.app(app), goal, budget).whole_plan(screen)
 
 
 async def aplan(model: BaseChatModel, macros: Macros, app: str, goal: str, **options: Any) -> Plan:
@@ -63,88 +56,49 @@ async def aplan(model: BaseChatModel, macros: Macros, app: str, goal: str, **opt
     return await off_loop(plan, model, macros, app, goal, **options)
 
 
-def plan_tool(model: BaseChatModel, macros: Macros, *, budget: int = BUDGET) -> BaseTool:
-    """Return the tool `ui_plan(app, goal)`, which plans and then runs an approved plan. Add it to the catalog."""
+def reach_goal(
+    model: BaseChatModel,
+    macros: Macros,
+    app: str,
+    goal: str,
+    *,
+    budget: int = BUDGET,
+    max_calls: int = MAX_CALLS,
+    config: RunnableConfig | None = None,
+) -> GoalRun:
+    """Plan as far as is known, run that, read the screen and go on, until the goal is seen to be reached.
+
+    Args:
+        budget: Tokens of elements in each prompt.
+        max_calls: The most model calls that it may make.
+        config: Its `thread_id` and `user_id` choose the page.
+    """
+    _require_calls(max_calls)
+    executor = macros.internal.executor(json.dumps([app, goal]), config)
+    return PlanningLoop(Drafter(model, macros.internal, executor, executor.app(app), goal, budget), max_calls).run()
+
+
+async def areach_goal(model: BaseChatModel, macros: Macros, app: str, goal: str, **options: Any) -> GoalRun:
+    """Like `reach_goal`, without blocking the event loop."""
+    return await off_loop(reach_goal, model, macros, app, goal, **options)
+
+
+def plan_tool(model: BaseChatModel, macros: Macros, *, budget: int = BUDGET, max_calls: int = MAX_CALLS) -> BaseTool:
+    """Return the tool `ui_plan(app, goal)`, which works as `reach_goal` does. Add it to the catalog."""
+    _require_calls(max_calls)
 
     def answer(invocation: Invocation) -> ToolMessage:
         executor, given = macros.internal.executor_for_tool(invocation), invocation.arguments
-        planner = _Planner(model, macros.internal, executor, budget)
-        try:  # once, since after an approval the steps must be the same ones
-            made = Plan(**executor.run.once(lambda: asdict(planner.plan(given["app"], given["goal"], None))))
-            return tool_message(executor.run, macros.internal.run(executor, made, {}).account)
+        try:
+            drafter = Drafter(model, macros.internal, executor, executor.app(given["app"]), given["goal"], budget)
+            outcome = PlanningLoop(drafter, max_calls).run()
         except (ActionError, ConfigError) as error:
             return tool_message(executor.run, str(error), failed=True)
+        return tool_message(executor.run, outcome.account, failed=not outcome.reached)
 
     return tool_for(ToolSpec(LOCAL, "ui_plan", _TOOL_TEXT, _TOOL_SCHEMA), answer, StepTool)
 
 
-def _no_macro(name: str, caller: Macro) -> Macro:
-    """Refuse to look a macro up, since the answer could name one that is outside the caller's view."""
-    raise ActionError("A plan cannot run a macro.")
-
-
-@dataclass(frozen=True)
-class _Planner:
-    model: BaseChatModel
-    macros: MacroRuntime
-    executor: Executor
-    budget: int
-
-    def plan(self, app: str, goal: str, screen: str | None) -> Plan:
-        if not goal.strip() or len(goal) > MAX_GOAL_CHARS or self.budget < 1:
-            raise ConfigError(f"Give a goal of up to {MAX_GOAL_CHARS:,} characters, and a budget above 0.")
-        installed = self.executor.app(app)
-        look, session = self.executor.look(installed), self.executor.session
-        if look and not installed.app.elements and not installed.view(session).screen:  # it has no source to plan from
-            self.executor.require_some_grant(installed)
-            installed.remember(session, installed.backend.run(look, {}, session))
-        app, screen = installed.app.name, installed.view(session).screen if screen is None else screen
-        prior = self.macros.recall(self.executor, goal, app)
-        prior = prior if prior and prior.similarity > ADAPT_ABOVE else None
-        messages: list[Any] = prompt(self.executor, installed, goal, screen, prior, self.budget)
-        for _ in range(2):
-            text, faults = read_reply(reply := self._ask(messages))
-            macro, warnings = self._checked(text, app, screen)
-            if not (warnings := faults + warnings):
-                break
-            messages += [("ai", str(reply.text) or "(nothing)"), repair_request(warnings)]
-        macro = macro and with_requested_values_lifted(macro, goal)
-        made = Plan(goal, app, text if warnings else str(macro), warnings, prior.goal if prior else None)
-        self._store(made, macro)
-        return made
-
-    def _ask(self, messages: list[Any]) -> BaseMessage:
-        config = merge_configs(self.executor.run.config, {"tags": [TAG_NOSTREAM]})
-        if async_caller.get():
-            return wait_for(self.model.ainvoke(messages, config))
-        return self.model.invoke(messages, config)
-
-    def _checked(self, text: str, app: str, screen: str) -> tuple[Macro | None, list[str]]:
-        try:
-            macro = parse_macro(text)
-        except ConfigError as error:
-            return None, [str(error)]
-        if not steps_in(macro):
-            return None, ["The reply has no steps."]
-        warnings = [
-            f"Line {line.place[0]}: a plan may use only the listed elements of {app}."
-            for line in macro.lines
-            if line.verb in ("call", "run")
-            or (line.owner or (line.name if line.verb == "app" else app)).casefold() != app.casefold()
-        ]
-        warnings += [f"The parameter {name} needs a default: the goal's value." for name in macro.schema["required"]]
-        early = [line for line in steps_in(macro)[:-1] if line.verb == "return"]
-        warnings += [f"Line {line.place[0]}: the steps after return would never run." for line in early]
-        # The model's own `live=true` would put its guesses beyond checking.
-        macro = with_lines(Macro(tuple(line for line in macro.lines if line.verb != "app")), [Line("app", app)])
-        checked = MacroCheck(self.executor, _no_macro, screen=screen).of(macro)
-        if checked.saw_live:
-            macro = Macro(tuple(Line("app", app, (), {"live": True}) if n.verb == "app" else n for n in macro.lines))
-        return macro, warnings + [problem.text for problem in checked.problems]
-
-    def _store(self, made: Plan, macro: Macro | None) -> None:
-        secrets = self.executor.run.secrets
-        source = str(with_secrets_lifted(macro, secrets)) if macro else ""
-        data = secrets.mask({"goal": made.goal, "warnings": made.warnings, "adapted_from": made.adapted_from})
-        data |= {"app": made.app, "source": source, "approved": made.approved}
-        self.macros.try_store(self.executor.scope, PLAN, data, f"{made.app}: {data['goal']}")
+def _require_calls(max_calls: int) -> None:
+    if max_calls < 1:
+        raise ConfigError(f"max_calls must be 1 or more, not {max_calls}.")

@@ -1,10 +1,11 @@
-"""Finds the macro that has succeeded for the most similar goal."""
+"""Finds the macro that has succeeded for the same goal with other values, or for a similar goal."""
 
 import math
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+from langchain_uimcp._secrets import MASK
 from langchain_uimcp.automation.macros.model import Macro
 from langchain_uimcp.automation.macros.stored import PastRun
 from langchain_uimcp.search.embedder import Embedder
@@ -12,6 +13,9 @@ from langchain_uimcp.search.words import terms
 
 _QUOTED = re.compile(r"""(?<!\w)(?:"[^"]{0,300}"|'[^']{0,300}'|“[^”]{0,300}”|`[^`]{0,300}`)(?!\w)""")
 _COMPARED_BY_MEANING, _GOAL_CHARS = 30, 2000
+_TOKEN = re.compile(rf"{_QUOTED.pattern}|\S+")
+_QUOTES, _VALUE = "\"'“”`", "\0"
+_FILLERS = frozenset(("a", "an", "the", "please", ""))
 
 
 @dataclass(frozen=True)
@@ -22,6 +26,41 @@ class Recalled:
     goal: str
     similarity: float
     """From 0 to 1."""
+
+
+def is_same_goal(goal: str, run: PastRun) -> bool:
+    """Return whether a goal differs from a run's only where its macro has parameters.
+
+    One other word can reverse a goal, so no measure of likeness is enough for a macro that runs unchecked.
+    """
+    defaults = [schema.get("default") for schema in run.macro.schema["properties"].values()]
+    values = {str(v) for v in (*defaults, *run.params.values()) if type(v) in (str, int, float) and str(v).strip()}
+    # A goal need not give a secret, which has no default that could be used by mistake.
+    without_secret = re.sub(rf" \w+ {re.escape(MASK)}$", "", run.goal)
+    return any(_fits(goal, template, values) for template in {run.goal, without_secret})
+
+
+def _fits(goal: str, template: str, values: set[str]) -> bool:
+    for value in sorted(values, key=len, reverse=True):
+        slot = _VALUE * len(value.split())
+        template = re.sub(rf"(?<![\w\0]){re.escape(value)}(?![\w\0])", slot, template)
+    wanted, places = _tokens(goal), {0}
+    for token in _tokens(template):
+        bare = token.strip(_QUOTES)
+        if bare and not bare.strip(_VALUE):  # a value without quotes may have as many words as the old one
+            places = {at + n for at in places for n in range(1, len(bare) + 1) if _is_value(wanted[at : at + n], n)}
+        else:
+            places = {at + 1 for at in places if at < len(wanted) and wanted[at].strip(_QUOTES) == bare}
+    return len(wanted) in places
+
+
+def _is_value(tokens: list[str], count: int) -> bool:
+    return len(tokens) == count and (count == 1 or not any(map(_QUOTED.fullmatch, tokens)))
+
+
+def _tokens(goal: str) -> list[str]:
+    words = (token.strip(".,;:!?") for token in _TOKEN.findall(goal.casefold()))
+    return [word for word in words if word not in _FILLERS]
 
 
 def most_similar(goal: str, runs: Sequence[PastRun], embedder: Embedder | None) -> Recalled | None:

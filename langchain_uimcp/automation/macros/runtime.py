@@ -18,9 +18,10 @@ from langchain_uimcp.automation.macros.learning import keep_turn, promote_freque
 from langchain_uimcp.automation.macros.library import Library, Source
 from langchain_uimcp.automation.macros.lifting import with_secrets_lifted
 from langchain_uimcp.automation.macros.model import Macro
+from langchain_uimcp.automation.macros.plan_execution import PlanExecution
 from langchain_uimcp.automation.macros.planning import Plan
 from langchain_uimcp.automation.macros.promotion import Promotions
-from langchain_uimcp.automation.macros.recall import Recalled, most_similar
+from langchain_uimcp.automation.macros.recall import Recalled, is_same_goal, most_similar
 from langchain_uimcp.automation.macros.run_record import run_record
 from langchain_uimcp.automation.macros.runner import (
     MacroError,
@@ -121,18 +122,25 @@ class MacroRuntime:
             data = run_record(macro, values, checked.apps, secrets, outcome)
             self.try_store(executor.scope, RUN, data, f"{macro.name} {data['goal']}".strip())
 
+        execution = MacroExecution(executor, library.nested)
+        if isinstance(source, Plan):
+            execution = PlanExecution(executor, executor.installed(source.app), source.goal)
         try:
-            run = MacroExecution(executor, library.nested).of(macro, values)
+            run = execution.of(macro, values)
         except MacroError as error:
             store_outcome(error)
             raise
+        if isinstance(execution, PlanExecution) and (doubt := execution.doubt_about_whole_plan()):
+            store_outcome(MacroError(doubt, steps=run.steps))
+            return replace(run, account=f"{run.account}\nThe steps ran, but the goal is not confirmed. {doubt}")
         store_outcome(run)
         return run
 
-    def recall(self, executor: Executor, goal: str, app: str | None) -> Recalled | None:
-        """Return the most similar success among those that use nothing outside the caller's view."""
+    def recall(self, executor: Executor, goal: str, app: str | None, *, or_similar: bool = False) -> Recalled | None:
+        """Return a success for this goal among those that use nothing outside the caller's view."""
         view, runs = executor.run.rules.view, self.library(executor.scope).own.successes()
         runs = [run for run in runs if app is None or app.casefold() in map(str.casefold, run.apps)]
+        runs = [run for run in runs if or_similar or is_same_goal(goal, run)]
         is_narrowed = view.rules.allowed is not None or not view.visible.all()
         while found := most_similar(goal, runs, self.apps.catalog.internal.embedder):
             if not is_narrowed or not self._is_outside(executor, found.macro):

@@ -119,6 +119,8 @@ class StepRunner:
     outer: OuterCall | None = None
     done: list[StepResult] = field(default_factory=list)
     secrets: Secrets = field(default_factory=Secrets)
+    goes_on_after_failure: bool = False
+    """Whether later steps may follow a failed one, which a resumed run must then not try again."""
     _count: int = 0
     _has_begun: bool = False
     _opened_journal: Journal | None = None
@@ -203,7 +205,9 @@ class StepRunner:
             done = self._run(number, prepare(), scope)
         except ActionError as error:
             _take_answers(self._journal.last(number).get("answers", 0) - scope.answers)
-            if self._journal.last(number).get("event") == "started":
+            if self.goes_on_after_failure:
+                self._note(number, "failed", scope, error=str(error))
+            elif self._journal.last(number).get("event") == "started":
                 event = "failed" if error.started else "unstarted"
                 self._note(number, event, scope, error=str(error))
             raise

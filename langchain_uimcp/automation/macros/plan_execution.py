@@ -1,0 +1,237 @@
+"""Runs a plan's steps, and judges whether its last `expect` shows that the goal was reached.
+
+An `expect` that holds is not enough, since a heading or a typed value holds whatever happened. So the screen is noted
+before each step, and the `expect` must say something that those screens did not.
+"""
+
+import json
+import re
+from collections.abc import Callable
+from dataclasses import asdict, dataclass, replace
+from typing import Any, TypeVar
+
+from langchain_uimcp.automation.apps.boundaries import has_phrase
+from langchain_uimcp.automation.apps.executor import Executor
+from langchain_uimcp.automation.apps.installed import InstalledApp
+from langchain_uimcp.automation.apps.syntax import quoted
+from langchain_uimcp.automation.macros.interpreter import Frame
+from langchain_uimcp.automation.macros.lifting import stands_in
+from langchain_uimcp.automation.macros.line import DECLARATIONS, Line
+from langchain_uimcp.automation.macros.model import Macro
+from langchain_uimcp.automation.macros.runner import MacroExecution
+from langchain_uimcp.automation.macros.values import Ref, Result, as_text, filled
+from langchain_uimcp.automation.steps.runner import PreparedStep
+from langchain_uimcp.errors import ActionError
+
+T = TypeVar("T")
+
+READING_VERBS = ("look", "wait", "expect", "return", "screenshot")
+_MAX_PAGES = 8
+_FIELD = re.compile(r'("(?:[^"\\]|\\.)*+")(?:=("(?:[^"\\]|\\.)*+"))?')
+_QUESTION = re.compile(r"\s*(?:what|which|who|whose|when|where|how)\b", re.IGNORECASE)
+_ASKS = re.compile(
+    r"[?\uff1f]|\b(?:what|which|who|whether|how|look ?up|find|read|tell|report|get|give|show|count|check|return)\b",
+    re.IGNORECASE,
+)
+
+
+def no_macro(name: str, caller: Macro) -> Macro:
+    """Refuse to look a macro up, since the answer could name one that is outside the caller's view."""
+    raise ActionError("A plan cannot run a macro.")
+
+
+def acts(line: Line) -> bool:
+    """Return whether a line may change the app."""
+    if line.verb == "opcode":
+        return line.name not in ("_look", "_wait", "_screenshot")
+    return line.verb not in (*DECLARATIONS, *READING_VERBS)
+
+
+def entered_values(line: Line) -> list[str]:
+    """Return the text that a line, with its variables filled in, types or chooses."""
+    if line.verb in ("fill", "select"):
+        return [as_text(line.args[1])]
+    if line.verb in ("opcode", "type"):
+        given = [*line.args, line.kwargs.get("text"), line.kwargs.get("option")]
+        return [value for value in given if isinstance(value, str)]
+    return []
+
+
+def has_next_page(look: str, number: int) -> bool:
+    """Return whether a page of `_look` ends by offering the next, which may have more text."""
+    return f"page={number + 1}" in look[-120:] and ": no more text" not in look[-120:]
+
+
+@dataclass(frozen=True)
+class _Screen:
+    """What a screen showed at one moment. It is never sent to a model."""
+
+    route: str
+    text: str
+    fields: str
+    """The values in its fields, which are left out of `text`."""
+
+    def shows(self, phrase: str) -> bool:
+        return _has(self.text, phrase)
+
+
+class PlanExecution(MacroExecution):
+    """Runs one or more macros towards a goal, and keeps what is needed to judge the outcome."""
+
+    def __init__(self, executor: Executor, installed: InstalledApp, goal: str) -> None:
+        super().__init__(executor, no_macro)
+        self._installed, self._goal = installed, goal
+        self._before: list[_Screen] = []
+        self.ran: list[Line] = []
+        """The steps that succeeded, with their variables filled in."""
+        self.written: list[Line] = []
+        """The same steps as they were written."""
+        self.was_mistake = False
+        """Whether the last failure came from the step or the app, and not from a rule or a person."""
+        self._failed: list[Line] = []
+        self._last_action_failed = False
+
+    def begin_again(self) -> None:
+        """Forget the last macro's position and results, before another is run."""
+        self.frames.clear()
+        self._lines.clear()
+        self.was_mistake = False
+
+    def interpret_line(self, frame: Frame) -> Any:
+        line = frame.line
+        if line.verb in DECLARATIONS:
+            return super().interpret_line(frame)
+        if acts(line) and self.executor.look(self._installed):
+            self._before.append(self._screen())
+        self.was_mistake = True
+        args, kwargs = filled([line.args, line.kwargs], frame.names)
+        plain = replace(line, args=tuple(args), kwargs=kwargs)
+        try:
+            result = super().interpret_line(frame)
+        except ActionError:
+            if acts(line):
+                self._failed.append(plain)
+                self._last_action_failed = True
+            raise
+        self._last_action_failed &= not acts(line)
+        self.ran.append(plain)
+        self.written.append(line)
+        return result
+
+    def doubt(self) -> str:
+        """Return why the steps so far do not show that the goal was reached, or "" if they do."""
+        has_answer = bool(self.ran) and self.ran[-1].verb == "return"
+        at = len(self.ran) - 1 - has_answer
+        if at < 0 or (last := self.ran[at]).verb != "expect":
+            return "It does not end by expecting its outcome."
+        only_reads = bool(_ASKS.search(self._goal) if has_answer else _QUESTION.match(self._goal))
+        if self._last_action_failed and not only_reads:
+            return "The last action failed. Do it another way or, if it was needless, open a screen with the outcome."
+        if self.executor.look(self._installed) is None:
+            found = self.written[at].args[0]
+            is_result = isinstance(found, Ref) and any(line.result == found.name for line in self.written)
+            return "" if is_result else "The last expect must be about a step's result."
+        if len(last.args) != 1:
+            return 'The last expect must be about the screen: expect "text", or expect not "text".'
+        now, phrase = self._screen(), as_text(last.args[0])
+        if not phrase.strip():
+            return "The last expect has no text."
+        if only_reads:
+            return ""
+        if missing := self._values_left_out(now):
+            return f"The goal gives {quoted(missing[0])}, and the step that would have entered it failed."
+        if not self._before:
+            return "No step has changed anything, so what the screen shows was true before."
+        return self._doubt_about_absence(phrase, now) if last.name else self._doubt_about_text(phrase, now)
+
+    def doubt_about_whole_plan(self) -> str:
+        """Like `doubt`, for a plan made in advance. With no `expect`, the values that it entered must newly show."""
+        if self.executor.look(self._installed) is None:  # a command or a tool says itself if it fails
+            return ""
+        doubt = self.doubt()
+        if not doubt or any(line.verb == "expect" for line in self.ran[-2:]):
+            return doubt
+        values, now = [value for line in self.ran for value in entered_values(line)], self._screen()
+        if values and all(now.shows(value) and not self._doubt_about_text(value, now) for value in values):
+            return ""
+        return doubt
+
+    def _doubt_about_text(self, phrase: str, now: _Screen) -> str:
+        same_route = [screen for screen in self._before if screen.route == now.route]
+        earlier = same_route[:1] or [self._before[0], self._before[-1]]
+        if any(screen.shows(phrase) for screen in earlier):
+            return f"{quoted(phrase)} was shown before as well, so it proves nothing. Expect what has changed."
+        if now.shows(phrase):
+            return ""
+        last_action = next(line for line in reversed(self.ran) if acts(line))
+        was_typed = any(_has(value, phrase) for value in entered_values(last_action))
+        if was_typed or any(_has(screen.fields, phrase) for screen in (*earlier, self._before[-1])):
+            return f"{quoted(phrase)} is only in a field, which does not show that it took effect."
+        return ""
+
+    def _doubt_about_absence(self, phrase: str, now: _Screen) -> str:
+        same_route = [screen for screen in self._before if screen.route == now.route]
+        # A dialog's text also comes and goes, so only a record that the goal names may have shown later than at first.
+        earlier = same_route if _has(self._goal, phrase) else same_route[:1]
+        if any(screen.shows(phrase) for screen in earlier):
+            return ""
+        return f"{quoted(phrase)} was not on this screen before either, so that proves nothing. Expect what is new."
+
+    def _values_left_out(self, now: _Screen) -> list[str]:
+        tried = [value for line in self._failed for value in entered_values(line) if stands_in(value, self._goal)]
+        used = "\n".join(as_text(value) for line in self.ran if acts(line) for value in (*line.args, line.kwargs))
+        return [value for value in tried if not _has(f"{used}\n{now.text}\n{now.fields}", value)]
+
+    def _screen(self) -> _Screen:
+        return _Screen(**self.executor.run.once(lambda: self.executor.run.secrets.mask(asdict(self._read_screen()))))
+
+    def _read_screen(self) -> _Screen:
+        installed, session = self._installed, self.executor.session
+        assert installed.look is not None
+        self.executor.require_some_grant(installed)
+        outcome = installed.backend.run(installed.look, {}, session)
+        installed.remember(session, outcome)
+        pages = [outcome.text]
+        while len(pages) < _MAX_PAGES and has_next_page(pages[-1], len(pages)):
+            pages.append(installed.backend.run(installed.look, {"page": len(pages) + 1}, session).text)
+        route = outcome.screen.partition("?")[0]
+        if not (isinstance(outcome.data, dict) and "text" in outcome.data):
+            return _Screen(route, "\n".join(pages), "")
+        pairs = [(_unquoted(name), value) for page in pages for name, value in _FIELD.findall(page)]
+        fields = [(name, _unquoted(value)) for name, value in pairs if value]
+        # The pages leave out the labels of controls, and the outcome's own text is cut short on a long screen.
+        text = "\n".join([outcome.data["text"], *(name for name, value in pairs if not value)])
+        for name, value in fields:
+            text = text.replace(f"{name}: {value}", name, 1)
+        return _Screen(route, text, "\n".join(value for _, value in fields))
+
+    def _step(self, prepare: Callable[[], PreparedStep]) -> Result:
+        """Run a step. A failure is a mistake only if it comes from finding or operating the control."""
+
+        def watched(work: Callable[..., T]) -> Callable[..., T]:
+            def call(*arguments: Any) -> T:
+                self.was_mistake = True
+                result = work(*arguments)
+                self.was_mistake = False
+                return result
+
+            return call
+
+        def prepared() -> PreparedStep:
+            step = prepare()
+            self.executor.run.admit(step)
+            return replace(step, perform=watched(step.perform), reach=step.reach and watched(step.reach))
+
+        self.was_mistake = False
+        return super()._step(watched(prepared))
+
+
+def _has(text: str, phrase: str) -> bool:
+    return has_phrase(" ".join(text.casefold().split()), " ".join(phrase.casefold().split()))
+
+
+def _unquoted(text: str) -> str:
+    try:
+        return str(json.loads(text))
+    except ValueError:
+        return text

@@ -1,0 +1,247 @@
+"""Works towards a goal in turns: read the screen, ask for the next steps, run them.
+
+Everything that could differ a second time goes through the run's journal. A resumed run therefore passes through the
+same turns without asking the model again or repeating a step.
+"""
+
+import re
+from dataclasses import dataclass, field, replace
+from functools import partial
+
+from langchain_uimcp.automation.apps.controls import LOOK
+from langchain_uimcp.automation.apps.opcodes import Opcode
+from langchain_uimcp.automation.macros.check import MacroCheck, Step
+from langchain_uimcp.automation.macros.drafting import Drafter
+from langchain_uimcp.automation.macros.line import Line
+from langchain_uimcp.automation.macros.model import Macro, parse_macro, steps_in, titled
+from langchain_uimcp.automation.macros.plan_execution import PlanExecution, acts, has_next_page, no_macro
+from langchain_uimcp.automation.macros.planning import Plan, turn_prompt
+from langchain_uimcp.automation.macros.replies import read_reply
+from langchain_uimcp.automation.macros.run_record import run_record
+from langchain_uimcp.automation.macros.runner import MacroError, MacroRun
+from langchain_uimcp.automation.macros.stored import RUN
+from langchain_uimcp.automation.macros.values import as_text
+from langchain_uimcp.automation.steps.runner import StepResult
+from langchain_uimcp.errors import ActionError
+from langchain_uimcp.schema.prose import counted, shorten
+from langchain_uimcp.schema.walk import Json
+
+_PAGES_READ, _FAULTY_REPLIES, _STEPS_LISTED = 3, 2, 30
+_RECENT_CHARS, _OLD_CHARS, _READ_CHARS = 700, 160, 4000
+_STOP = re.compile(r'^stop\s++"(.*)"\s*+$', re.IGNORECASE | re.MULTILINE)
+
+
+@dataclass(frozen=True)
+class GoalRun:
+    """What came of working towards a goal. `str()` gives its `account`."""
+
+    reached: bool
+    """Whether the last `expect` held, and showed something new or answered a question."""
+    account: str
+    """Whether the goal was reached and, if not, why and how far the work got."""
+    steps: list[Step] = field(default_factory=list)
+    """The steps that took effect."""
+    answer: str | None = None
+    """What the model read, for a goal that asks a question."""
+    plan: Plan | None = None
+    """If the goal was reached, the steps as one plan."""
+    model_calls: int = 0
+
+    def __str__(self) -> str:
+        return self.account
+
+
+class PlanningLoop:
+    """One attempt at a goal."""
+
+    def __init__(self, drafter: Drafter, max_calls: int) -> None:
+        self._drafter, self._max_calls = drafter, max_calls
+        self._executor, self._run = drafter.executor, drafter.executor.run
+        self._has_screen = self._executor.look(drafter.installed) is not None
+        self._execution = PlanExecution(self._executor, drafter.installed, drafter.goal)
+        self._done: list[StepResult] = []
+        self._steps: list[Step] = []
+        self._history: list[StepResult | str] = []
+        self._turn_start = 0
+        """Where the latest turn begins in the history."""
+        self._declared: dict[str, Line] = {}
+        self._not_to_repeat: set[str] = set()
+        self._calls = self._faulty_replies = 0
+        self._last_problem = ""
+
+    def run(self) -> GoalRun:
+        self._run.goes_on_after_failure = True
+        try:
+            while self._calls < self._max_calls:
+                if outcome := self._turn():
+                    return outcome
+            return self._not_reached(f"It used all of its {counted(self._calls, 'model call')}. {self._last_problem}")
+        except ActionError as error:
+            return self._not_reached(str(error))
+        finally:
+            self._run.done[:] = self._done
+
+    def _turn(self) -> GoalRun | None:
+        screen_text = self._read_screen() if self._has_screen else None
+        draft = self._run.once(partial(self._draft, screen_text))
+        self._calls += 1
+        self._turn_start = len(self._history)
+        if draft["stop"]:
+            return self._not_reached(draft["stop"])
+        if draft["faults"]:
+            self._faulty_replies += 1
+            self._note(f"This reply was not run:\n{shorten(draft['text'], 1000)}\nIts faults:", *draft["faults"])
+            if self._faulty_replies == _FAULTY_REPLIES + self._has_screen:
+                return self._not_reached(" ".join(["The model's steps could not be used.", *draft["faults"]]))
+            return None
+        self._faulty_replies = 0
+        written = parse_macro(draft["text"])
+        self._declared |= {line.name: line for line in written.lines if line.verb == "param"}
+        wants_look = steps_in(written)[-1].verb == "look"
+        has_run = self._execute(self._runnable(written), draft["text"])
+        if wants_look or not has_run:
+            return None
+        self._not_to_repeat.add(draft["text"])
+        if not (doubt := self._execution.doubt()):
+            return self._reached()
+        has_expect = any(line.verb == "expect" for line in steps_in(written)[-2:])
+        if not (self._has_screen or has_expect):
+            return self._not_reached("Its steps ran, but nothing checked their outcome.", "Goal not confirmed.")
+        self._note(f"The goal is not confirmed. {doubt}")
+        return None
+
+    def _read_screen(self) -> str:
+        """Read the screen by steps, so that grants, approval and middleware apply to what the model is shown."""
+        pages: list[str] = []
+        while not pages or (len(pages) < _PAGES_READ and has_next_page(pages[-1], len(pages))):
+            opcode = Opcode(self._drafter.app, LOOK, (), {"page": len(pages) + 1} if pages else {})
+            pages.append(self._run.step(partial(self._executor.action, opcode)).text)
+        return self._run.secrets.mask("\n".join(pages))
+
+    def _draft(self, screen_text: str | None) -> Json:
+        """Ask for the next steps. Return their text, their faults, and any reason to stop."""
+        drafter = self._drafter
+        self._run.stop_if_cancelled()
+        messages = turn_prompt(
+            self._executor,
+            drafter.installed,
+            drafter.goal,
+            history=self._history_lines(),
+            screen_text=screen_text,
+            prior=drafter.prior(),
+            budget=drafter.budget,
+            calls_left=self._max_calls - self._calls,
+        )
+        try:
+            text, faults = read_reply(drafter.ask(messages))
+        except Exception as error:  # each provider has its own, and the caller must learn what has taken effect
+            if not self._done:
+                raise
+            raise ActionError(f"The model failed: {shorten(str(error), 400)}") from error
+        if stop := _STOP.search(text):
+            return {"text": text, "faults": [], "stop": f"The model stopped: {shorten(stop[1], 500)}"}
+        written, warnings = drafter.parsed(text)
+        faults += warnings
+        if text in self._not_to_repeat and written and any(map(acts, written.lines)):
+            faults.append("These very steps have run already, and are not run twice.")
+        if faults or not (macro := written and self._runnable(written)):
+            return {"text": text, "faults": faults, "stop": ""}
+        if self._has_screen:
+            faults = [problem.text for problem in MacroCheck(self._executor, no_macro).of(macro).problems]
+        else:
+            faults = drafter.checked(macro, drafter.installed.view(self._executor.session).screen)[1]
+        refusals = [] if faults else MacroCheck(self._executor, no_macro, check_permissions=True).of(macro).problems
+        return {"text": text, "faults": faults, "stop": refusals[0].text if refusals else ""}
+
+    def _runnable(self, written: Macro) -> Macro | None:
+        """Return a reply without its name, and without a plain closing `look`, which the next turn does anyway."""
+        last = steps_in(written)[-1]
+        is_plain_look = last.verb == "look" and not (last.kwargs and self._has_screen)
+        lines = [line for line in written.lines if line.verb != "macro" and not (line is last and is_plain_look)]
+        macro = Macro(tuple(lines))
+        return self._drafter.in_app(macro, live=self._has_screen) if steps_in(macro) else None
+
+    def _execute(self, macro: Macro | None, text: str) -> bool:
+        """Run a reply, and return whether all of it ran. A refusal raises: the model is not asked for a way round."""
+        if macro is None:
+            return True
+        execution, failure = self._execution, None
+        execution.begin_again()
+        self._run.done.clear()
+        try:
+            self._steps += execution.of(macro, {}).steps
+        except MacroError as error:
+            self._steps += error.steps
+            failure = error
+        self._done += self._run.done
+        self._history += self._run.done
+        if failure is None:
+            return True
+        line = execution.frames[0].line if execution.frames else Line("")
+        reason = re.sub(r"^Line \d+, column \d+: ", "", str(failure).split("\nStep")[0].split("\nNothing ran")[0])
+        problem, was_mistake = self._run.once(lambda: [f"{line} FAILED: {reason}", execution.was_mistake])
+        if not was_mistake:
+            raise ActionError(problem)
+        if not acts(line):  # its actions all ran, and only the outcome was misjudged
+            self._not_to_repeat.add(text)
+        self._note(problem)
+        self._history.append("No later step of that reply ran.")
+        return False
+
+    def _note(self, *lines: str) -> None:
+        self._last_problem = " ".join(lines)
+        self._history.append("\n".join(lines))
+
+    def _history_lines(self) -> list[str]:
+        lines = []
+        for number, entry in enumerate(self._history):
+            if not isinstance(entry, str):
+                limit = _RECENT_CHARS if number >= self._turn_start else _OLD_CHARS
+                if entry.verb in ("look", "run", "call"):
+                    limit = _READ_CHARS if number >= self._turn_start else _RECENT_CHARS
+                result = shorten(entry.text, limit) or "ok"
+                if entry.verb == "look" and number >= self._turn_start and entry.detail("shown"):
+                    result += f"\nControls: {', '.join(entry.detail('shown'))}"
+                entry = f"ran {entry.action} -> {result}"
+            lines.append("- " + self._run.secrets.mask(entry).replace("\n", "\n    "))
+        return lines
+
+    def _reached(self) -> GoalRun:
+        drafter, ran, mask = self._drafter, self._execution.ran, self._run.secrets.mask
+        answer = mask(as_text(ran[-1].args[0])) if ran[-1].verb == "return" else None
+        evidence = next(line for line in reversed(ran) if line.verb == "expect")
+        lines = [f"Goal reached. This held: {shorten(mask(str(evidence)), 300)}"]
+        if answer is not None:
+            lines.append(f"Answer: {shorten(answer, _READ_CHARS)}")
+        macro = self._as_one_macro()
+        made = Plan(drafter.goal, drafter.app, str(macro))
+        self._run.once(partial(self._keep, made, macro))
+        return GoalRun(True, "\n".join([*lines, *self._effects()]), self._steps, answer, made, self._calls)
+
+    def _as_one_macro(self) -> Macro:
+        execution = self._execution
+        if self._has_screen:  # an answer is what the model read this time, so a replay reads the screen instead
+            steps = [replace(line, result="") for line in execution.ran if line.verb not in ("look", "return")]
+            steps += [Line("look")] if execution.ran[-1].verb == "return" else []
+        else:
+            steps = [*self._declared.values(), *execution.written]
+        return self._drafter.with_parameters(self._drafter.in_app(Macro(tuple(steps)), live=self._has_screen))
+
+    def _keep(self, made: Plan, macro: Macro) -> None:
+        drafter = self._drafter
+        drafter.store(made, macro)
+        data = run_record(titled(macro, "plan", made.goal), {}, [made.app], self._run.secrets, MacroRun(self._steps))
+        drafter.macros.try_store(self._executor.scope, RUN, data, f"plan {data['goal']}")
+
+    def _not_reached(self, why: str, verdict: str = "Goal not reached.") -> GoalRun:
+        lines = [f"{verdict} {why}".strip(), *(self._effects() or ["No step took effect."])]
+        if self._done:
+            lines.append(f"The last one answered: {shorten(self._done[-1].text, _READ_CHARS)}")
+        return GoalRun(False, self._run.secrets.mask("\n".join(lines)), self._steps, model_calls=self._calls)
+
+    def _effects(self) -> list[str]:
+        actions = [self._run.secrets.mask(done.action) for done in self._done if done.verb != "look"]
+        if not actions:
+            return []
+        earlier = [f"  ({len(actions) - _STEPS_LISTED} earlier steps)"] if len(actions) > _STEPS_LISTED else []
+        return ["These took effect:", *earlier, *(f"  {shorten(action, 120)}" for action in actions[-_STEPS_LISTED:])]
