@@ -6,6 +6,7 @@ before each step, and the `expect` must say something that those screens did not
 
 import json
 import re
+import time
 from collections.abc import Callable
 from dataclasses import asdict, dataclass, replace
 from typing import Any, TypeVar
@@ -26,7 +27,7 @@ from langchain_uimcp.errors import ActionError
 T = TypeVar("T")
 
 READING_VERBS = ("look", "wait", "expect", "return", "screenshot")
-_MAX_PAGES = 8
+_MAX_PAGES, _UNDO_SECONDS = 8, 10
 _FIELD = re.compile(r'("(?:[^"\\]|\\.)*+")(?:=("(?:[^"\\]|\\.)*+"))?')
 _QUESTION = re.compile(r"\s*(?:what|which|who|whose|when|where|how)\b", re.IGNORECASE)
 _ASKS = re.compile(
@@ -155,6 +156,24 @@ class PlanExecution(MacroExecution):
         if values and all(now.shows(value) and not self._doubt_about_text(value, now) for value in values):
             return ""
         return doubt
+
+    def wait_out_undo(self) -> None:
+        """Wait while the screen offers to undo, since many apps show a change at once and send it only then."""
+        view, run = self._installed.view(self.executor.session), self.executor.run
+
+        def is_offered() -> bool:
+            in_view = (e for e in self.executor.elements(self._installed) if e.id in view.in_view)
+            return any(element.label.casefold() == "undo" for element in in_view)
+
+        def wait() -> None:
+            deadline = time.monotonic() + _UNDO_SECONDS
+            while is_offered() and time.monotonic() < deadline:
+                run.stop_if_cancelled()
+                time.sleep(0.5)
+                self._read_screen()
+
+        if self._before and not self._before[0].shows("undo"):  # an editor's own Undo never goes
+            run.once(wait)
 
     def _doubt_about_text(self, phrase: str, now: _Screen) -> str:
         same_route = [screen for screen in self._before if screen.route == now.route]

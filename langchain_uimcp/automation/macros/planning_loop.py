@@ -103,6 +103,7 @@ class PlanningLoop:
             return None
         self._not_to_repeat.add(draft["text"])
         if not (doubt := self._execution.doubt()):
+            self._execution.wait_out_undo()
             return self._reached()
         has_expect = any(line.verb == "expect" for line in steps_in(written)[-2:])
         if not (self._has_screen or has_expect):
@@ -116,6 +117,7 @@ class PlanningLoop:
         while not pages or (len(pages) < _PAGES_READ and has_next_page(pages[-1], len(pages))):
             opcode = Opcode(self._drafter.app, LOOK, (), {"page": len(pages) + 1} if pages else {})
             pages.append(self._run.step(partial(self._executor.action, opcode)).text)
+        pages[1:] = [page for page in pages[1:] if ": no more text" not in page[-120:]]
         return self._run.secrets.mask("\n".join(pages))
 
     def _draft(self, screen_text: str | None) -> Json:
