@@ -237,6 +237,7 @@ class Executor:
             "structured_content": outcome.data,
             "screen": outcome.screen,
             "shown": self._shown(installed, outcome),
+            "in_view": [head(installed.app.name, key) for key in sorted({*outcome.in_view, *outcome.shown})],
             "secret": outcome.secret,
             "live": all(element.id != each.id for each in installed.elements),
         }

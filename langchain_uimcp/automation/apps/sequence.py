@@ -35,7 +35,8 @@ def run_sequence(executor: Executor, opcodes: Sequence[Opcode]) -> str:
         if len(opcodes) == 1:
             raise
         failed = f"Step {number + 1}, {head(opcodes[number].app, opcodes[number].element)}, failed: {error}"
-        lines = [summarize(run.done), failed, progress(len(run.done), error)]
+        # A step that failed halfway may have left another screen.
+        lines = [summarize(run.done, with_controls=not error.started), failed, progress(len(run.done), error)]
         raise ActionError("\n".join(filter(None, lines)), started=error.started or bool(run.done)) from error
     return summarize(run.done)
 

@@ -15,20 +15,23 @@ _RESULT_CHARS, _MAX_IMAGES = 2000, 4
 _LAST_CHARS, _EARLIER_CHARS, _STEP_CHARS, _SHOWN_CHARS = 8000, 3000, 600, 3000
 
 
-def summarize(steps: Sequence[StepResult], mask: Callable[[str], str] = str) -> str:
+def summarize(steps: Sequence[StepResult], mask: Callable[[str], str] = str, *, with_controls: bool = True) -> str:
     """Return the steps' results as text. The last, and those that read the screen, get most of the space."""
     share = min(_STEP_CHARS, _EARLIER_CHARS // max(len(steps) - 1, 1))
     limits = [_LAST_CHARS if step is steps[-1] else _EARLIER_CHARS if step.verb == "look" else share for step in steps]
     texts = [_cut(mask(step.text), limit) or "ok" for step, limit in zip(steps, limits, strict=True)]
     if len(texts) > 1:  # the indent keeps a result from passing for another step's
         texts = [f"{number}. " + text.replace("\n", "\n  ") for number, text in enumerate(texts, 1)]
-    screen = next((step.detail("screen") for step in reversed(steps) if step.detail("screen")), None)
-    shown = [
-        line for step in steps if screen and step.detail("screen") == screen for line in step.detail("shown") or ()
-    ]
-    if shown:
-        texts.append(shorten("In view: " + mask(", ".join(dict.fromkeys(shown))), _SHOWN_CHARS))
+    if with_controls and (shown := _still_in_view(steps)):
+        texts.append(shorten("In view: " + mask(", ".join(shown)), _SHOWN_CHARS))
     return "\n".join(texts)
+
+
+def _still_in_view(steps: Sequence[StepResult]) -> list[str]:
+    """Return the opcodes that the steps brought into view and that are on the last screen."""
+    in_view = next((set(step.detail("in_view") or ()) for step in reversed(steps) if step.detail("screen")), set())
+    outlines = {line.partition("(")[0]: line for step in steps for line in step.detail("shown") or ()}
+    return [line for opcode, line in outlines.items() if opcode in in_view]
 
 
 def images(steps: Sequence[StepResult]) -> tuple[Json, ...]:

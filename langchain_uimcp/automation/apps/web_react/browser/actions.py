@@ -173,13 +173,14 @@ async def _fill(tab: Tab, node: ElementHandle, text: str, enter: bool, secret: b
 
 
 async def _select(tab: Tab, element: Element, node: ElementHandle, tag: str, option: str) -> None:
-    missing = await tab.call("locateOption", option)
+    missing = not await tab.call("isChosen", option) and await tab.call("locateOption", option)
     if missing and tag != "select":
-        await _click(tab, element, node)
-        await tab.settle()
+        if not await tab.call("isExpanded"):
+            await _click(tab, element, node)
+            await tab.settle()
         missing = await tab.call("locateOption", option)
-        if missing and tag == "input" and await node.is_editable():  # its list may hold only what matches the text
-            await node.fill(option)
+        if missing and (search := await tab.node("searchField")):  # its list may hold only what matches the text
+            await search.fill(option)
             await tab.settle()
             missing = await tab.call("locateOption", option) and missing
         if missing:
@@ -193,5 +194,11 @@ async def _select(tab: Tab, element: Element, node: ElementHandle, tag: str, opt
     if tag == "select":
         await tab.begin()
         await node.select_option(element=await _target(tab))
+        return
+    if await tab.call("isChosen", option):
+        tab.note("already chosen")
     else:
         await _click(tab, element, await _target(tab))
+        await tab.settle()
+    if await tab.call("isExpanded"):  # a list that takes several options stays open, over the next control
+        await tab.page.keyboard.press("Escape")

@@ -2,17 +2,35 @@
 
 const DIALOG = "dialog[open], [role=dialog], [role=alertdialog]";
 const SET_ASIDE = "[aria-hidden=true], [inert]";
+const isPainted = (node) => isVisible(node) && node.checkVisibility({ opacityProperty: true });
 
-// The topmost comes first. A closed drawer may stay in the page, see-through or beside the window.
+// A closed drawer may stay in the page, see-through or beside the window.
+function isOpenDialog(node) {
+  if (!node.matches(DIALOG) || !isPainted(node)) return false;
+  const box = node.getBoundingClientRect();
+  const isAboveOrBelow = box.bottom < 0 || box.top >= innerHeight;
+  return box.right > 0 && box.left < innerWidth && !(isAboveOrBelow && node.closest(SET_ASIDE));
+}
+
+// A drawer that was never drawn, or has gone, may leave aria-hidden on a part that a person sees and uses.
+function isWronglyHidden(part) {
+  const isInFront = (dialog) => !dialog.closest(SET_ASIDE) && isOpenDialog(dialog);
+  const inner = [...part.querySelectorAll("*")];
+  if (!inner.some((node) => node.tabIndex >= 0 && kindOf(node))) return false;
+  if ([...document.querySelectorAll(DIALOG)].some(isInFront)) return false;
+  return inner.some((node) => (kindOf(node) || !node.childElementCount) && isPainted(node) && isOnTop(node));
+}
+
+function isSetAside(node, isWrong = isWronglyHidden) {
+  if (node.closest("[inert]")) return true;
+  const part = node.closest("[aria-hidden=true]");
+  return !!part && (!isWrong(part) || (!!part.parentElement && isSetAside(part.parentElement, isWrong)));
+}
+
+// The topmost comes first.
 function openDialogs(nodes) {
-  const isOpen = (node) => {
-    if (!isVisible(node) || !node.checkVisibility({ opacityProperty: true })) return false;
-    const box = node.getBoundingClientRect();
-    const isAboveOrBelow = box.bottom < 0 || box.top >= innerHeight;
-    return box.right > 0 && box.left < innerWidth && !(isAboveOrBelow && node.closest(SET_ASIDE));
-  };
-  const rank = (node) => (node.closest(SET_ASIDE) ? 0 : isOnTop(node) ? 2 : 1);
-  const open = nodes.filter((node) => node.matches(DIALOG) && isOpen(node));
+  const rank = (node) => (isSetAside(node) ? 0 : isOnTop(node) ? 2 : 1);
+  const open = nodes.filter(isOpenDialog);
   return open.reverse().sort((one, other) => rank(other) - rank(one));
 }
 
@@ -24,7 +42,7 @@ function isOnTop(node) {
 // A dialog keeps the mouse from the page if the browser says so, or if it or its backdrop covers the window.
 function blocksPage(dialog) {
   if (dialog.matches(":modal")) return true;
-  if (dialog.closest(SET_ASIDE) || !isOnTop(dialog)) return false;
+  if (isSetAside(dialog) || !isOnTop(dialog)) return false;
   const isBackdrop = (node) => {
     const box = node.getBoundingClientRect();
     const isFull = box.width > 0.9 * innerWidth && box.height > 0.9 * innerHeight;

@@ -78,6 +78,12 @@ function focused() {
 }
 
 function roleOf(node) {
+  if (selectBehind(node)) return "combobox";
+  const role = markedRole(node);
+  return SELECT_PARTS.includes(role) && drawnSelectAt(node) ? "" : role;
+}
+
+function markedRole(node) {
   const [stated] = attribute(node, "role").trim().split(/\s+/);
   if (stated) return stated;
   if (node.localName === "input") return INPUT_ROLES[node.type] ?? (node.list ? "combobox" : "textbox");
@@ -133,7 +139,7 @@ function statedName(node) {
 function captionOf(node) {
   if (PRESSED.includes(kindOf(node)) || node.closest(ROW)) return "";
   for (const box of lineage(node).slice(1, 4)) {
-    const isOther = (each) => kindOf(each) && !node.contains(each) && !each.matches("[aria-hidden=true]");
+    const isOther = (each) => kindOf(each) && !node.contains(each) && !each.matches("[aria-hidden=true]") && !boxDrawnFor(each);
     if ([...box.querySelectorAll("*")].some(isOther)) break;
     const text = asName(contentOf(box, node));
     if (text) return text.length <= MAX_CAPTION ? text : "";
@@ -149,11 +155,19 @@ function iconOf(node) {
   return asName(icon?.icon ?? icon?.testid).replace(/Icon$/, "");
 }
 
+// What a picture with no text says to a person.
+function iconLabel(node) {
+  if (node.matches("svg")) return asName(attribute(node, "aria-label") || node.querySelector("title")?.textContent);
+  if (!node.matches("[role=img]") && (node.textContent.trim() || node.querySelector(":not(svg, svg *)"))) return "";
+  return asName(attribute(node, "aria-label") || attribute(node, "alt") || attribute(node, "title"));
+}
+
 function nameOf(node) {
+  if (selectBehind(node)) return drawnSelectName(node);
   const ids = attribute(node, "aria-labelledby").split(/\s+/);
   const isField = ["input", "select", "file"].includes(kindOf(node));
   // A select may be labelled by itself, but a name that held its value would not last.
-  const labels = ids.map((id) => node.getRootNode().getElementById(id)).filter((it) => it && !(isField && it === node));
+  const labels = ids.map((id) => node.getRootNode().getElementById(id)).filter((it) => it && !(isField && node.contains(it)));
   const textOf = (nodes) => asName([...nodes].map((label) => contentOf(label, node)).join(" "));
   const isButton = node.matches("input[type=button], input[type=submit], input[type=reset]");
   return (
@@ -172,7 +186,7 @@ function isVisible(node) {
   return hasArea(node) || [...node.children].some(hasArea);
 }
 
-const isDisabled = (node) => node.matches(":disabled") || !!node.closest("[aria-disabled=true]");
+const isDisabled = (node) => (selectBehind(node) ?? node).matches(":disabled") || !!node.closest("[aria-disabled=true]");
 const isChecked = (node) => (node.localName === "input" ? node.checked : attribute(node, "aria-checked") === "true");
 const valueOf = (node) => (node.matches("input, textarea") ? node.value : node.innerText);
 const visibleLabel = (node) => [...(node.labels ?? [])].find(isVisible);

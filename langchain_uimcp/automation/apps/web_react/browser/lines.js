@@ -1,7 +1,8 @@
 // Reads a document as lines of text. A table's row is one line, and each field is one with its value.
 // The text of a line must not depend on which controls can be reached, or a dialog would seem to change the page.
 
-const LINE_COST = 100;
+const LINE_COST = 100,
+  MAX_ICON_PX = 48;
 const CELL = "td, th, [role$=cell], [role=columnheader], [role=rowheader]";
 const URGENT = "[role=alert], [role=status], [aria-live=assertive]";
 const TAG_REGIONS = {
@@ -46,8 +47,28 @@ function fieldLine(view, node) {
   if (isToggle) return { text, state: isChecked(node) ? "checked" : "unchecked" };
   if (kind === "file") return { text, value: [...(node.files ?? [])].map((file) => file.name).join(", ") };
   if (isSecret(node)) return { text, state: node.value ? "(hidden)" : "(empty)" };
-  const value = node.localName === "select" ? [...node.selectedOptions].map(optionName).join(", ") : valueOf(node);
-  return { text, value: clean(value) };
+  const hasOptions = node.localName === "select" || selectBehind(node) || view.role(node) === "listbox";
+  return { text, value: clean(hasOptions ? chosenIn(node).join(", ") : valueOf(node)) };
+}
+
+// A list box shows its options without being opened.
+function optionsLine(select, name) {
+  const options = [...select.options].filter((option) => !option.hidden).map(optionName);
+  const more = options.length > MAX_CHOICES ? ` (+${options.length - MAX_CHOICES} more)` : "";
+  return { text: `${name} options`, value: options.slice(0, MAX_CHOICES).join(", ") + more };
+}
+
+// An icon is read where it is data: in a table's cell or at the size of text, and not as a part of a control.
+function iconText(view, node, isInRow) {
+  const label = iconLabel(node) || (isInRow && node.matches(CELL) && !node.textContent.trim() ? unlabelledIcon(view, node) : "");
+  if (!label || !isVisible(node) || isSpinner(node) || lineage(node).some(view.kind)) return "";
+  if (!isInRow && node.getBoundingClientRect().height > MAX_ICON_PX) return "";
+  const beside = node.closest(CELL) ?? parentOf(node);
+  return hasWords(folded(beside.innerText), folded(label)) ? "" : label;
+}
+
+function unlabelledIcon(view, cell) {
+  return [...cell.querySelectorAll("*")].some((each) => view.kind(each) || iconLabel(each)) ? "" : iconOf(cell);
 }
 
 // An id has only the first few words of a name, so a longer one must stay in the text.
@@ -109,21 +130,29 @@ class LineReader {
     if (kind && !PRESSED.includes(kind) && (view.role(node) !== "listbox" || node.localName === "select")) {
       const isDrawn =
         (isShown && isVisible(node)) || (node.matches("[type=checkbox], [type=radio], [type=file]") && visibleLabel(node));
-      if (!isDrawn || node.matches("[aria-hidden=true]")) return;
+      if (!isDrawn || node.matches("[aria-hidden=true]") || boxDrawnFor(node)) return;
       if (!row) this.end(marks);
       mention();
       const field = fieldLine(view, node);
       const last = this.lines.at(-1);
       if (!row && "value" in field && last?.text === field.text && !("value" in last || last.state)) last.label = true;
-      if (row) row.fields.push(field);
-      else this.add({ ...field, label: false }, marks); // it may stand inside its label
+      const fields = view.role(node) === "listbox" ? [field, optionsLine(node, field.text)] : [field];
+      if (row) row.fields.push(...fields);
+      else for (const each of fields) this.add({ ...each, label: false }, marks); // it may stand inside its label
       return;
     }
-    if (node.matches(`${NO_TEXT}, legend:is([aria-hidden=true] *)`)) return;
+    if (kind === "select" && !row && isShown && view.name(node) && !ownersOfList(view, node).length) {
+      this.end(marks);
+      this.add({ ...fieldLine(view, node), label: false }, marks);
+    }
+    if (node.matches(`${NO_TEXT}, [aria-hidden=true] > legend`)) return;
+    const icon = isShown ? iconText(view, node, !!row) : "";
+    if (icon) this.run += ` ${icon} `;
+    if (icon && !node.matches(CELL)) return;
     // Buttons in a column with no header are the row's actions, and not its data.
     if (row && kind && kind !== "link" && table.header?.[row.cells.length] === "") return mention();
     const isAlone = kind !== "link" || view.text(node) === view.text(parentOf(node));
-    const isLabel = node.control && isVisible(node.control);
+    const isLabel = node.control && isVisible(boxDrawnFor(node.control) ?? node.control);
     const region = row ? [] : regionOf(node);
     const isRow = !row && view.role(node) === "row" && !node.querySelector("tr, [role=row]");
     const apart = (kind && isAlone) || isLabel || isRow || !isInline(style) || node.localName === "br";
@@ -171,6 +200,9 @@ class LineReader {
     if (line) table.rows.push({ line, fields, cells, header: table.header });
   }
 }
+
+const ownersOfList = (view, list) =>
+  view.nodes.filter((node) => view.role(node) === "combobox" && listsOwnedBy(node).includes(list));
 
 // The role of a part of the page, and its name if it has one.
 function regionOf(node) {

@@ -6,13 +6,26 @@ const optionName = (node) => (node.localName === "option" ? clean(node.label) : 
 
 function isLive(view, node) {
   const leaves = hrefOf(node) && isOutside(hrefOf(node)) && !node.matches("[download][href^='data:']");
+  const box = (view.kind(node) || isPointedAt(node)) && drawnSelectAt(node);
+  if (box && box !== node && view.kind(node) !== "button" && !drawnOptions(box).includes(node)) return false;
   if (view.kind(node)) return node.localName !== "option" && !leaves;
   if (!isPointedAt(node) || !view.isReachable(node) || node.closest("label") || lineage(node).some(view.kind))
     return false;
   return view.role(node) === "row" || (!!view.text(node) && ![...node.querySelectorAll("*")].some(view.kind));
 }
 
-function liveSpec(view, node) {
+// A control that is named after its row is listed under its column's name. Its own name works too.
+function specsOf(view, node) {
+  const own = ownSpec(view, node);
+  const label = view.columnNames().get(node);
+  if (!label) return [own];
+  const column = { ...own, label, locator: { role: own.locator.role, column_name: label }, repeated: true };
+  return [column, { ...own, folded: true }];
+}
+
+const liveSpec = (view, node) => specsOf(view, node)[0];
+
+function ownSpec(view, node) {
   const kind = view.kind(node) ?? "button";
   const role = view.kind(node) || view.role(node) === "row" ? view.role(node) : "";
   const name = role ? view.name(node) : view.text(node);
@@ -50,10 +63,12 @@ function liveSpecs(view, covered) {
   for (const node of view.nodes) {
     const isControl = view.kind(node) || view.role(node) === "row";
     if ((isControl ? covered : around).has(node) || !isLive(view, node) || !view.isReachable(node)) continue;
-    const spec = liveSpec(view, node);
-    const key = JSON.stringify(spec.locator);
-    if (!groups.has(key)) groups.set(key, { spec, nodes: [] });
-    groups.get(key).nodes.push(node);
+    for (const spec of specsOf(view, node)) {
+      const key = JSON.stringify(spec.locator);
+      if (!groups.has(key)) groups.set(key, { spec, nodes: [] });
+      groups.get(key).nodes.push(node);
+      if (!spec.folded) delete groups.get(key).spec.folded;
+    }
   }
   for (const { spec, nodes } of groups.values()) spec.repeated ||= !areOneTarget(nodes);
   return [...groups.values()];

@@ -25,9 +25,16 @@ class LiveControls:
     def elements(self, specs: Sequence[Json], screen: str) -> tuple[Element, ...]:
         words = [slug(spec["label"]) or slug(_sort(spec)) for spec in specs]
         namesakes = Counter(words)
+        # A column keeps the plain id, which the long names of its rows' controls may shorten to as well.
+        listed = Counter(word for spec, word in zip(specs, words, strict=True) if not spec.get("folded"))
         return tuple(
             Element(
-                id=self.id_for(spec["locator"], word, slug(_sort(spec)), shared=namesakes[word] > 1),
+                id=self.id_for(
+                    spec["locator"],
+                    word,
+                    slug(_sort(spec)),
+                    shared=(namesakes if spec.get("folded") else listed)[word] > 1,
+                ),
                 label=shorten(printable(spec["label"]), _MAX_LABEL),
                 kind=spec["kind"],
                 params=params_for(spec["kind"], choices=map(printable, spec["choices"]), secret=spec["secret"]),

@@ -143,7 +143,7 @@ function reach([how, given]) {
   const namesOf = (node) => {
     if (!document.body?.contains(node) && !node.getRootNode().host) return [];
     const fits = (spec) => matches(spec).includes(node) && (!isVague(spec.locator) || takesEvents(node));
-    const live = node !== document.body && isLive(view, node) ? [liveSpec(view, node)] : [];
+    const live = node !== document.body && isLive(view, node) ? specsOf(view, node) : [];
     return [...config.specs.filter(fits), ...live].map((spec) => {
       const alike = matches(spec);
       const cells = alike.length > 1 ? (rowsOf(alike)[alike.indexOf(node)] ?? []) : [];

@@ -21,8 +21,7 @@ def look(tab: Tab, survey: Survey, live: tuple[Element, ...], arguments: Json) -
     """Return the text that `_look` asks for, and the ids of the controls that go with it."""
     text, region = (str(arguments.get(name) or "").strip() for name in ("find", "region"))
     lines = looking.in_region(survey.lines, region) if region else survey.lines
-    names = {name: name for name in survey.present}
-    names |= {control.id: spec["label"] for control, spec in zip(live, survey.live, strict=True)}
+    names = _listed_controls(survey, live)
     if region:
         inside = {name for line in lines for name in line.controls}
         names = {key: name for key, name in names.items() if name in inside}
@@ -87,11 +86,27 @@ def report(tab: Tab, before: Survey, after: Survey) -> str:
 
 
 def known_controls(tab: Tab, before: Survey, live: tuple[Element, ...]) -> set[str]:
-    """Return the ids that an action's reply need not list. Those that a dialog only covered are among them."""
+    """Return the ids that an action's reply need not list. Those that a dialog or menu only covered are among them."""
     in_view = {*before.present, *(control.id for control in live)}
-    if not any(line.behind for line in before.lines):
+    kinds = {each.kind for each in (*tab.app.elements, *live) if each.id in in_view}
+    is_only_menu = "menu_item" in kinds and kinds <= {"menu_item", "select"}
+    if not is_only_menu and not any(line.behind for line in before.lines):
         tab.covered_controls = in_view
     return in_view | tab.covered_controls
+
+
+def new_controls(before: Survey, after: Survey, live: tuple[Element, ...], known: set[str]) -> tuple[str, ...]:
+    """Return the ids that an action brought into view. A dialog's are all new, though the page may have namesakes."""
+    was_open = {"", *(line.dialog for line in before.lines)}
+    in_dialog = {name for line in after.lines if line.dialog not in was_open for name in line.controls}
+    return tuple(key for key, name in _listed_controls(after, live).items() if key not in known or name in in_dialog)
+
+
+def _listed_controls(survey: Survey, live: tuple[Element, ...]) -> dict[str, str]:
+    """Return by id what the survey's lines call each control, less those that their column stands for."""
+    pairs = zip(live, survey.live, strict=True)
+    labels = {control.id: spec["label"] for control, spec in pairs if not spec.get("folded")}
+    return {name: name for name in survey.present} | labels
 
 
 def with_unlisted_counted(outcome: Outcome) -> Outcome:

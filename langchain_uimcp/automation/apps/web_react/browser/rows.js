@@ -44,6 +44,64 @@ function rowsOf(nodes) {
   });
 }
 
+// The one name of each control that is named after its row: "Select Apple" and "Select Pear" are both "Select".
+function columnNames(view) {
+  const names = new Map();
+  const lists = memo(() => new Map());
+  for (const node of view.nodes) {
+    const kind = view.kind(node);
+    if (kind === "link") names.set(node, rowHeaderLinkName(node));
+    const row = ["checkbox", "radio"].includes(kind) && node.closest(ROW);
+    if (!row || node.closest("thead, th:not([scope=row]), [role=columnheader]") || !view.name(node)) continue;
+    const place = `${kind} ${[...row.querySelectorAll("*")].filter((each) => view.kind(each) === kind).indexOf(node)}`;
+    const columns = lists(row.parentElement);
+    if (!columns.has(place)) columns.set(place, []);
+    columns.get(place).push(node);
+  }
+  for (const list of new Set(view.nodes.filter((node) => node.matches(ROW)).map((row) => row.parentElement))) {
+    const columns = [...lists(list).values()];
+    const shared = columns.map((nodes) => sharedName(view, nodes));
+    columns.forEach((nodes, at) => {
+      const isDistinct = shared.indexOf(shared[at]) === shared.lastIndexOf(shared[at]);
+      if (isDistinct) for (const node of nodes) names.set(node, shared[at]);
+    });
+  }
+  return names;
+}
+
+function rowHeaderLinkName(link) {
+  const cell = link.closest("tbody th");
+  if (cell?.querySelectorAll("a[href]").length !== 1) return "";
+  const header = asName(cell.closest("table").tHead?.rows[0]?.cells[cell.cellIndex]?.textContent);
+  return header && `${header} link`;
+}
+
+// What the names of a column's controls have in common, without their rows' text. Empty if they are not one control.
+function sharedName(view, nodes) {
+  const names = nodes.map(view.name);
+  if (nodes.length > 1 && new Set(names).size === 1) return "";
+  const splits = nodes.map((node, at) => aroundRowText(names[at], node.closest(ROW)));
+  const echoes = splits.map((parts) => parts.length > 1);
+  // A first row that is unlike the rest may be a header, whose box ticks them all.
+  if (!echoes[0] && echoes.slice(1).every(Boolean)) return "";
+  const starts = splits.map(([start]) => start.split(" "));
+  const differs = starts[0].findIndex((word, at) => starts.some((words) => words[at] !== word));
+  const start = starts[0].slice(0, differs < 0 ? undefined : differs).join(" ");
+  const end = splits.every((parts) => parts[1] === splits[0][1]) ? (splits[0][1] ?? "") : "";
+  return clean(`${start} ${end}`).replace(/^[\p{P}\s]+|[\p{P}\s]+$/gu, "");
+}
+
+// The words of a name before and after the longest text of its row that it repeats, or else the whole name.
+function aroundRowText(name, row) {
+  for (const cell of cellsOf(row).toSorted((one, other) => other.length - one.length)) {
+    const at = name.lastIndexOf(cell);
+    const [before, after] = [name.slice(0, at), name.slice(at + cell.length)];
+    if (at < 0 || areOneWord(before.at(-1), cell[0]) || areOneWord(cell.at(-1), after[0])) continue;
+    return [before.trim(), after.trim()];
+  }
+  return [name];
+}
+
 // The places of the rows that `row` can mean.
 function pickRows(rows, row) {
   if (typeof row === "number") return [row > 0 ? row - 1 : rows.length + row].filter((place) => rows[place]);

@@ -1,7 +1,5 @@
 """Runs one element in a session's tab, and tells what came of it."""
 
-from dataclasses import replace
-
 from langchain_uimcp.automation.apps import controls
 from langchain_uimcp.automation.apps.model import Element, Outcome
 from langchain_uimcp.automation.apps.web_react.browser import builtin_actions, gestures, reading
@@ -34,7 +32,7 @@ async def _run(tab: Tab, live: LiveControls, element: Element, arguments: Json) 
     before = await tab.survey(whole=element.id == controls.LOOK)
     if element.id == controls.LOOK:
         text, shown = reading.look(tab, before, live.elements(before.live, before.screen), arguments)
-        return replace(_outcome(text, before, live, set()), shown=shown)
+        return _outcome(text, before, live, shown)
     if element.id == controls.WAIT:  # it also tells what came since the last action
         before = tab.last_survey or before
     seen = reading.known_controls(tab, before, live.elements(before.live, before.screen))
@@ -46,7 +44,8 @@ async def _run(tab: Tab, live: LiveControls, element: Element, arguments: Json) 
             "The next page did not load, so this is the last one again. Is the app running?", started=True
         )
     after = await tab.survey()
-    outcome = reading.with_unlisted_counted(_outcome(reading.report(tab, before, after), after, live, seen, secret))
+    shown = reading.new_controls(before, after, live.elements(after.live, after.screen), seen)
+    outcome = reading.with_unlisted_counted(_outcome(reading.report(tab, before, after), after, live, shown, secret))
     may_send = tab.acted and element.verb != "nav" and element.kind != "link"
     if may_send and (reason := tab.refusals.reason(await tab.form_states(), tab.hide)):
         change = "" if outcome.text.startswith(NO_CHANGE) else f" The page: {outcome.text}"
@@ -89,7 +88,7 @@ async def _act(tab: Tab, element: Element, arguments: Json, in_view: list[Elemen
     return False
 
 
-def _outcome(text: str, survey: Survey, live: LiveControls, seen: set[str], secret: bool = False) -> Outcome:
+def _outcome(text: str, survey: Survey, live: LiveControls, shown: tuple[str, ...], secret: bool = False) -> Outcome:
     found = live.elements(survey.live, survey.screen)
     visible = (f"{line.text}: {line.state or line.value}" if line.is_field else line.text for line in survey.lines)
     return Outcome(
@@ -97,7 +96,7 @@ def _outcome(text: str, survey: Survey, live: LiveControls, seen: set[str], secr
         data={"screen": survey.screen, "text": printable("\n".join(visible))[:_DATA_CHARS]},
         screen=survey.screen,
         controls=found,
-        shown=tuple(name for name in (*survey.present, *(control.id for control in found)) if name not in seen),
+        shown=shown,
         secret=secret,
         in_view=frozenset((*survey.present, *(control.id for control in found))),
     )

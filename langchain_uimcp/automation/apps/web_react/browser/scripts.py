@@ -7,7 +7,7 @@ from langchain_uimcp.automation.apps.model import App, Element
 from langchain_uimcp.automation.apps.web_react.browser.settings import Settings
 from langchain_uimcp.schema.walk import Json
 
-_SHARED = ("dom", "words", "dialogs", "rows", "view", "live")
+_SHARED = ("dom", "words", "selects", "dialogs", "rows", "view", "live")
 _NOT_CONTROLS = ("route", "look", "nav", "key", "mouse")
 
 

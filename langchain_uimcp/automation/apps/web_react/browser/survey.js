@@ -18,10 +18,12 @@ function survey(whole, taken = []) {
   const groups = liveSpecs(view, new Set(sure.flatMap(({ spec, nodes }) => nodes.filter((node) => covers(spec, node)))));
   // A dialog's controls come first. Where there are many, links give way to the controls that do something.
   const isOutsideDialog = ({ nodes }) => !nodes.some((node) => view.dialogs.some((dialog) => dialog.contains(node)));
-  const rank = (group) => 2 * isOutsideDialog(group) + (groups.length > FIRST_LIVE && group.spec.kind === "link");
+  const isCrowded = groups.filter(({ spec }) => !spec.folded).length > FIRST_LIVE;
+  const rank = (group) => 4 * !!group.spec.folded + 2 * isOutsideDialog(group) + (isCrowded && group.spec.kind === "link");
   const ranked = (all) => all.toSorted((one, other) => rank(one) - rank(other));
   const live = ranked(groups).slice(0, MAX_LIVE);
-  const listed = new Map([...found, ...live].flatMap(({ spec, nodes }) => nodes.map((node) => [node, spec])));
+  const unfolded = live.filter(({ spec }) => !spec.folded);
+  const listed = new Map([...found, ...unfolded].flatMap(({ spec, nodes }) => nodes.map((node) => [node, spec])));
   const reader = new LineReader(view, listed, whole ? WHOLE_CHARS : COMPARED_CHARS);
   const links = view.nodes.filter((node) => node.matches("a[href]:not([download])")).slice(0, MAX_LINKS);
   return {
@@ -30,7 +32,7 @@ function survey(whole, taken = []) {
     is_cut: reader.budget <= 0,
     present: ranked(found).map(({ spec }) => spec.id),
     live: live.map((group) => group.spec),
-    unlisted: groups.length - live.length,
+    unlisted: groups.filter(({ spec }) => !spec.folded).length - unfolded.length,
     links: links.map((node) => ({ url: hrefOf(node), name: view.name(node) })),
     notices: notices.splice(0),
   };

@@ -66,8 +66,9 @@ function takesClicks(node) {
 
 function optionsOf(node) {
   if (node.localName === "select") return [...node.options];
-  const ids = `${attribute(node, "aria-controls")} ${attribute(node, "aria-owns")}`.split(/\s+/);
-  const lists = [roleOf(node) === "listbox" && node, ...ids.map((id) => document.getElementById(id))].filter(Boolean);
+  if (selectBehind(node)) return drawnOptions(node);
+  const lists = [roleOf(node) === "listbox" && node, ...listsOwnedBy(node)].filter(Boolean);
+  if (!lists.length && attribute(node, "aria-expanded") === "false") return []; // any options in view are another's
   const options = (lists.length ? lists : [document])
     .flatMap((list) => [...list.querySelectorAll("[role=option]")])
     .filter(isVisible);
@@ -94,6 +95,12 @@ function locateOption(wanted) {
   if (!option) return { options: options.filter((each) => !isDisabled(each)).map(optionName) };
   target = option;
   return null;
+}
+
+// Where several options may be chosen, a click on a chosen one would take it out again.
+function isChosen(wanted) {
+  if (selectBehind(control)) return chosenIn(control).includes(clean(wanted)) || (target !== control && chosenIn(control).includes(optionName(target)));
+  return target.matches("[aria-multiselectable=true] [role=option][aria-selected=true]");
 }
 
 function soleText(text) {
@@ -123,6 +130,9 @@ Object.defineProperty(window, Symbol.for("uimcp"), {
     pushRoute,
     target: () => target,
     rowIsHovered: () => (control.closest(ROW) ?? parentOf(control)).matches(":hover"),
+    isChosen,
+    isExpanded: () => !!control?.isConnected && control.matches("[aria-expanded=true], :has([aria-expanded=true])"),
+    searchField: () => searchFieldOf(control),
     targetIsVisible: () => isVisible(target),
     nearestVisible: () => lineage(target).find(isVisible),
     submit: () => HTMLFormElement.prototype.requestSubmit.call(control),

@@ -14,7 +14,7 @@ const isNamed = (locator) => namesIn(locator).length > 0 || locator.name_parts?.
 const hasClasses = (node, locator) => (locator.classes ?? []).every((name) => node.classList.contains(name));
 // With a role or a tag and nothing more, it would stand for every control of its sort.
 const isVague = (locator) =>
-  !isNamed(locator) && !keysIn(locator).length && !locator.classes?.length && !locator.unnamed && !locator.column;
+  !isNamed(locator) && !keysIn(locator).length && !locator.classes?.length && !locator.unnamed && !locator.column && !locator.column_name;
 
 function hasKey(node, key, locator) {
   const value = attribute(node, KEYS[key]);
@@ -52,6 +52,8 @@ class View {
     (node) => !!node && (node === this.modal || floatsOver(node, this.modal) || this.isInFront(parentOf(node))),
   );
   hovered = memo(hoverSelectors);
+  isWronglyHidden = memo(isWronglyHidden);
+  columnNames = memo(() => columnNames(this));
   isFoldedAway = memo((node) => {
     if (!node || node === document.body) return false;
     const style = getComputedStyle(node);
@@ -61,7 +63,7 @@ class View {
     return isShut || (!["fixed", "absolute"].includes(style.position) && this.isFoldedAway(parentOf(node)));
   });
   isReachable = memo((node) => {
-    if (node.closest(SET_ASIDE) || (this.modal && !this.isInFront(node))) return false;
+    if (isSetAside(node, this.isWronglyHidden) || boxDrawnFor(node) || (this.modal && !this.isInFront(node))) return false;
     if (this.isFoldedAway(parentOf(node))) return false;
     const isStyled = ["checkbox", "radio", "file"].includes(this.kind(node)) && visibleLabel(node);
     return isVisible(node) || !!isStyled || showsOnHover(node, this.hovered());
@@ -82,6 +84,7 @@ class View {
   find(spec) {
     const { locator } = spec;
     const unclaimed = (nodes) => nodes.filter((node) => !this.claimed().has(node));
+    if (locator.column_name) return this.pool(spec).filter((node) => this.columnNames().get(node) === locator.column_name);
     let found;
     if (isNamed(locator)) {
       const loosely = () => (spec.scanned ? unclaimed(this.byLooseName(spec)) : []);
@@ -182,7 +185,7 @@ class View {
   // A UI kit may put a field's attributes on a wrapper around it.
   within(nodes, kind) {
     if (PRESSED.includes(kind)) return nodes.filter(this.isReachable);
-    const box = (node) => (kind === "select" && node.matches("input[aria-hidden=true]") ? node.parentElement : node);
+    const box = (node) => boxDrawnFor(node) ?? (kind === "select" && node.matches("input[aria-hidden=true]") ? node.parentElement : node);
     return this.ofKind(kind).filter((control) => nodes.some((node) => box(node).contains(control)));
   }
 }
