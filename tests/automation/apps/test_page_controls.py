@@ -37,7 +37,7 @@ PAGES = {
     "under_dialog": f"{FORM}<div role=dialog><button>Close</button></div>",
     "one": HEAD + ROW.format("Plum"),
     "three": HEAD + "".join(map(ROW.format, ("Apple", "Pear", "Plum"))),
-    "settings": "<ul><li><label><input type=checkbox>Mail likes</label><li><label><input type=checkbox>Mail news</label>",
+    "settings": "".join(f"<li><label><input type=checkbox>Mail {what}</label>" for what in ("likes", "news")),
     "paged": """<p id=p><a href=#a>Apple</a></p><button onclick="p.innerHTML = '<a href=#z>Zebra</a>'">Next</button>
         <button onclick="d.showModal()">Delete</button>
         <dialog id=d>Sure? <button onclick="d.close()">Cancel</button><button>Delete</button></dialog>""",

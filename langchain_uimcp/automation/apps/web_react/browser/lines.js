@@ -55,7 +55,8 @@ function fieldLine(view, node) {
 function optionsLine(select, name) {
   const options = [...select.options].filter((option) => !option.hidden).map(optionName);
   const more = options.length > MAX_CHOICES ? ` (+${options.length - MAX_CHOICES} more)` : "";
-  return { text: `${name} options`, value: options.slice(0, MAX_CHOICES).join(", ") + more };
+  const start = fitsAnId(name) ? name.replace(/:$/, "") : `${name.split(" ", 3).join(" ")}…`;
+  return { text: `${start} options`, value: options.slice(0, MAX_CHOICES).join(", ") + more };
 }
 
 // An icon is read where it is data: in a table's cell or at the size of text, and not as a part of a control.
