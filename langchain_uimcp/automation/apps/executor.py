@@ -124,16 +124,21 @@ class Executor:
         installed, element = self.installed(opcode.app), self.element(opcode, verb, screen, direct=direct)
         name, entry = head(installed.app.name, element.id), self.entry(installed, element)
         asked = as_asked(element, opcode.element) if installed.look else element
+        arguments = bind_element(name, element, opcode.args, opcode.kwargs)
+        # The options that a scan or an earlier screen gave are a hint. A back end that reads the screen decides.
+        is_live_select = element.kind == "select" and hasattr(installed.backend, "reach")
+        has_free_option = is_live_select and isinstance(arguments.get("option"), str | int | float)
         return PreparedStep(
             entry,
             element.verb,
-            repaired_arguments(entry, bind_element(name, element, opcode.args, opcode.kwargs)),
+            arguments if has_free_option else repaired_arguments(entry, arguments),
             partial(_opcode_text, installed.app.name, element),
             partial(self._perform, installed, asked),
             needs_grant=True,
             secret=secret_names(element),
             direct=direct and element.kind == "tool",
             reach=partial(step_reach, installed, self.session, asked, partial(self._alias, installed)),
+            unchecked=("option",) if has_free_option else (),
             was_seen=bool(installed.view(self.session).screen),
             redirect=self._redirect,
         )

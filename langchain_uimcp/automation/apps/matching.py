@@ -100,16 +100,18 @@ def require_live_name(element: Element, live_names: Sequence[str], *, label_will
     `label_will_do` also accepts the element's own label, which may be a description such as "Open … files".
     """
     asked, shown = element.locator.get(_ASKED), [_folded(name) for name in live_names if name]
-    if asked is None or not shown:
+    if asked is None:
         return
-    if isinstance(asked, WholeLabel):
+    if not shown:  # a label that joins several names cannot say which of them a nameless control has
+        fits = " / " not in element.label or _folded(asked) == _folded(element.label)
+    elif isinstance(asked, WholeLabel):
         fits = _folded(asked) in shown
     elif label_will_do and _folded(asked) == _folded(element.label):
         fits = True
     else:
         fits = any(has_part(name, _folded(asked)) or has_part(slug(name), _folded(asked)) for name in shown)
     if not fits:
-        name = quoted(shorten(next(filter(None, live_names)), 80))
+        name = quoted(shorten(next(filter(None, live_names), ""), 80))
         raise ActionError(f"{quoted(shorten(asked, 80))} is not on this screen. The control in its place is {name}.")
 
 
@@ -148,7 +150,7 @@ def _segments(path: str, keep: str = "") -> list[str]:
 
 def _has_part(element: Element, name: str) -> bool:
     part, label = _folded(name), _folded(element.label)
-    is_page_text = element.verb in CONTROL_VERBS and not element.source
+    is_page_text = element.verb in CONTROL_VERBS and element.locator and not element.source
     if is_page_text and not (has_phrase(label, part) or has_phrase(element.id, part)):
         return False  # it may be a record's name, and Ann Lee is not Ann Leeson
     if has_part(label, part):

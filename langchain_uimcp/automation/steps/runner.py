@@ -62,6 +62,8 @@ class PreparedStep:
     """Whether the model called this tool by its own name, so that the agent's middleware has seen the call."""
     reach: Callable[[Json], StepReach] | None = None
     """Returns the controls that the step would operate now, with these arguments."""
+    unchecked: tuple[str, ...] = ()
+    """The arguments that the app checks as the step runs, so that any value is admitted."""
     was_seen: bool = False
     """Whether the app is running for this caller, so that asking for `reach` starts nothing."""
     redirect: "Callable[[str, Json], PreparedStep] | None" = None
@@ -144,7 +146,7 @@ class StepRunner:
         if self.archives(step.entry):
             log.refused(step.entry.name, "archived")
             raise ActionError(archived_text(step.entry.name))
-        if refusal := argument_refusal(step.entry, step.arguments, unknown):
+        if refusal := argument_refusal(step.entry, step.arguments, {*unknown, *step.unchecked}):
             log.invalid(step.entry, step.arguments)
             raise ActionError(self.secrets.mask(refusal))
 

@@ -307,8 +307,9 @@ def test_utility_classes_do_not_split_a_control(scan):
 
 
 def test_lookalikes_do_not_take_the_name_of_one_of_them(scan):
-    (element,) = scan(page("<button onClick={edit} /><button onClick={destroy} />")).values()
-    assert (element.id, element.label) == ("button", "destroy / edit")
+    assert not scan(page("<button onClick={edit} /><button onClick={destroy} />"))
+    [element] = scan(page('<button className="b" onClick={edit} /><button className="b" onClick={drop} />')).values()
+    assert (element.id, element.label) == ("button", "drop / edit")
 
 
 def test_files_that_are_skipped_or_reported(tmp_path):

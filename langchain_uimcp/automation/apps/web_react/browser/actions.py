@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import re
 import time
 
 from playwright.async_api import ElementHandle
@@ -48,6 +49,9 @@ async def operate(tab: Tab, element: Element, arguments: Json) -> bool:
     if not facts["visible"]:
         await _reveal(tab, element)
     node = await _target(tab)
+    if facts["has_sections"]:
+        await _fill_sections(tab, element, node, str(arguments["text"]), bool(arguments.get("enter")))
+        return False
     if element.kind == "input":
         await _fill(tab, node, str(arguments["text"]), bool(arguments.get("enter")), facts["secret"])
         return bool(facts["secret"])
@@ -168,6 +172,26 @@ async def _fill(tab: Tab, node: ElementHandle, text: str, enter: bool, secret: b
         tab.secrets.add([text])
     await tab.begin()
     await node.fill(text)
+    if enter:
+        await tab.page.keyboard.press("Enter")
+
+
+async def _fill_sections(tab: Tab, element: Element, node: ElementHandle, text: str, enter: bool) -> None:
+    """Type each part of a date or a time into its section, and check that the field took them."""
+    sections = await node.query_selector_all("[role=spinbutton][contenteditable]")
+    parts = re.findall(r"\d+|[^\W\d_]+", text)
+    order = ", ".join([await each.get_attribute("aria-label") or "?" for each in sections])
+    advice = f"{quoted(element.label)} takes {len(sections)} parts, in this order: {quoted(order)}."
+    if len(parts) != len(sections):
+        raise ActionError(advice)
+    await tab.begin()
+    for section, part in zip(sections, parts, strict=True):
+        await section.click()
+        await tab.page.keyboard.type(part)
+    await tab.settle()
+    shown = [re.sub(r"\W", "", await each.inner_text()) for each in sections]
+    if [each.lstrip("0").casefold() for each in shown] != [each.lstrip("0").casefold() for each in parts]:
+        raise ActionError(f"{advice} It now shows {quoted(' '.join(shown))}.", started=True)
     if enter:
         await tab.page.keyboard.press("Enter")
 

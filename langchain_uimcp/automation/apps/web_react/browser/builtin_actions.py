@@ -1,13 +1,16 @@
 """Acts on a page as a whole: routes, keys and the mouse."""
 
 import math
-from urllib.parse import urlsplit
+import re
+from urllib.parse import unquote
 
 from playwright.async_api import Error
 
+from langchain_uimcp.automation.apps.matching import same_screen
+from langchain_uimcp.automation.apps.web_react.browser.routes import route_paths
 from langchain_uimcp.automation.apps.web_react.browser.settings import origin_of
 from langchain_uimcp.automation.apps.web_react.browser.summary import quoted
-from langchain_uimcp.automation.apps.web_react.browser.tab import Tab
+from langchain_uimcp.automation.apps.web_react.browser.tab import Survey, Tab
 from langchain_uimcp.errors import ActionError
 
 _MAX_KEYSTROKES = 200
@@ -23,36 +26,80 @@ _SPELLINGS = {
 }
 
 
-async def open_route(tab: Tab, route: str) -> bool:
-    """Returns whether the router or the server has it."""
+async def open_route(tab: Tab, route: str) -> None:
+    """Go to a route, and raise unless the page then is that route's, or one under it."""
     current = tab.page.url
     url = tab.router.url_of(route.strip(), current)
     if not tab.settings.allows(url):
         raise ActionError(f"{quoted(route)} was blocked: it is outside the app. The setting 'origins' allows more.")
-    if url == current:
-        return True
     await tab.begin()
-    is_same_page = url.partition("#")[0] == current.partition("#")[0]
-    if origin_of(url) != origin_of(current) or is_same_page or urlsplit(url).path.endswith(".html"):
-        return await tab.load(url)
+    is_within_origin = origin_of(url) == origin_of(current) and (url == current or not _same_document(url, current))
+    if not (is_within_origin and await _follow_in_router(tab, url)):
+        is_found = await tab.load(url)
+        if not is_found and tab.document:
+            raise ActionError(f"{quoted(route)} did not open: HTTP {tab.document.status}.", started=True)
+    await tab.settle()
+    wanted, reached = (unquote(tab.router.screen(each)).rstrip("/").casefold() for each in (url, tab.page.url))
+    if not f"{reached}/".startswith(f"{wanted}/") and not tab.downloads.news()[0]:
+        screen = quoted(tab.router.screen(tab.page.url))
+        raise ActionError(f"{quoted(route)} did not open: the app went to {screen} instead.", started=True)
+
+
+async def _follow_in_router(tab: Tab, url: str) -> bool:
+    """Return whether the page's own router went to a URL, which keeps what the app holds in memory.
+
+    It is asked only if a load could bring nothing else: the server has this same document there, or none.
+    """
+    if not await tab.call("mayHaveRouter"):
+        return False
+    if url == tab.page.url and "#" in url:
+        return True
+    answer = await tab.call("served", url)
+    is_missing = answer["status"] == 404
+    if not is_missing and (answer["html"] is None or answer["html"] != await _page_source(tab)):
+        return False
+    if url == tab.page.url:
+        return not is_missing or (tab.document is not None and tab.document.ok)
     before = await tab.survey()
     await tab.call_once("pushRoute", url)
     await tab.settle()
-    if (await tab.survey()).lines != before.lines:
+    after = await tab.survey()
+    is_known = not is_missing or any(same_screen(path, tab.router.screen(url)) for path in route_paths(tab.app))
+    if _without_numbers(after) != _without_numbers(before) or (is_known and after.lines != before.lines):
         return True
-    is_found = await tab.load(tab.page.url, again=True)  # no router is listening
-    await tab.settle()
-    if tab.downloads.news()[0] and (await tab.survey()).lines == before.lines:  # it was a file, so the page stayed
-        await tab.page.go_back(wait_until="commit")
-    return is_found
+    await tab.page.go_back(wait_until="commit")  # or the history would keep an address that was never loaded
+    return False
+
+
+async def _page_source(tab: Tab) -> str | None:
+    try:
+        return await tab.document.text() if tab.document else None
+    except (Error, UnicodeDecodeError):  # the browser no longer has it, or it was a file
+        return None
+
+
+def _without_numbers(survey: Survey) -> list[str]:
+    """Return a page's text without what a clock or a counter would change."""
+    return [re.sub(r"\d+", "", line.text) for line in survey.lines]
+
+
+def _same_document(url: str, other: str) -> bool:
+    return url.partition("#")[0] == other.partition("#")[0]
 
 
 async def go_back(tab: Tab) -> None:
     history = await tab.ask_browser("Page.getNavigationHistory")
     index = history["currentIndex"]
     if index and tab.settings.allows(history["entries"][index - 1]["url"]):
+        left, document = tab.page.url, tab.document
         await tab.begin()
         await tab.page.go_back(wait_until="commit")
+        await tab.settle()
+        if tab.page.url == left != history["entries"][index - 1]["url"]:
+            raise ActionError("The app did not go back: it stayed on this screen.", started=True)
+        is_only_address = tab.document is document and not _same_document(tab.page.url, left)
+        if is_only_address and not await tab.call("mayHaveRouter"):  # a script had set the address, and none follows it
+            await tab.load(tab.page.url, again=True)
     elif tab.page is not tab.context.pages[0]:
         await tab.begin()
         await tab.page.close()

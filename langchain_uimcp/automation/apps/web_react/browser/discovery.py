@@ -37,6 +37,8 @@ async def discover(app: App, pool: Pool, live: LiveControls) -> list[Element]:
     for screen, survey in surveys.items():
         for control in live.elements(survey.live[:CONTROLS_LISTED], screen):
             known = found.get(control.id, replace(control, screens=()))
+            if known.params != control.params:  # namesakes on other screens have other options
+                known = replace(known, params=tuple(replace(param, choices=()) for param in known.params))
             found[control.id] = replace(
                 known, screens=(*known.screens, screen), repeated=known.repeated or control.repeated
             )
@@ -77,22 +79,20 @@ async def _walk(app: App, pool: Pool, session: str) -> dict[str, Survey]:
             break
         try:
             async with pool.use(session, fresh_will_do=True) as tab:
-                if await _visit(tab, waiting.popleft()):
-                    take(await tab.survey())
+                await _visit(tab, waiting.popleft())
+                take(await tab.survey())
         except ActionError:  # one broken link does not spoil the rest
             continue
     return surveys
 
 
-async def _visit(tab: Tab, url: str) -> bool:
+async def _visit(tab: Tab, url: str) -> None:
     """A real load shows where a link leads. A server of plain files leaves that to the app's router."""
     if not await tab.load(url):
         await tab.load(tab.settings.url)
         await tab.settle()
-        if not await open_route(tab, url):
-            return False
+        await open_route(tab, url)
     await tab.settle()
-    return True
 
 
 def _shape(path: str) -> str:

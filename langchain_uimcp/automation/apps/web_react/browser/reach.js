@@ -139,7 +139,7 @@ function reach([how, given]) {
   view.isReachable = (node) => nodes.has(node) || isReachable(node);
   view.controls = view.nodes.filter((node) => view.kind(node) && view.isReachable(node));
   const takesEvents = (node) => view.kind(node) || view.role(node) === "form" || isPointedAt(node) || hasHandler(node);
-  const matches = memo((spec) => view.find(spec));
+  const matches = memo((spec) => view.candidates(spec));
   const namesOf = (node) => {
     if (!document.body?.contains(node) && !node.getRootNode().host) return [];
     const fits = (spec) => matches(spec).includes(node) && (!isVague(spec.locator) || takesEvents(node));

@@ -2,12 +2,20 @@
 
 from collections.abc import Callable
 
-from playwright.async_api import Response
+from playwright.async_api import Error, Response
 
 from langchain_uimcp.automation.apps.web_react.browser.summary import quoted
 from langchain_uimcp.schema.walk import Json
 
 _LISTED = 5
+
+
+def is_page(response: Response) -> bool:
+    """Return whether a response is the document of a window, and not of a frame."""
+    try:
+        return response.request.is_navigation_request() and response.frame.parent_frame is None
+    except Error:  # a new window has no frame yet
+        return True
 
 
 class Refusals:
@@ -25,7 +33,7 @@ class Refusals:
     def on_response(self, response: Response) -> None:
         """Note the answer to a request that the action made. A retry replaces the answer before it."""
         request = response.request
-        if request.resource_type == "document" and request.frame.parent_frame is None:
+        if is_page(response):
             self._page_status = response.status
         if request.method not in ("GET", "HEAD", "OPTIONS"):
             self._statuses[request.url] = response.status

@@ -25,7 +25,7 @@ from langchain_uimcp.automation.apps.web_react.browser.chromium import Chromium,
 from langchain_uimcp.automation.apps.web_react.browser.console import Console
 from langchain_uimcp.automation.apps.web_react.browser.downloads import Downloads
 from langchain_uimcp.automation.apps.web_react.browser.frames import CALL, Embedded, add_frame_survey, visible_frames
-from langchain_uimcp.automation.apps.web_react.browser.refusals import Refusals
+from langchain_uimcp.automation.apps.web_react.browser.refusals import Refusals, is_page
 from langchain_uimcp.automation.apps.web_react.browser.routes import Router
 from langchain_uimcp.automation.apps.web_react.browser.scripts import driver_script
 from langchain_uimcp.automation.apps.web_react.browser.settings import Settings
@@ -71,6 +71,8 @@ class Tab:
         """The file chooser that the last action opened."""
         self.console, self.downloads = Console(), Downloads(settings.downloads)
         self.refusals = Refusals()
+        self.document: Response | None = None
+        """The server's answer to the last load of a whole page."""
         self._notes: list[str] = []
         self._requests: set[Request] = set()
         self._intercepted: WeakSet[Page] = WeakSet()
@@ -259,6 +261,8 @@ class Tab:
             self._requests.add(request)
 
     def _answered(self, response: Response) -> None:
+        if is_page(response):
+            self.document = response
         if response.request in self._requests and self.settings.allows(response.url):
             self.refusals.on_response(response)
         if response.headers.get("content-type", "").startswith("text/event-stream"):

@@ -29,7 +29,8 @@ function locate([spec, row]) {
   if (["checkbox", "radio"].includes(view.kind(node)) && !takesClicks(node)) target = visibleLabel(node) ?? node;
   return {
     alone,
-    names: isForm ? [] : [view.name(node), view.kind(node) && !PRESSED.includes(spec.kind) ? "" : view.text(node)],
+    names: isForm ? [] : [view.name(node), PRESSED.includes(spec.kind) ? view.text(node) : ""],
+    has_sections: spec.kind === "input" && !view.kind(node) && sectionsOf(node).length > 0,
     tag: node.localName,
     visible: isVisible(target),
     checked: isChecked(node),
@@ -108,9 +109,21 @@ function soleText(text) {
   return found.length === 1 ? found[0] : null;
 }
 
+let hasRouteListener = false;
+window.addEventListener = new Proxy(addEventListener, {
+  apply: (original, _, given) => ((hasRouteListener ||= given[0] === "popstate"), Reflect.apply(original, _ ?? window, given)),
+});
+const mayHaveRouter = () => hasRouteListener || !!window.onpopstate;
+
+// What the server has at a URL. A redirect is not followed, and has the status 0.
+async function served(url) {
+  const response = await fetch(url, { redirect: "manual", headers: { accept: "text/html" } }).catch(() => Response.error());
+  const isPage = response.ok && /html/.test(response.headers.get("content-type"));
+  return { status: response.status, html: isPage ? await response.text() : null };
+}
+
 // Goes to a route as the browser's own buttons would, which a history router follows with no new load.
 function pushRoute(url) {
-  if (window.next?.router?.push) return void window.next.router.push(url);
   history.pushState({ idx: (history.state?.idx ?? 0) + 1 }, "", url);
   dispatchEvent(new PopStateEvent("popstate", { state: history.state }));
 }
@@ -127,6 +140,8 @@ Object.defineProperty(window, Symbol.for("uimcp"), {
     locateOption,
     reach,
     soleText,
+    mayHaveRouter,
+    served,
     pushRoute,
     target: () => target,
     rowIsHovered: () => (control.closest(ROW) ?? parentOf(control)).matches(":hover"),

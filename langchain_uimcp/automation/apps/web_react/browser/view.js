@@ -16,6 +16,9 @@ const hasClasses = (node, locator) => (locator.classes ?? []).every((name) => no
 const isVague = (locator) =>
   !isNamed(locator) && !keysIn(locator).length && !locator.classes?.length && !locator.unnamed && !locator.column && !locator.column_name;
 
+const wordsOf = (text) => (folded(text).match(/[\p{L}\p{M}\p{N}]+/gu) ?? []).join(" ");
+const lettersOf = (text) => wordsOf(text).replace(/[\p{N} ]/gu, "");
+
 function hasKey(node, key, locator) {
   const value = attribute(node, KEYS[key]);
   return value === locator[key] || (key === "href" && value.replace(/^\/?#!?/, "") === locator.href);
@@ -36,6 +39,7 @@ function columnOf(node) {
   return asName(cell.closest("table")?.tHead?.rows[0]?.cells[cell.cellIndex]?.textContent);
 }
 
+const sectionsOf = (node) => [...node.querySelectorAll("[role=spinbutton][contenteditable]")];
 const submitterOf = (form) => [...(form.elements ?? [])].find((each) => ["submit", "image"].includes(each.type));
 
 class View {
@@ -81,14 +85,41 @@ class View {
   // The nodes that some element of the app names exactly, which a looser locator must leave alone.
   claimed = memo(() => new Set(config.specs.flatMap((spec) => (spec.locator.event ? [] : this.byName(spec)))));
 
+  // The nodes that a step on a spec may operate: of those that it could stand for, the ones whose live name agrees.
   find(spec) {
+    const nodes = this.candidates(spec);
+    return spec.scanned ? nodes.filter((node) => this.agrees(spec, node)) : nodes;
+  }
+
+  // The source tells where a control may be. Only its name on the page tells that it is the one meant.
+  agrees({ id, kind, locator, repeated }, node) {
+    if (kind === "form") return true;
+    const name = this.kind(node) ? this.name(node) : statedName(node) || this.text(node);
+    const isPressed = PRESSED.includes(kind);
+    // A field's name may add words to what the source says. A button's may add only a count or a sign.
+    const isLike = (known) =>
+      hasPhrase(wordsOf(name), wordsOf(known)) && (!isPressed || lettersOf(name) === lettersOf(known));
+    if (!lettersOf(name)) return true;
+    if (isNamed(locator)) {
+      const shown = [name, this.text(node), this.busyName(node), attribute(node, "aria-label"), attribute(node, "title")];
+      const isIt = (each) => namesIn(locator).map(folded).includes(folded(each)) || (locator.name_parts?.length > 0 && hasParts(each, locator.name_parts));
+      return shown.some(isIt) || namesIn(locator).some(isLike);
+    }
+    if (keysIn(locator).length) return true;
+    // In a list, names are the rows' data. A role or a tag alone cannot tell such a button from any other.
+    if (repeated && (!isPressed || !isVague(locator) || (!this.kind(node) && node.closest(ROW)))) return true;
+    return isLike(id.split(".")[0]);
+  }
+
+  // Every node that a spec could stand for. Its rules hold for all of them.
+  candidates(spec) {
     const { locator } = spec;
     const unclaimed = (nodes) => nodes.filter((node) => !this.claimed().has(node));
     if (locator.column_name) return this.pool(spec).filter((node) => this.columnNames().get(node) === locator.column_name);
     let found;
     if (isNamed(locator)) {
       const loosely = () => (spec.scanned ? unclaimed(this.byLooseName(spec)) : []);
-      found = firstFilled([() => this.byName(spec), loosely, () => unclaimed(this.byKey(spec))]);
+      found = firstFilled([() => this.byName(spec), loosely, () => this.bySections(spec), () => unclaimed(this.byKey(spec))]);
     } else if (keysIn(locator).length) {
       found = this.byKey(spec);
     } else {
@@ -145,6 +176,12 @@ class View {
       () => this.named(alike, spec, test),
       () => (locator.role && PRESSED.includes(kind) ? alike.filter((node) => test(this.text(node))) : []),
     ]);
+  }
+
+  // A date or a time field may be a named group with a section for each of its parts.
+  bySections({ kind, locator }) {
+    const fits = (node) => namesIn(locator).includes(statedName(node)) && sectionsOf(node).length > 0;
+    return kind === "input" ? this.withRole("group").filter(fits) : [];
   }
 
   byKey(spec) {

@@ -32,8 +32,9 @@ def elements_of(root: Tag, run: Interpreter) -> list[Element]:
     for tag in tags:
         if element := _control(tag, names, screens, run):
             alike[json.dumps([element.kind, element.locator], sort_keys=True)][tag] = element
-    controls = [_merged(alike[key], screens) for key in sorted(alike)]  # numbered ids must not follow file order
-    places = [min(tag.start for tag in alike[key]) for key in sorted(alike)]
+    keys = [key for key in sorted(alike) if not _is_guess(list(alike[key].values()))]  # ids must not follow file order
+    controls = [_merged(alike[key], screens) for key in keys]
+    places = [min(tag.start for tag in alike[key]) for key in keys]
     routes = [_route(path, tag) for path, tag in sorted(screens.routes.items())]
     named = with_distinct_ids([*controls, *routes])
     return [named[at] for at in sorted(range(len(controls)), key=places.__getitem__)] + named[len(controls) :]
@@ -65,6 +66,11 @@ def _control(tag: Tag, names: Names, screens: Screens, run: Interpreter) -> Elem
         leads_to=targets.pop() if len(targets) == 1 else "",
         locator=locator,
     )
+
+
+def _is_guess(alike: list[Element]) -> bool:
+    """Return whether different controls share a locator that fits any of their sort. The page will name each."""
+    return len({each.id for each in alike}) > 1 and alike[0].locator.keys() <= _VAGUE_KEYS - {"classes"}
 
 
 def _is_unused_wrapper(tag: Tag, locator: Json) -> bool:

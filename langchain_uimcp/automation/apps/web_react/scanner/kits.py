@@ -31,6 +31,7 @@ _COMMON = _table(
     ("AccordionTrigger CollapsibleTrigger DrawerTrigger DrawerClose", "button", {}),
     ("Link NavLink Anchor NavbarBrand TypographyLink NavigationMenuLink BreadcrumbLink", "a", {"role": "link"}),
     ("Input TextInput TextField InputBase OutlinedInput FilledInput NumberInputField", "input", {}),
+    ("DatePicker TimePicker DateTimePicker DesktopDatePicker DateField TimeField DateTimeField DateInput", "input", {}),
     ("PasswordInput InputPassword", "input", {"type": "password"}),
     ("InputSearch", "input", {"type": "search"}),
     ("InputNumber NumberInput", "input", {"type": "number"}),

@@ -187,4 +187,6 @@ def name_keys(name: Value) -> Json:
     for parts in split:
         if shared := [part for part in parts if all(any(part in each for each in other) for other in split)]:
             return {"name_parts": shared}
-    return {}
+    # Of `yes ?? "Ok"`, only "Ok" is known. Under any other name, the control is read from the page.
+    written = [each for each in choices if isinstance(each, str) and fragments(each)]
+    return name_keys(one_of(written)) if 0 < len(written) < len(choices) else {}
