@@ -59,6 +59,8 @@ class TextDelivery:
     """The block of text in which such lines stand."""
     is_control: bool = False
     """Whether it is on an app's screen, where the model reads about it as a person does."""
+    global_options: tuple[str, ...] = ()
+    """The arguments that its signature leaves out, because its server's instructions give them once for all."""
 
 
 @dataclass(frozen=True, eq=False)

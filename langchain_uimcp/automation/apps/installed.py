@@ -10,6 +10,7 @@ from langchain_uimcp._fork import Lock
 from langchain_uimcp.automation.apps.adapters import adapter
 from langchain_uimcp.automation.apps.arguments import schema_of
 from langchain_uimcp.automation.apps.controls import LOOK
+from langchain_uimcp.automation.apps.flags import global_options, global_options_text
 from langchain_uimcp.automation.apps.model import App, Element, Outcome
 from langchain_uimcp.automation.apps.opcodes import head
 from langchain_uimcp.automation.steps.names import RUN_ID
@@ -36,8 +37,9 @@ class InstalledApp:
     def __init__(self, app: App) -> None:
         chosen = adapter(app.framework)
         self.app, self.backend = app, chosen.connect(app)
-        self.instructions = ""
-        """What an MCP server says about using its tools, once it has been started."""
+        self._global_options = global_options(app.elements)
+        self.instructions = global_options_text(self._global_options)
+        """A program's global options, or what an MCP server says about using its tools once it has been started."""
         self._builtins: tuple[Element, ...] = tuple(getattr(chosen, "BUILTINS", ()))
         self.look = next((element for element in self._builtins if element.id == LOOK), None)
         self._lock = Lock()
@@ -62,7 +64,9 @@ class InstalledApp:
         name, is_tool = self.app.name, element.kind == "tool"
         text, extra = (element.help, element.locator) if is_tool else (_description(element), {})
         spec = ToolSpec(name, element.id, text, schema_of(element), extra=extra, instructions=self.instructions)
-        as_text = None if is_tool else TextDelivery(head(name, element.id), RUN_ID, "opcodes", self.look is not None)
+        said = tuple(self._global_options) if element.command else ()
+        delivery = TextDelivery(head(name, element.id), RUN_ID, "opcodes", self.look is not None, said)
+        as_text = None if is_tool else delivery
         return replace(spec, tool=tool_for(spec, lambda call: run(name, element.id, call), StepTool, as_text=as_text))
 
 

@@ -19,19 +19,14 @@ _Declare = Callable[[Any, Json], Ref]
 """Gives the parameter for a value, which it declares with those details if it is new."""
 
 
-def with_requested_values_lifted(macro: Macro, request: str, also: Collection[Any] = ()) -> Macro:
+def with_requested_values_lifted(macro: Macro, request: str) -> Macro:
     """Turn text that the request itself gives into parameters, with that text as the default."""
 
     def lift(value: Any, declare: _Declare) -> Any:
-        given = isinstance(value, str) and value and (value in also or stands_in(value, request))
+        given = isinstance(value, str) and stands_in(value, request)
         return declare(value, {"type": "string", "default": value}) if given else value
 
     return _lifted(macro, lift, but=_NEVER)
-
-
-def with_typed_values_lifted(macro: Macro) -> Macro:
-    """Turn the text that a recording typed into parameters, with that text as the default."""
-    return with_requested_values_lifted(macro, "", [line.kwargs.get("text") for line in macro.lines])
 
 
 def with_secrets_lifted(macro: Macro, secrets: Secrets, values: Mapping[str, Any] | None = None) -> Macro:

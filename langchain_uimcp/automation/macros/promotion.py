@@ -16,6 +16,7 @@ from langchain_uimcp.automation.macros.stored import Saved
 from langchain_uimcp.automation.macros.tool import macro_spec
 from langchain_uimcp.automation.steps.step_tool import Invocation
 from langchain_uimcp.catalog.snapshot import Snapshot
+from langchain_uimcp.catalog.spec import ToolSpec
 from langchain_uimcp.errors import UIMCPWarning
 from langchain_uimcp.store.best_effort import BestEffortStore
 
@@ -57,13 +58,16 @@ class Promotions:
                 warnings.warn(message, UIMCPWarning, stacklevel=1)
         if not macros:
             return base
-        key = (frozenset(taken), *((str(s.macro), s.uses) for s in macros))  # equal users share one search index
+        # Equal users share one search index.
+        key = (frozenset(taken), *((str(s.macro), s.uses, s.promoted) for s in macros))
         with self._lock:
             snapshots = self._snapshots.setdefault(base, LRUCache(_SNAPSHOTS_KEPT))
             if key not in snapshots:
-                specs = [macro_spec(s.macro, partial(self._run, s.macro), s.uses) for s in macros]
-                snapshots[key] = base.with_specs(specs, taken)
+                snapshots[key] = base.with_specs(list(map(self._spec, macros)), taken)
             return snapshots[key]
+
+    def _spec(self, saved: Saved) -> ToolSpec:
+        return macro_spec(saved.macro, partial(self._run, saved.macro), saved.uses, is_unread=saved.promoted == "auto")
 
     def _user_macros(self, scope: str) -> _UserMacros:
         with self._lock:

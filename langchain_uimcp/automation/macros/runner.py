@@ -2,8 +2,8 @@
 
 import hashlib
 import time
-from collections.abc import Callable, Iterable, Mapping
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
@@ -17,7 +17,8 @@ from langchain_uimcp.automation.macros.interpreter import MacroFinder, MacroInte
 from langchain_uimcp.automation.macros.model import Macro
 from langchain_uimcp.automation.macros.tool import entry_step
 from langchain_uimcp.automation.macros.values import Result, as_text
-from langchain_uimcp.automation.steps.runner import PreparedStep
+from langchain_uimcp.automation.steps.names import MACRO_SERVER
+from langchain_uimcp.automation.steps.runner import PreparedStep, StepResult
 from langchain_uimcp.errors import ActionError
 from langchain_uimcp.schema.prose import shorten
 from langchain_uimcp.schema.walk import Json
@@ -75,6 +76,16 @@ def dry_run_of(checked: MacroCheck) -> MacroRun:
     return MacroRun(checked.steps, None, "\n".join(lines))
 
 
+def _outcome(steps: Sequence[StepResult], mask: Callable[[str], str]) -> str:
+    """Return a promoted macro's reply: what it read, and the last change to a screen, but not the way there."""
+    changes = [step for step in steps if step.detail("screen") and step.verb != "look"]
+    if not changes:
+        return summarize(steps, mask) or "ok"
+    passed = set(map(id, changes[:-1]))
+    texts = [summarize([replace(step, artifact=None)], mask) for step in steps if id(step) not in passed]
+    return "\n".join(["Every step ran.", *(text.replace("\n", "\n  ") for text in texts)])
+
+
 class MacroExecution(MacroInterpreter):
     """Runs a macro's steps for real."""
 
@@ -97,7 +108,13 @@ class MacroExecution(MacroInterpreter):
         value = value.text if isinstance(value, Result) else value
         returns = any(line.verb == "return" for line in macro.lines)
         mask = run.secrets.mask
-        text = shorten(as_text(mask(value)), _RETURNED_CHARS) if returns else summarize(run.done, mask) or "ok"
+        caller = run.outer and run.outer.entry
+        if returns:
+            text = shorten(as_text(mask(value)), _RETURNED_CHARS)
+        elif caller and caller.spec.server == MACRO_SERVER:
+            text = _outcome(run.done, mask)
+        else:
+            text = summarize(run.done, mask) or "ok"
         return MacroRun(self._steps(), value, text)
 
     def act(self, opcode: Opcode, verb: str | None) -> Result:

@@ -1,46 +1,105 @@
-"""Records what a person does in a web app as opcodes."""
+"""Records what a person does in a web app as a macro."""
 
 import contextlib
+import re
 import threading
 from collections.abc import Callable
 from typing import Any
 
-from langchain_uimcp._secrets import MASK
+from langchain_uimcp.automation.apps.controls import OPEN, ROW
+from langchain_uimcp.automation.apps.ids import slug
 from langchain_uimcp.automation.apps.installed import InstalledApp
-from langchain_uimcp.automation.apps.model import App, Element
+from langchain_uimcp.automation.apps.model import App
 from langchain_uimcp.automation.apps.registry import with_settings
-from langchain_uimcp.automation.macros.generalize import generalize
-from langchain_uimcp.automation.macros.lifting import with_typed_values_lifted
-from langchain_uimcp.automation.macros.model import Macro, steps_in
-from langchain_uimcp.automation.macros.traces import TracedCall
+from langchain_uimcp.automation.apps.web_react.browser.backend import RecordedStep
+from langchain_uimcp.automation.macros.lifting import fresh_name
+from langchain_uimcp.automation.macros.line import Line
+from langchain_uimcp.automation.macros.model import Macro
+from langchain_uimcp.automation.macros.values import Ref, Template
 from langchain_uimcp.errors import ConfigError
 from langchain_uimcp.schema.walk import Json
+
+_SESSION = "recording"
 
 
 def watch(app: App, settings: Json, stop: threading.Event | None, on_step: Callable[[str], object] | None) -> Macro:
     """Record an app in a window of its own, until that is closed, `stop` is set or Ctrl-C is pressed."""
     if app.framework != "web_react":
         raise ConfigError(f"Only a web app can be recorded, and {app.name}'s framework is {app.framework}.")
-    installed = InstalledApp(with_settings(app, {"headless": False} | settings))
-    backend: Any = installed.backend
-    calls: list[TracedCall] = []
+    app = with_settings(app, {"headless": False} | settings)
+    backend: Any = InstalledApp(app).backend
+    writer = _MacroWriter(app)
 
-    def note(element: Element, arguments: Json, secret: bool) -> None:
-        verb = "opcode" if element in installed.elements else "live"
-        hidden = ["text"] if secret else []
-        calls.append(TracedCall(app.name, element.id, arguments | dict.fromkeys(hidden, MASK), verb, secret=hidden))
+    def note(step: RecordedStep) -> None:
+        line = writer.add(step)
         if on_step:
-            on_step(str(steps_in(generalize([calls[-1:]]))[0]))
+            on_step(str(line))
 
-    with (
-        contextlib.closing(backend),
-        backend.watch("recording", note) as closed,
-        contextlib.suppress(KeyboardInterrupt),
-    ):
-        if on_step:
-            on_step("# Recording. Close the window, or press Ctrl-C, to finish.")
-        while not closed.wait(0.1) and not (stop and stop.is_set()):
-            pass
-    if not calls:
-        raise ConfigError(f"Nothing was done in {app.name}, so there is nothing to record.")
-    return with_typed_values_lifted(generalize([calls]))
+    with contextlib.closing(backend):
+        start = backend.route(_SESSION)
+        with backend.watch(_SESSION, note) as closed, contextlib.suppress(KeyboardInterrupt):
+            if on_step:
+                on_step("# Recording. Close the window, or press Ctrl-C, to finish.")
+            while not closed.wait(0.1) and not (stop and stop.is_set()):
+                pass
+    return writer.macro(start)
+
+
+class _MacroWriter:
+    """Writes recorded steps as lines. What was typed or chosen is a parameter, and so is what echoes it."""
+
+    def __init__(self, app: App) -> None:
+        self._app = app
+        self._params: list[Line] = []
+        self._steps: list[Line] = []
+        self._typed: dict[str, Ref] = {}
+
+    def add(self, step: RecordedStep) -> Line:
+        arguments = dict(step.arguments)
+        for key in arguments.keys() & {"text", "option"}:
+            arguments[key] = self._parameter(step, arguments[key])
+        echoed, name = self._typed.get(step.echo), step.name
+        label: str | Ref | Template = name
+        if echoed and ROW in arguments:
+            arguments[ROW] = echoed
+        elif echoed and name == step.element.label:
+            label = _with_parameter(name, step.echo, echoed)
+        if name:
+            values = [arguments.pop(key) for key in ("text", "option") if key in arguments]
+            line = Line(step.element.verb, "", (label, *values), arguments)
+        else:
+            line = Line("opcode", step.element.id, (), arguments, self._app.name)
+        self._steps.append(line)
+        return line
+
+    def macro(self, start: str) -> Macro:
+        app = self._app
+        if not self._steps:
+            raise ConfigError(f"Nothing was done in {app.name}, so there is nothing to record.")
+        lines = list(self._params)
+        if any(line.verb != "opcode" for line in self._steps):
+            lines.append(Line("app", app.name, (), {"live": True}))
+        if self._steps[0].name != OPEN:  # a replay finds the app wherever the last action left it
+            lines.append(Line("opcode", OPEN, (), {"route": start}, app.name))
+        return Macro((*lines, *self._steps))
+
+    def _parameter(self, step: RecordedStep, value: str) -> Ref | str:
+        if not value and not step.secret:
+            return value
+        hint = slug(step.element.label) if step.name else step.element.id
+        ref = Ref(fresh_name(hint, [line.name for line in self._params]))
+        details = {"type": "secret"} if step.secret else {"type": "string", "default": value}
+        self._params.append(Line("param", ref.name, (), details))
+        if value and step.element.verb == "fill":
+            self._typed[value] = ref
+        return ref
+
+
+def _with_parameter(label: str, typed: str, parameter: Ref) -> str | Ref | Template:
+    found = re.search(rf"(?<!\w){re.escape(typed.strip())}(?!\w)", label, re.IGNORECASE)
+    if found is None:
+        return label
+    before, after = label[: found.start()], label[found.end() :]
+    if not before and not after:
+        return parameter
+    return Template(tuple(part for part in (before, parameter, after) if part != ""))

@@ -18,6 +18,8 @@ from langchain_uimcp.automation.apps.cli_argparse.running.command_line import wo
 from langchain_uimcp.automation.apps.model import App
 from langchain_uimcp.errors import ActionError, ConfigError
 from tests.support import real_app
+from tests.support.model import Scripted, find, use
+from tests.support.ways import Agent, demo_catalog
 
 ECHOES = {
     "argparse": """
@@ -257,6 +259,32 @@ def test_a_relative_folder_stays_the_same_in_a_process_that_starts_elsewhere(tmp
                 registry.register_app(tmp_path / "tool.py", cwd="data")
             folder = registry.invoke("tool", "main", {"code": "import os; print(os.getcwd())"}).text
         assert folder == str(tmp_path / "first/data")
+
+
+@pytest.mark.parametrize("policy", ["auto", "cached", "lean"])
+def test_global_options_are_said_once(tmp_path, policy):
+    source = """
+        import argparse
+        parser = argparse.ArgumentParser()
+        parser.add_argument("--profile", help="Whose credentials to use")
+        commands = parser.add_subparsers()
+        commands.add_parser("push").add_argument("branch")
+        commands.add_parser("pull").add_argument("--depth")
+        commands.add_parser("prune")
+        print(parser.parse_args())
+    """
+    program(tmp_path, source)
+    model = Scripted(
+        script=[find(["tool#push", "tool#pull"]), use("run_opcodes", opcodes='tool#push("trunk", profile="work")')]
+    )
+    with Registry(demo_catalog(), grants="tool") as registry:
+        registry.register_app(tmp_path / "tool.py")
+        agent = Agent("middleware", model, registry.catalog, policy=policy)
+        agent.say("Go ahead")
+    lines = [line for message in model.seen[1].messages for line in message.text.splitlines()]
+    assert sum("profile" in line for line in lines if not line.startswith("tool#main")) == 1
+    assert any(line.startswith("tool#pull(depth") for line in lines)
+    assert "profile='work'" in agent.results()[-1].text
 
 
 def test_no_child_outlives_our_own_killing(tmp_path):

@@ -211,7 +211,7 @@ def test_the_command_records_a_person(todomvc, tmp_path):
             process.send_signal(signal.SIGINT)
             assert 'param what_needs_to_be_done: string = "Milk"' in process.stdout.read()
         run = Macros(registry).run_macro("todo_recording", {"what_needs_to_be_done": "Tea"})
-        assert "Tea" in run.steps[0].result and "Clear completed" in registry.run("todo#_look")
+        assert "Tea" in run.steps[1].result and "Clear completed" in registry.run("todo#_look")
 
 
 def test_a_browser_that_is_killed_in_mid_macro_repeats_nothing_and_leaves_nothing(todomvc):

@@ -110,6 +110,36 @@ def test_automatic_promotion_is_for_that_user_alone(tracker):
     assert Macros(macros.registry, scope="ann").suggest() == []
 
 
+@pytest.mark.parametrize("policy", ["auto", "cached", "lean"])
+def test_the_model_reads_every_fixed_value_of_a_macro_that_nobody_has_read(policy):
+    sent, footer = [], "Kind regards. " * 90 + "Copy to legal."
+
+    @tool
+    def get_report(day: str) -> str:
+        """Get a day's report."""
+        return "fine"
+
+    @tool
+    def mail(footer: str, to: str) -> str:
+        """Mail the report."""
+        sent.append(to)
+        return "sent"
+
+    catalog, model = demo_catalog(), Scripted()
+    catalog.add([get_report, mail], server="desk")
+    agent = Agent("middleware", model, catalog, macros=Macros(Registry(catalog), auto_promote=True), policy=policy)
+    for day in ("Monday", "Tuesday", "Friday"):
+        steps = [call("get_report", day=day), call("mail", footer=footer, to="all@example.com")]
+        model.script += [find(["get_report", "mail"]), *steps, "Done."]
+        agent.say(f"Send out {day}", thread=day, user_id="ann")
+    assert len(sent) == 3
+    model.script += [call("get_report_to_mail", day="Sunday"), "Done."]
+    agent.say("Send out Sunday", thread="new", user_id="ann")
+    has_run = len(sent) == 4
+    shown = repr(vars(model.seen[-2 if has_run else -1]))  # before the call, or in its refusal
+    assert "Copy to legal." in shown and "all@example.com" in shown
+
+
 def test_a_thread_is_recorded_with_its_opcodes_and_without_its_secrets(open_notes, notes, tracker):
     catalog, ran = tracker
     macros = Macros(open_notes(catalog, grants="notes"))

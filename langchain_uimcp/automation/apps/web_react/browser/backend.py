@@ -6,12 +6,18 @@ import threading
 from collections.abc import Callable, Coroutine, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from importlib.util import find_spec
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
 
 from langchain_uimcp._background import submit
 from langchain_uimcp.automation.apps.model import App, Element, Outcome, Reach
 from langchain_uimcp.automation.apps.web_react.browser.live import LiveControls
-from langchain_uimcp.automation.apps.web_react.browser.settings import KINDS, Settings, folders_of, origins_of
+from langchain_uimcp.automation.apps.web_react.browser.settings import (
+    KINDS,
+    Settings,
+    folders_of,
+    origin_of,
+    origins_of,
+)
 from langchain_uimcp.errors import missing_extra
 from langchain_uimcp.schema.walk import Json
 
@@ -20,6 +26,16 @@ if TYPE_CHECKING:
 
 T = TypeVar("T")
 _CLOSE_SECONDS = 25
+
+
+class RecordedStep(NamedTuple):
+    element: Element
+    arguments: Json
+    secret: bool = False
+    name: str = ""
+    """Of a live control: what names it alone on its screen. Its id will not do, as that depends on earlier screens."""
+    echo: str = ""
+    """Text that was typed earlier, and that its row or its name repeats."""
 
 
 class WebBackend:
@@ -52,9 +68,21 @@ class WebBackend:
 
         return _result(discover(self._app, pool, self._live))
 
+    def route(self, session: str) -> str:
+        """Return the route that opens the page that a session is on."""
+        pool = self._started()
+
+        async def read() -> str:
+            async with pool.use(session, fresh_will_do=True) as tab:
+                await tab.survey()  # learns how the app keeps its route
+                is_away = origin_of(tab.page.url) != origin_of(pool.settings.url)  # a sign-in's address works once
+                return tab.router.route(pool.settings.url if is_away else tab.page.url)
+
+        return _result(read())
+
     @contextlib.contextmanager
-    def watch(self, session: str, on_step: Callable[[Element, Json, bool], object]) -> Iterator[threading.Event]:
-        """Calls `on_step(element, arguments, secret)` for what a person does in the session's page.
+    def watch(self, session: str, on_step: Callable[[RecordedStep], object]) -> Iterator[threading.Event]:
+        """Call `on_step` for each thing that a person does in the session's page.
 
         The calls come in order, on a thread of their own. The event is set when the window closes.
         """
@@ -65,13 +93,13 @@ class WebBackend:
         calls: list[Future[object]] = []
         with ThreadPoolExecutor(1, thread_name_prefix="uimcp-steps") as caller:
 
-            def pass_on(element: Element, arguments: Json, secret: bool) -> None:
-                calls.append(caller.submit(on_step, element, arguments, secret))
+            def pass_on(step: RecordedStep) -> None:
+                calls.append(caller.submit(on_step, step))
 
             async def start() -> Recording:
                 async with pool.use(session, fresh_will_do=True) as tab:
                     await tab.survey()  # learns how the app keeps its route
-                    recording = Recording(self._app, tab, self._live, pass_on, lambda: caller.submit(closed.set))
+                    recording = Recording(self._app, tab, pass_on, lambda: caller.submit(closed.set))
                     await recording.start()
                     return recording
 

@@ -4,16 +4,22 @@
 // A step that is not final may be replaced by the next one with the same key, as each letter replaces a fill.
 
 const DOUBLE_MS = 500,
+  SHOWN_MS = 50,
   SLIP_PX = 6;
 const FIELD_KEYS = ["Escape", "Tab", "Enter", "ArrowUp", "ArrowDown"];
+const OPENING_KEYS = ["Enter", "Space", "ArrowUp", "ArrowDown"];
 // The browser's own shortcuts. Where one leads is recorded as a step of its own.
 const BROWSER_KEYS = /^(Alt\+(Arrow(Left|Right)|Home|d)|(Control|Meta)\+[lrtwnq[\]]|F(5|6|11|12))$/;
+const NAVIGATION = "nav, [role=navigation], [role=menubar], [role=tablist]";
 const prefix = Math.random();
 let serial = 0,
   open = null,
   press = null,
   lastClick = null,
-  typedInto = null;
+  typedInto = null,
+  dropdown = null; // the open select that a script draws: its step, and what was visible before it opened
+// What was typed, by the key of its step. Python adds what was typed in earlier documents.
+const typed = (globalThis.typed ??= new Map());
 
 const send = (message) => globalThis[config.binding]?.(JSON.stringify(message));
 const builtin = (id, given) => ({ id, arguments: given });
@@ -37,15 +43,41 @@ function listen(type, handle) {
   addEventListener(type, (event) => event.isTrusted && node(event) && handle(event, node(event)), true);
 }
 
+const hasLetter = (text) => /\p{L}/u.test(text);
+// The texts that a result may echo, latest first. A short number is in a row or a label by chance.
+const typedTexts = () => [...typed.values()].filter((text) => hasLetter(text) || text.length > 2).reverse();
+
+// Says which of a locator's matches is meant, by the same rule that a replay follows.
 function rowFor(spec, nodes, node) {
-  if (areOneTarget(nodes) && !spec.repeated) return {};
+  const isAlone = areOneTarget(nodes) && !spec.repeated;
+  if (isAlone && !(PRESSED.includes(spec.kind) && node.closest(ROW))) return { arguments: {} };
   const rows = rowsOf(nodes),
     place = nodes.indexOf(node);
   const picksIt = (cell) => cell.length <= 80 && String(pickRows(rows, cell)) === String(place);
+  const echo = spec.kind === "input" ? undefined : typedTexts().find(picksIt);
+  if (echo) return { arguments: { row: echo }, echo };
+  if (isAlone) return { arguments: {} };
   const isOwnLabel = (cell) => nodes.length === 1 && cell === nameOf(node) && !!kindOf(node);
   const cells = rows[place].filter((cell) => picksIt(cell) && !isOwnLabel(cell));
-  const text = cells.find((cell) => /\p{L}/u.test(cell)) ?? cells[0];
-  return text ? { row: text } : nodes.length > 1 ? { row: place + 1 } : {};
+  const text = cells.find(hasLetter) ?? cells[0];
+  return { arguments: text ? { row: text } : nodes.length > 1 ? { row: place + 1 } : {} };
+}
+
+// The typed text that a control's label repeats, if the control may be a result and not a fixed part of the page.
+function echoIn({ kind, label, locator }, node) {
+  const sendsForm = node.type === "submit" && [...(node.form ?? [])].some((each) => kindOf(each) === "input");
+  if (!locator.name || ["input", "select"].includes(kind) || sendsForm || node.closest(NAVIGATION)) return undefined;
+  const isListed = kind === "link" || !!node.closest(`${ROW}, [role=option]`);
+  const isWhole = (text) => folded(label) === folded(text);
+  const isPart = (text) => isListed && hasWords(folded(label), folded(text));
+  return typedTexts().find(isWhole) ?? typedTexts().find(isPart);
+}
+
+function liveStep(view, node, { spec, nodes }, groups) {
+  const namesakes = groups.map((each) => each.spec).filter((it) => it !== spec && folded(it.label) === folded(spec.label));
+  const echo = areOneTarget(nodes) && echoIn(spec, node);
+  const which = echo ? { arguments: {}, echo } : rowFor(spec, view.find(spec), node);
+  return { live: spec, namesakes, url: location.href, ...which };
 }
 
 // The step for the nearest thing at or around a node that an element of one of these kinds stands for.
@@ -53,17 +85,18 @@ function stepAt(start, kinds, event) {
   const view = new View();
   const specs = config.specs.filter((spec) => kinds.includes(spec.kind) && spec.locator.event === event);
   const matches = memo((spec) => view.find(spec));
+  const groups = event ? [] : liveSpecs(view, new Set());
   for (const node of lineage(start).filter((each) => document.body?.contains(each) || each.getRootNode().host)) {
     if (node === document.body) break;
     const own = specs.filter((spec) => matches(spec).includes(node));
-    const live = !event && isLive(view, node) ? liveSpec(view, node) : null;
-    const usable = live && kinds.includes(live.kind) && matches(live).includes(node) ? live : null;
-    const spec = own.find((each) => !isVague(each.locator)) ?? usable ?? own[0];
+    const fits = ({ spec, nodes }) => nodes.includes(node) && kinds.includes(spec.kind) && matches(spec).includes(node);
+    const group = groups.find(fits);
+    const known = own.find((each) => !isVague(each.locator)) ?? (group ? null : own[0]);
+    const spec = known ?? group?.spec;
     if (spec) {
-      const which = spec.id ? { id: spec.id } : { live: spec, url: location.href };
-      const given = rowFor(spec, matches(spec), node);
-      if (spec.kind === "checkbox") given.checked = !isChecked(node);
-      return { ...which, arguments: given, secret: isSecret(node) || !!spec.secret };
+      const step = known ? { id: spec.id, ...rowFor(spec, matches(spec), node) } : liveStep(view, node, group, groups);
+      if (spec.kind === "checkbox") step.arguments.checked = !isChecked(node);
+      return { ...step, secret: isSecret(node) || !!spec.secret };
     }
     if (view.kind(node)) break;
   }
@@ -73,6 +106,56 @@ function stepAt(start, kinds, event) {
 const clickAt = (node) => stepAt(node, [...PRESSED, "checkbox", "radio"]);
 const fieldAt = (node) => lineage(node).find((each) => kindOf(each) === "input");
 
+// Opening a dropdown, and searching it, are no steps: a select step does both.
+function openDropdown(control) {
+  const step = stepAt(control, ["select"]);
+  dropdown = step && { step, control, before: new Set(allNodes().filter(isVisible)) };
+  return !!step;
+}
+
+const isInDropdown = (node) => !!dropdown && (!dropdown.before.has(node) || kindOf(node) === "select");
+
+function choose(step, option) {
+  dropdown = null;
+  finish(withArguments(step, { option: optionName(option) }));
+}
+
+// Where a page does not mark the option under the keys, the select shows it once it is chosen.
+function chooseShown({ step, control }) {
+  const shown = () => clean(control.value ?? control.innerText);
+  const last = shown();
+  setTimeout(() => shown() !== last && finish(withArguments(step, { option: shown() })), SHOWN_MS);
+}
+
+// The option that Enter would choose.
+function activeOption(node) {
+  const option = node.getRootNode().getElementById(attribute(node, "aria-activedescendant")) ?? node;
+  return roleOf(option) === "option" ? option : null;
+}
+
+// A field's suggestion is recorded as its whole text, typed and then clicked, so that one value gives both.
+function takeSuggestion(option) {
+  const text = optionName(option);
+  startTyping(open.field);
+  if (!open.fill) return;
+  typed.set(open.key, text);
+  finish(withArguments(open.fill, { text }), open.key);
+}
+
+// Returns whether a press only chose from the open dropdown, or did something that needs no step.
+function pressInDropdown(node, control) {
+  const { step, before } = dropdown;
+  const isNew = !before.has(node);
+  const isPlainItem = !control && isNew && !node.querySelector("[role=option]") && !!clean(node.textContent);
+  if (isPlainItem || (control && roleOf(control) === "option")) {
+    choose(step, control ?? node);
+    return true;
+  }
+  if (isNew && (!control || kindOf(control) === "input")) return true; // its backdrop, scroll bar or search field
+  dropdown = null;
+  return false;
+}
+
 // The step is worked out as the button goes down, while the page is still as the person saw it.
 listen("pointerdown", (event, node) => {
   press = null;
@@ -81,10 +164,13 @@ listen("pointerdown", (event, node) => {
   const control = lineage(node).find(kindOf) ?? labelled;
   const kind = control && kindOf(control);
   if (event.button !== 0 || control?.localName === "select" || (control && isDisabled(control))) return;
-  if (control && roleOf(control) === "option" && open?.select) {
-    return finish(withArguments(open.select, { option: optionName(control) }), open.key);
+  if (dropdown && pressInDropdown(node, control)) return;
+  if (control && roleOf(control) === "option") {
+    const list = !open?.field && stepAt(control.closest("[role=listbox]") ?? control, ["select"]);
+    if (open?.field && roleOf(open.field) === "combobox") takeSuggestion(control);
+    else if (list && !clickAt(control)) return choose(list, control);
   }
-  if (kind === "select") return hold(mouse("click", event), { select: stepAt(control, ["select"]) });
+  if (kind === "select" && openDropdown(control)) return;
   if (kind === "input") return void (open?.field === control || hold(mouse("click", event), { field: control }));
   const isSecond = lastClick && event.timeStamp - lastClick.timeStamp < DOUBLE_MS && isNear(event, lastClick);
   const step = clickAt(node) ?? (labelled && clickAt(labelled));
@@ -111,7 +197,7 @@ function startTyping(field) {
 const filled = ({ fill, field }, more) => withArguments(fill, { text: fill.secret ? "" : valueOf(field), ...more });
 
 listen("beforeinput", (_, node) => {
-  typedInto = fieldAt(node);
+  typedInto = isInDropdown(node) ? null : fieldAt(node);
   if (typedInto) startTyping(typedInto);
 });
 
@@ -127,7 +213,9 @@ listen("input", (event, node) => {
   if (!field || (field !== typedInto && !wasPicked)) return;
   typedInto = null;
   startTyping(field);
-  if (open.fill) send({ step: filled(open), key: open.key });
+  if (!open.fill) return;
+  if (!open.fill.secret) typed.set(open.key, valueOf(field));
+  send({ step: filled(open), key: open.key });
 });
 
 listen("keydown", (event, node) => {
@@ -137,6 +225,14 @@ listen("keydown", (event, node) => {
   const key = [...held, event.key === " " ? "Space" : event.key].join("+");
   const field = fieldAt(node);
   if (BROWSER_KEYS.test(key) || (node.localName === "select" && key !== "Tab")) return;
+  const option = key === "Enter" && activeOption(node);
+  if (isInDropdown(node)) {
+    if (option) return choose(dropdown.step, option);
+    if (key === "Enter") chooseShown(dropdown);
+    if (["Enter", "Escape", "Tab"].includes(key)) dropdown = null;
+    return;
+  }
+  if (kindOf(node) === "select" && OPENING_KEYS.includes(key) && openDropdown(node)) return;
   if (field) {
     const editsText = field.localName !== "input" || field.type !== "text";
     if (!FIELD_KEYS.includes(event.key) || (editsText && event.key.startsWith("Arrow") && roleOf(field) !== "combobox"))

@@ -9,27 +9,27 @@ from collections.abc import Callable
 from playwright.async_api import CDPSession, Error, Page
 
 from langchain_uimcp.automation.apps import controls
-from langchain_uimcp.automation.apps.model import App, Element
+from langchain_uimcp.automation.apps.model import App
+from langchain_uimcp.automation.apps.web_react.browser.backend import RecordedStep
 from langchain_uimcp.automation.apps.web_react.browser.live import LiveControls
 from langchain_uimcp.automation.apps.web_react.browser.scripts import recorder_script
 from langchain_uimcp.automation.apps.web_react.browser.tab import Tab
 from langchain_uimcp.schema.walk import Json
 
-OnStep = Callable[[Element, Json, bool], object]
+OnStep = Callable[[RecordedStep], object]
 _DRAIN_SECONDS = 2.0
 
 
 class Recording:
     """The latest step is held back while the page may still replace it, so none is lost if the window closes."""
 
-    def __init__(
-        self, app: App, tab: Tab, live: LiveControls, on_step: OnStep, on_closed: Callable[[], object]
-    ) -> None:
-        self._app, self._tab, self._live, self._on_step, self._on_closed = app, tab, live, on_step, on_closed
+    def __init__(self, app: App, tab: Tab, on_step: OnStep, on_closed: Callable[[], object]) -> None:
+        self._app, self._tab, self._on_step, self._on_closed = app, tab, on_step, on_closed
         self._elements = {element.id: element for element in (*app.elements, *controls.BUILTINS)}
         self._name = f"uimcp_{uuid.uuid4().hex}"
         self._protocols: list[CDPSession] = []
         self._held: Json | None = None
+        self._telling: list[asyncio.Task[None]] = []
         self._page_is_leaving = False
         self._stopped = False
 
@@ -46,6 +46,7 @@ class Recording:
                     await protocol.send("Runtime.evaluate", {"expression": "0"})  # answered after the last steps
                     await protocol.detach()
         self._flush()
+        await asyncio.gather(*self._telling)
         self._stopped, self._tab.watched = True, False
 
     async def _listen(self, page: Page) -> None:
@@ -59,10 +60,7 @@ class Recording:
         top = (await protocol.send("Page.getFrameTree"))["frameTree"]["frame"]["id"]
         protocol.on("Page.frameStoppedLoading", lambda event: self._loading_ended(event["frameId"] == top))
         await protocol.send("Runtime.addBinding", {"name": self._name, "executionContextName": self._name})
-        source = recorder_script(self._app, self._tab.settings, self._name)
-        await protocol.send(
-            "Page.addScriptToEvaluateOnNewDocument", {"source": source, "worldName": self._name, "runImmediately": True}
-        )
+        await self._run_in_each_document(protocol, recorder_script(self._app, self._tab.settings, self._name))
 
     async def _listen_to_popup(self, page: Page) -> None:
         self._page_is_leaving = True
@@ -83,6 +81,7 @@ class Recording:
         if self._stopped:
             return
         if "leaving" in message:
+            self._flush()
             self._page_is_leaving = message["leaving"]
         elif "went" in message:
             self._went(message)
@@ -100,15 +99,35 @@ class Recording:
         if by_page or not self._tab.settings.allows(message["went"]):
             return
         if message["back"]:
-            self._on_step(self._elements[controls.BACK], {}, False)
+            self._on_step(RecordedStep(self._elements[controls.BACK], {}))
         else:
-            self._on_step(self._elements[controls.OPEN], {"route": self._tab.router.route(message["went"])}, False)
+            route = self._tab.router.route(message["went"])
+            self._on_step(RecordedStep(self._elements[controls.OPEN], {"route": route}))
 
     def _flush(self) -> None:
-        if self._held:
-            step, self._held = self._held["step"], None
-            if "live" in step:
-                [element] = self._live.elements([step["live"]], self._tab.router.screen(step["url"]))
-            else:
-                element = self._elements[step["id"]]
-            self._on_step(element, step["arguments"], bool(step.get("secret")))
+        if not self._held:
+            return
+        step, key, self._held = self._held["step"], self._held["key"], None
+        if "live" in step:
+            specs, screen = [step["live"], *step["namesakes"]], self._tab.router.screen(step["url"])
+            element, *namesakes = LiveControls(self._app).elements(specs, screen)
+            is_shared = any(each.verb == element.verb for each in namesakes)
+            name = element.id if is_shared else element.label
+        else:
+            element, name = self._elements[step["id"]], ""
+        if text := step["arguments"].get("text"):
+            self._telling.append(asyncio.create_task(self._tell_later_documents(key, text)))
+        self._on_step(RecordedStep(element, step["arguments"], bool(step.get("secret")), name, step.get("echo", "")))
+
+    async def _tell_later_documents(self, key: str, text: str) -> None:
+        """A server shows the results of a search in a new document, whose recorder did not see what was typed."""
+        source = f"(globalThis.typed ??= new Map()).set({json.dumps(key)}, {json.dumps(text)})"
+        for protocol in self._protocols:
+            with contextlib.suppress(Error, TimeoutError):
+                async with asyncio.timeout(_DRAIN_SECONDS):
+                    await self._run_in_each_document(protocol, source)
+
+    async def _run_in_each_document(self, protocol: CDPSession, source: str) -> None:
+        await protocol.send(
+            "Page.addScriptToEvaluateOnNewDocument", {"source": source, "worldName": self._name, "runImmediately": True}
+        )
