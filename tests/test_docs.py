@@ -34,7 +34,7 @@ from tests.support.web import need_chromium, serve
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 URL = "http://localhost:3000/"
-PLAN = 'fill "What needs to be done?" "Buy milk" enter=true'
+PLAN = 'fill "What needs to be done?" "Buy milk" enter=true\nexpect "Buy milk"'
 BOUND_MODEL = type(bind_tools(None, [], embeddings=None))
 # The model's call for a word in the request. An agent is tried with the first that it has. The last is the default.
 CALLS = {

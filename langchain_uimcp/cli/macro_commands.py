@@ -242,7 +242,7 @@ def plan(
         ran = outcome and _run_json(outcome) | {"reached": outcome.reached, "answer": outcome.answer}
         show_json(asdict(made) | {"approved": made.approved, "run": ran})
     elif outcome:
-        show(*([made.text, ""] if outcome.reached else []), outcome.account)
+        show(*([made.text, ""] if outcome.plan else []), outcome.account)
     else:
         show(made.text, *(["", "Not approved:", *made.warnings] if made.warnings else []))
     raise typer.Exit(not made.approved)

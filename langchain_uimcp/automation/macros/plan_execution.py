@@ -11,6 +11,7 @@ from collections.abc import Callable
 from dataclasses import asdict, dataclass, replace
 from typing import Any, TypeVar
 
+from langchain_uimcp._secrets import MASK
 from langchain_uimcp.automation.apps.boundaries import has_phrase
 from langchain_uimcp.automation.apps.executor import Executor
 from langchain_uimcp.automation.apps.installed import InstalledApp
@@ -32,6 +33,11 @@ _FIELD = re.compile(r'("(?:[^"\\]|\\.)*+")(?:=("(?:[^"\\]|\\.)*+"))?')
 _QUESTION = re.compile(r"\s*(?:what|which|who|whose|when|where|how)\b", re.IGNORECASE)
 _ASKS = re.compile(
     r"[?\uff1f]|\b(?:what|which|who|whether|how|look ?up|find|read|tell|report|get|give|show|count|check|return)\b",
+    re.IGNORECASE,
+)
+_CHANGES = re.compile(
+    r"(?:^|[.,;?]|\band|\bthen|\bplease)\s*(?:add|create|make|edit|change|update|set|rename|mark|move|delete|remove"
+    r"|save|send|submit|filter|sort)\b",
     re.IGNORECASE,
 )
 
@@ -115,6 +121,9 @@ class PlanExecution(MacroExecution):
                 self._last_action_failed = True
             raise
         self._last_action_failed &= not acts(line)
+        for done in self.executor.run.done[-1:] if acts(line) else ():
+            if done.detail("secret") or done.arguments.get("text") == MASK:  # a resumed run has not seen it typed
+                self.executor.run.secrets.add(entered_values(plain))
         self.ran.append(plain)
         self.written.append(line)
         return result
@@ -125,7 +134,8 @@ class PlanExecution(MacroExecution):
         at = len(self.ran) - 1 - has_answer
         if at < 0 or (last := self.ran[at]).verb != "expect":
             return "It does not end by expecting its outcome."
-        only_reads = bool(_ASKS.search(self._goal) if has_answer else _QUESTION.match(self._goal))
+        asks = _QUESTION.match(self._goal) or (has_answer and _ASKS.search(self._goal))
+        only_reads = asks and not _CHANGES.search(self._goal)
         if self._last_action_failed and not only_reads:
             return "The last action failed. Do it another way or, if it was needless, open a screen with the outcome."
         if self.executor.look(self._installed) is None:

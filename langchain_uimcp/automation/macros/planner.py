@@ -94,7 +94,7 @@ def plan_tool(model: BaseChatModel, macros: Macros, *, budget: int = BUDGET, max
             outcome = PlanningLoop(drafter, max_calls).run()
         except (ActionError, ConfigError) as error:
             return tool_message(executor.run, str(error), failed=True)
-        return tool_message(executor.run, outcome.account, failed=not outcome.reached)
+        return tool_message(executor.run, outcome.account, failed=outcome.plan is None)
 
     return tool_for(ToolSpec(LOCAL, "ui_plan", _TOOL_TEXT, _TOOL_SCHEMA), answer, StepTool)
 

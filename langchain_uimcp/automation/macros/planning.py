@@ -18,6 +18,7 @@ from langchain_uimcp.automation.apps.syntax import quoted
 from langchain_uimcp.automation.macros.model import Macro
 from langchain_uimcp.automation.macros.recall import Recalled
 from langchain_uimcp.catalog.tool import Style
+from langchain_uimcp.schema.prose import shorten
 from langchain_uimcp.schema.tokens import tokenizer
 from langchain_uimcp.search.words import terms
 
@@ -147,11 +148,17 @@ def turn_prompt(
     *,
     history: Sequence[str],
     screen_text: str | None,
+    page_lines: Sequence[str],
     prior: Recalled | None,
     budget: int,
     calls_left: int,
 ) -> list[tuple[str, str]]:
-    """Return the request for the next steps. It stands by itself. `screen_text` is `None` if there is no screen."""
+    """Return the request for the next steps. It stands by itself.
+
+    Args:
+        screen_text: What `_look` answered, or `None` if the app has no screen.
+        page_lines: The screen's text with its controls' labels in place, which tells where each control stands.
+    """
     view = installed.view(executor.session)
     so_far = ["", "So far:", *history] if history else ["", "Nothing has run yet."]
     ending = ["", f"Replies left, with this one: {calls_left}", f"Goal: {goal}"]
@@ -162,7 +169,10 @@ def turn_prompt(
     visible = _visible(executor, installed)
     rules = _LIVE_RULES.format(builtins="\n".join(text for key, text in _LIVE_BUILTINS.items() if key in visible))
     in_view = [element for element in visible.values() if element.id in view.in_view]
-    lines = _control_lines(in_view)
+    labels = {element.label for element in in_view}
+    page_lines = [line for line in page_lines if line in labels or quoted(line) in screen_text]
+    in_view.sort(key=lambda element: _position(element.label, page_lines))
+    lines = _control_lines(in_view, page_lines)
     chosen, budget = _within(budget, _by_goal(in_view, goal), lambda element: lines[element.id])
     parts = [f"App: {installed.app.name}", *_prior(prior), *so_far, "", "The screen now:", screen_text]
     parts += ["", "Its controls:", *(lines[element.id] for element in in_view if element.id in chosen)]
@@ -254,7 +264,20 @@ def _share_named(element: Element, wanted: set[str]) -> float:
     return len(words & wanted) / len(words)
 
 
-def _control_lines(in_view: list[Element]) -> dict[str, str]:
+def _position(label: str, page_lines: Sequence[str]) -> int:
+    return page_lines.index(label) if label in page_lines else -1
+
+
+def _rows_note(label: str, page_lines: Sequence[str]) -> str:
+    """Say what comes before each of a few controls with one label, such as the "Yes" of each filter."""
+    places = [at for at, line in enumerate(page_lines) if line == label]
+    if not 1 < len(places) <= _MANY:
+        return "row"
+    before = (quoted(shorten(", ".join(page_lines[max(at - 3, 0) : at]), 100)) for at in places)
+    return "; ".join(f"row={number} after {text}" for number, text in enumerate(before, 1))
+
+
+def _control_lines(in_view: list[Element], page_lines: Sequence[str]) -> dict[str, str]:
     """Write each control as the step that operates it: by its label, or by its id if the label is not enough."""
     namesakes = Counter((element.verb, element.label.casefold()) for element in in_view)
     lines = {}
@@ -263,7 +286,7 @@ def _control_lines(in_view: list[Element]) -> dict[str, str]:
         if not label or label.endswith("…") or namesakes[element.verb, label.casefold()] > 1:
             label, notes = element.id, [f"{element.kind} {quoted(label)}"]
         if element.repeated:
-            notes.append("row")
+            notes.append(_rows_note(element.label, page_lines))
         if element.leads_to:
             notes.append(f"opens {quoted(element.leads_to)}")
         if options := [str(choice) for param in element.params for choice in param.choices]:

@@ -44,7 +44,7 @@ class GoalRun:
     answer: str | None = None
     """What the model read, for a goal that asks a question."""
     plan: Plan | None = None
-    """If the goal was reached, the steps as one plan."""
+    """The steps as one plan, if they reached the goal or, in an app with no screen, all ran."""
     model_calls: int = 0
 
     def __str__(self) -> str:
@@ -65,7 +65,9 @@ class PlanningLoop:
         self._turn_start = 0
         """Where the latest turn begins in the history."""
         self._declared: dict[str, Line] = {}
-        self._not_to_repeat: set[str] = set()
+        self._not_to_repeat = ""
+        """The last reply that ran, unless it only went on to a look, as paging does."""
+        self._page_lines: list[str] = []
         self._calls = self._faulty_replies = 0
         self._last_problem = ""
 
@@ -98,16 +100,17 @@ class PlanningLoop:
         written = parse_macro(draft["text"])
         self._declared |= {line.name: line for line in written.lines if line.verb == "param"}
         wants_look = steps_in(written)[-1].verb == "look"
-        has_run = self._execute(self._runnable(written), draft["text"])
+        has_run = self._execute(self._runnable(written))
+        self._not_to_repeat = "" if wants_look and has_run else draft["text"]
         if wants_look or not has_run:
             return None
-        self._not_to_repeat.add(draft["text"])
         if not (doubt := self._execution.doubt()):
             self._execution.wait_out_undo()
             return self._reached()
         has_expect = any(line.verb == "expect" for line in steps_in(written)[-2:])
         if not (self._has_screen or has_expect):
-            return self._not_reached("Its steps ran, but nothing checked their outcome.", "Goal not confirmed.")
+            unchecked = self._not_reached("Its steps ran, but nothing checked their outcome.", "Goal not confirmed.")
+            return replace(unchecked, plan=Plan(self._drafter.goal, self._drafter.app, str(self._as_one_macro())))
         self._note(f"The goal is not confirmed. {doubt}")
         return None
 
@@ -116,7 +119,10 @@ class PlanningLoop:
         pages: list[str] = []
         while not pages or (len(pages) < _PAGES_READ and has_next_page(pages[-1], len(pages))):
             opcode = Opcode(self._drafter.app, LOOK, (), {"page": len(pages) + 1} if pages else {})
-            pages.append(self._run.step(partial(self._executor.action, opcode)).text)
+            done = self._run.step(partial(self._executor.action, opcode))
+            pages.append(done.text)
+        data = done.detail("structured_content")
+        self._page_lines = str(data.get("text", "")).splitlines() if isinstance(data, dict) else []
         pages[1:] = [page for page in pages[1:] if ": no more text" not in page[-120:]]
         return self._run.secrets.mask("\n".join(pages))
 
@@ -130,6 +136,7 @@ class PlanningLoop:
             drafter.goal,
             history=self._history_lines(),
             screen_text=screen_text,
+            page_lines=self._page_lines,
             prior=drafter.prior(),
             budget=drafter.budget,
             calls_left=self._max_calls - self._calls,
@@ -144,8 +151,8 @@ class PlanningLoop:
             return {"text": text, "faults": [], "stop": f"The model stopped: {shorten(stop[1], 500)}"}
         written, warnings = drafter.parsed(text)
         faults += warnings
-        if text in self._not_to_repeat and written and any(map(acts, written.lines)):
-            faults.append("These very steps have run already, and are not run twice.")
+        if text == self._not_to_repeat and written and any(map(acts, written.lines)):
+            faults.append("These very steps have just been tried, and are not run twice in a row.")
         if faults or not (macro := written and self._runnable(written)):
             return {"text": text, "faults": faults, "stop": ""}
         if self._has_screen:
@@ -163,7 +170,7 @@ class PlanningLoop:
         macro = Macro(tuple(lines))
         return self._drafter.in_app(macro, live=self._has_screen) if steps_in(macro) else None
 
-    def _execute(self, macro: Macro | None, text: str) -> bool:
+    def _execute(self, macro: Macro | None) -> bool:
         """Run a reply, and return whether all of it ran. A refusal raises: the model is not asked for a way round."""
         if macro is None:
             return True
@@ -184,8 +191,6 @@ class PlanningLoop:
         problem, was_mistake = self._run.once(lambda: [f"{line} FAILED: {reason}", execution.was_mistake])
         if not was_mistake:
             raise ActionError(problem)
-        if not acts(line):  # its actions all ran, and only the outcome was misjudged
-            self._not_to_repeat.add(text)
         self._note(problem)
         self._history.append("No later step of that reply ran.")
         return False
@@ -215,6 +220,8 @@ class PlanningLoop:
         lines = [f"Goal reached. This held: {shorten(mask(str(evidence)), 300)}"]
         if answer is not None:
             lines.append(f"Answer: {shorten(answer, _READ_CHARS)}")
+        elif not self._has_screen:
+            lines.append(f"The last step answered: {shorten(mask(self._done[-1].text), _READ_CHARS)}")
         macro = self._as_one_macro()
         made = Plan(drafter.goal, drafter.app, str(macro))
         self._run.once(partial(self._keep, made, macro))

@@ -43,7 +43,8 @@ def is_same_goal(goal: str, run: PastRun) -> bool:
 def _fits(goal: str, template: str, values: set[str]) -> bool:
     for value in sorted(values, key=len, reverse=True):
         slot = _VALUE * len(value.split())
-        template = re.sub(rf"(?<![\w\0]){re.escape(value)}(?![\w\0])", slot, template)
+        # The first word says what to do, even if it was also an option that the macro chose.
+        template = re.sub(rf"(?<!\A)(?<![\w\0]){re.escape(value)}(?![\w\0])", slot, template)
     wanted, places = _tokens(goal), {0}
     for token in _tokens(template):
         bare = token.strip(_QUOTES)

@@ -105,6 +105,33 @@ async def test_only_a_very_similar_success_is_offered_to_adapt(open_notes, reque
     assert plan(model, macros, "notes", GOAL, config=other_user).adapted_from is None
 
 
+@pytest.mark.parametrize(
+    ("goal", "is_recalled"),
+    [
+        ('write the note titled "Call the vet".', True),
+        ("Write a note titled Lunch", True),
+        ('Delete a note titled "Buy milk"', False),
+        ('Do not write a note titled "Buy milk"', False),
+        ('Write a note titled "Buy milk" and delete the rest', False),
+        ("Log out", False),
+    ],
+)
+def test_recall_gives_nothing_for_another_goal(macros, goal, is_recalled):
+    macros.run_macro(plan(Scripted(script=[STEPS]), macros, "notes", GOAL))
+    assert (macros.recall(goal, "notes") is not None) == is_recalled
+
+
+def test_a_quoted_value_that_is_no_parameter_is_part_of_the_goal(macros):
+    macros.run_macro('macro m "Press \\"New note\\""\nclick "New note"')
+    assert macros.recall('Press "New note"') and macros.recall('Press "Delete"') is None
+
+
+def test_a_repair_is_not_approved_by_dropping_a_step(macros):
+    script = [STEPS.replace("Save note", "Store"), STEPS.rpartition("\n")[0]]
+    made = plan(Scripted(script=script), macros, "notes", GOAL, screen="/")
+    assert not made.approved and 'left out what the goal may need: click "Store"' in made.warnings[0]
+
+
 def test_plans_are_stored_without_passwords(open_notes):
     memory = Memory(InMemoryStore())
     macros = Macros(open_notes(store=memory.store))
