@@ -220,7 +220,7 @@ class PlanningLoop:
         lines = [f"Goal reached. This held: {shorten(mask(str(evidence)), 300)}"]
         if answer is not None:
             lines.append(f"Answer: {shorten(answer, _READ_CHARS)}")
-        elif not self._has_screen:
+        elif self._done and not self._has_screen:
             lines.append(f"The last step answered: {shorten(mask(self._done[-1].text), _READ_CHARS)}")
         macro = self._as_one_macro()
         made = Plan(drafter.goal, drafter.app, str(macro))

@@ -84,7 +84,7 @@ def test_a_question_is_answered_from_the_screen_as_it_is(macros):
 
 def test_a_whole_plan_clicks_a_result_and_is_kept_only_if_it_showed_something_new(macros):
     goal, steps = 'Open "Tide"', 'fill "Find" "Tide" enter=true\nclick "Tide"\nexpect '
-    made = plan(Scripted(script=[steps + '"People"']), macros, "p", goal)
+    made = plan(Scripted(script=['click "New"\nexpect "People"']), macros, "p", goal)
     assert "not confirmed" in macros.run_macro(made).account and macros.recall(goal) is None
     macros.run_macro(plan(Scripted(script=[steps + '"17"']), macros, "p", goal), {"find": "Harbour"})
     assert "click $find" in str(macros.recall(goal).macro)
