@@ -27,7 +27,8 @@ PAGES = {
     "/ann": """<h1>Ann</h1><button onclick="history.pushState(0, '', '/bob'); h.textContent = 'Bob'">Swap</button>
         <h2 id=h>Ann's own</h2>""",
     "/clock": f"<h1>Clock</h1><script>addEventListener('popstate', () => {{}})</script>{CLOCK}",
-    "/bob": "<h1>Bob</h1>",
+    "/bob": "<h1>Bob</h1><p>Nickname <input name=v></p>",
+    "/pay": "<p>Amount <input name=v></p>",
     "/plain": FORM.format("/saved", ""),
     "/saved": "<p class=errors-today>3 errors today</p>",
     "/marked": FORM.format("/marked/", ""),
@@ -70,7 +71,7 @@ def site(tmp_path_factory):
 def test_a_scanned_control_is_pressed_only_under_its_live_name(site):
     registry, did = site
     registry.run('a#_open("/")')
-    for name in ('"Ok"', '"Follow"', '"Start"', "start", "wipe"):
+    for name in ('"Ok"', '"Follow"', '"Start"', "follow", "start", "wipe"):
         with pytest.raises(ActionError, match="not on this screen"):
             registry.run(f"a#{name}")
     assert did == []
@@ -80,6 +81,14 @@ def test_a_scanned_control_is_pressed_only_under_its_live_name(site):
     assert '"12' in registry.run('a#due("12/2031")')
     with pytest.raises(ActionError, match="Month, Year"):
         registry.run('a#due("2031-12-01")')
+
+
+def test_a_caption_from_an_earlier_screen_does_not_name_a_field(site):
+    registry, _ = site
+    assert "a#nickname" in registry.run('a#_open("/bob"); a#_look')
+    registry.run('a#_open("/pay")')
+    with pytest.raises(ActionError, match="Amount"):
+        registry.run('a#"Nickname"("5")')
 
 
 def test_values_and_rows_match_whole(site):

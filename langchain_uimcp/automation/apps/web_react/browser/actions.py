@@ -21,6 +21,7 @@ from langchain_uimcp.schema.walk import Json
 
 _GRACE_SECONDS, _REACH_SECONDS = 0.3, 2.0
 _MAX_HOVERS, _MAX_OPTIONS = 4, 15
+_KEYS = ("test_id", "field_name", "dom_id")
 _NOT_HERE = ("absent", "modal")
 _PROBLEMS = {
     "absent": "is not on this screen ({screen}).",
@@ -103,8 +104,10 @@ async def find_control(tab: Tab, element: Element, row: object) -> Json:
         await tab.page.mouse.move(0, 0)
         await tab.settle()
         facts = await _locate(tab, element, row)
-    if element.source:  # a live control is found by the very name that it was listed under
+    if element.source:
         require_live_name(element, [tab.hide(name) for name in facts["names"]], label_will_do=True)
+    elif any(element.locator.get(key) not in (None, element.label) for key in _KEYS):
+        require_live_name(element, [tab.hide(facts["caption"])])  # it was called by its caption on an earlier screen
     return facts
 
 

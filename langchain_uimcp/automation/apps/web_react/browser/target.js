@@ -30,6 +30,7 @@ function locate([spec, row]) {
   return {
     alone,
     names: isForm ? [] : [view.name(node), PRESSED.includes(spec.kind) ? view.text(node) : ""],
+    caption: view.name(node) || captionOf(node),
     has_sections: spec.kind === "input" && !view.kind(node) && sectionsOf(node).length > 0,
     tag: node.localName,
     visible: isVisible(target),

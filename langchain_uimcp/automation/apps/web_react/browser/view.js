@@ -95,11 +95,18 @@ class View {
   agrees({ id, kind, locator, repeated }, node) {
     if (kind === "form") return true;
     const name = this.kind(node) ? this.name(node) : statedName(node) || this.text(node);
+    const idWords = wordsOf(id.split(".")[0]);
     const isPressed = PRESSED.includes(kind);
     // A field's name may add words to what the source says. A button's may add only a count or a sign.
     const isLike = (known) =>
       hasPhrase(wordsOf(name), wordsOf(known)) && (!isPressed || lettersOf(name) === lettersOf(known));
-    if (!lettersOf(name)) return true;
+    if (!lettersOf(name)) {
+      const caption = kind === "input" && isVague(locator) && !repeated ? wordsOf(captionOf(node)) : "";
+      return !caption || hasPhrase(caption, idWords);
+    }
+    // A button that turns from Follow to Unfollow is no longer `follow`. One that says "Following…" is only busy.
+    const isOtherState = !hasPhrase(wordsOf(name), idWords) && !/(…|\.\.\.)$/.test(name);
+    if (isPressed && isOtherState && namesIn(locator).map(wordsOf).includes(idWords)) return false;
     if (isNamed(locator)) {
       const shown = [name, this.text(node), this.busyName(node), attribute(node, "aria-label"), attribute(node, "title")];
       const isIt = (each) => namesIn(locator).map(folded).includes(folded(each)) || (locator.name_parts?.length > 0 && hasParts(each, locator.name_parts));
@@ -108,7 +115,7 @@ class View {
     if (keysIn(locator).length) return true;
     // In a list, names are the rows' data. A role or a tag alone cannot tell such a button from any other.
     if (repeated && (!isPressed || !isVague(locator) || (!this.kind(node) && node.closest(ROW)))) return true;
-    return isLike(id.split(".")[0]);
+    return isLike(idWords);
   }
 
   // Every node that a spec could stand for. Its rules hold for all of them.
