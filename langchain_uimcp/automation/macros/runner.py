@@ -3,7 +3,7 @@
 import hashlib
 import time
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
@@ -82,7 +82,7 @@ def _outcome(steps: Sequence[StepResult], mask: Callable[[str], str]) -> str:
     if not changes:
         return summarize(steps, mask) or "ok"
     passed = set(map(id, changes[:-1]))
-    texts = [summarize([replace(step, artifact=None)], mask) for step in steps if id(step) not in passed]
+    texts = [summarize([step], mask, with_controls=False) for step in steps if id(step) not in passed]
     return "\n".join(["Every step ran.", *(text.replace("\n", "\n  ") for text in texts)])
 
 

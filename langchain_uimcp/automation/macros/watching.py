@@ -53,6 +53,7 @@ class _MacroWriter:
         self._params: list[Line] = []
         self._steps: list[Line] = []
         self._typed: dict[str, Ref] = {}
+        self._entered: dict[tuple[str, str, str], Ref] = {}  # by control, row and value
 
     def add(self, step: RecordedStep) -> Line:
         arguments = dict(step.arguments)
@@ -86,8 +87,11 @@ class _MacroWriter:
     def _parameter(self, step: RecordedStep, value: str) -> Ref | str:
         if not value and not step.secret:
             return value
+        field = step.element.id, str(step.arguments.get(ROW)), value
+        if not step.secret and field in self._entered:
+            return self._entered[field]
         hint = slug(step.element.label) if step.name else step.element.id
-        ref = Ref(fresh_name(hint, [line.name for line in self._params]))
+        ref = self._entered[field] = Ref(fresh_name(hint, [line.name for line in self._params]))
         details = {"type": "secret"} if step.secret else {"type": "string", "default": value}
         self._params.append(Line("param", ref.name, (), details))
         if value and step.element.verb == "fill":

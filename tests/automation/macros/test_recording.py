@@ -15,7 +15,9 @@ from tests.support.web import Files, need_chromium, serve
 PEOPLE = ("Ann Leeson", "Ann Lee", "Bob Ray", "Bob Raymond")
 SEARCH = "<form action=/found><input name=q aria-label=Search><input type=submit value=Search></form>"
 EDIT = """<form action=/saved><input type=hidden name=who value="{who}"><input type=hidden name=team id=team>
-    <div role=combobox aria-label=Team aria-controls=teams tabindex=0 id=shown
+    <label for=plain>Team</label><select id=plain aria-hidden=true tabindex=-1
+      style="position: absolute; width: 1px; height: 1px; clip: rect(0 0 0 0)"><option>Red<option>Blue</select>
+    <div role=combobox aria-controls=teams tabindex=0 id=shown
       onclick="popup.hidden = false; filter.focus()">None</div>
     <div id=popup hidden><input id=filter aria-label=Filter>
       <ul id=teams role=listbox onclick="team.value = shown.innerText = event.target.innerText; popup.hidden = true">
@@ -76,11 +78,16 @@ def test_a_recording_across_page_loads_replays_with_other_values(macros, tmp_pat
     def act(page):
         page.click("[name=q]")
         page.keyboard.type("Ann Lee")
-        page.click("[type=submit]")
+        if result == "links":
+            page.click("[type=submit]")
+        else:
+            page.keyboard.press("Tab")
+            page.click("[name=q]")
+            page.keyboard.press("Enter")
         page.click("[href='/edit?who=Ann Lee']")
         page.click("#shown")
         page.keyboard.type("Re")
-        page.click("text=Red")
+        page.click("li:text('Red')")
         page.click("#city")
         page.keyboard.type("Os")
         page.click("text=Oslo")
@@ -91,10 +98,12 @@ def test_a_recording_across_page_loads_replays_with_other_values(macros, tmp_pat
         macros.registry.register_app(url, "staff")
         macro = record(macros, "staff", act)
         assert list(macro.params) == ["search", "team", "city"] and "_mouse" not in str(macro), str(macro)
-        macros.run_macro("edit")
+        macros.registry.run('staff#_open("/edit")')  # the replay starts on another page
         macros.run_macro("edit", {"search": "Bob Ray", "team": "Blue", "city": "Lima"})
-    first = {"who": "Ann Lee", "team": "Red", "city": "Oslo!"}
-    assert saved == [first, first, {"who": "Bob Ray", "team": "Blue", "city": "Lima!"}]
+    assert saved == [
+        {"who": "Ann Lee", "team": "Red", "city": "Oslo!"},
+        {"who": "Bob Ray", "team": "Blue", "city": "Lima!"},
+    ]
 
 
 def test_a_recorded_edit_in_react_admin_is_promoted_and_answers_with_its_outcome(macros):

@@ -48,7 +48,7 @@ const hasLetter = (text) => /\p{L}/u.test(text);
 const typedTexts = () => [...typed.values()].filter((text) => hasLetter(text) || text.length > 2).reverse();
 
 // Says which of a locator's matches is meant, by the same rule that a replay follows.
-function rowFor(spec, nodes, node) {
+function rowFor(spec, nodes, node, clicked) {
   const isAlone = areOneTarget(nodes) && !spec.repeated;
   if (isAlone && !(PRESSED.includes(spec.kind) && node.closest(ROW))) return { arguments: {} };
   const rows = rowsOf(nodes),
@@ -59,7 +59,8 @@ function rowFor(spec, nodes, node) {
   if (isAlone) return { arguments: {} };
   const isOwnLabel = (cell) => nodes.length === 1 && cell === nameOf(node) && !!kindOf(node);
   const cells = rows[place].filter((cell) => picksIt(cell) && !isOwnLabel(cell));
-  const text = cells.find(hasLetter) ?? cells[0];
+  const aimedAt = roleOf(node) === "row" ? cellsOf(clicked) : [];
+  const text = cells.find((cell) => aimedAt.includes(cell)) ?? cells.find(hasLetter) ?? cells[0];
   return { arguments: text ? { row: text } : nodes.length > 1 ? { row: place + 1 } : {} };
 }
 
@@ -73,10 +74,11 @@ function echoIn({ kind, label, locator }, node) {
   return typedTexts().find(isWhole) ?? typedTexts().find(isPart);
 }
 
-function liveStep(view, node, { spec, nodes }, groups) {
-  const namesakes = groups.map((each) => each.spec).filter((it) => it !== spec && folded(it.label) === folded(spec.label));
+function liveStep(view, node, { spec, nodes }, groups, clicked) {
+  const isNamesake = (other) => other !== spec && folded(other.label) === folded(spec.label);
+  const namesakes = groups.map((each) => each.spec).filter(isNamesake);
   const echo = areOneTarget(nodes) && echoIn(spec, node);
-  const which = echo ? { arguments: {}, echo } : rowFor(spec, view.find(spec), node);
+  const which = echo ? { arguments: {}, echo } : rowFor(spec, view.find(spec), node, clicked);
   return { live: spec, namesakes, url: location.href, ...which };
 }
 
@@ -94,7 +96,9 @@ function stepAt(start, kinds, event) {
     const known = own.find((each) => !isVague(each.locator)) ?? (group ? null : own[0]);
     const spec = known ?? group?.spec;
     if (spec) {
-      const step = known ? { id: spec.id, ...rowFor(spec, matches(spec), node) } : liveStep(view, node, group, groups);
+      const step = known
+        ? { id: spec.id, ...rowFor(spec, matches(spec), node, start) }
+        : liveStep(view, node, group, groups, start);
       if (spec.kind === "checkbox") step.arguments.checked = !isChecked(node);
       return { ...step, secret: isSecret(node) || !!spec.secret };
     }
@@ -113,7 +117,13 @@ function openDropdown(control) {
   return !!step;
 }
 
-const isInDropdown = (node) => !!dropdown && (!dropdown.before.has(node) || kindOf(node) === "select");
+const isInDropdown = (node) => !!dropdown && (!dropdown.before.has(node) || dropdown.control.contains(node));
+
+// A drawn select may hold a search field, which is no control of its own.
+function controlAt(node) {
+  const control = lineage(node).find(kindOf);
+  return (kindOf(control ?? node) === "input" && drawnSelectAt(node)) || control;
+}
 
 function choose(step, option) {
   dropdown = null;
@@ -161,7 +171,7 @@ listen("pointerdown", (event, node) => {
   press = null;
   if (event.button === 2) return finish(mouse("right", event));
   const labelled = node.closest("label")?.control;
-  const control = lineage(node).find(kindOf) ?? labelled;
+  const control = controlAt(node) ?? labelled;
   const kind = control && kindOf(control);
   if (event.button !== 0 || control?.localName === "select" || (control && isDisabled(control))) return;
   if (dropdown && pressInDropdown(node, control)) return;
@@ -232,11 +242,14 @@ listen("keydown", (event, node) => {
     if (["Enter", "Escape", "Tab"].includes(key)) dropdown = null;
     return;
   }
-  if (kindOf(node) === "select" && OPENING_KEYS.includes(key) && openDropdown(node)) return;
+  const control = controlAt(node);
+  if (control && kindOf(control) === "select" && OPENING_KEYS.includes(key) && openDropdown(control)) return;
   if (field) {
     const editsText = field.localName !== "input" || field.type !== "text";
     if (!FIELD_KEYS.includes(event.key) || (editsText && event.key.startsWith("Arrow") && roleOf(field) !== "combobox"))
       return;
+    const cameBack = open?.field === field && [...typed.values()].includes(valueOf(field));
+    if (key === "Enter" && cameBack) startTyping(field);
     if (key === "Enter" && open?.field === field && open.fill && field.localName === "input") {
       return finish(filled(open, { enter: true }), open.key);
     }
