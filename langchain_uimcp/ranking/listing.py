@@ -11,6 +11,7 @@ from functools import lru_cache
 from typing import Literal
 
 from langchain_uimcp.access.view import ToolView
+from langchain_uimcp.catalog.builtin_opcodes import with_builtins_once
 from langchain_uimcp.catalog.instructions import MAX_CHARS, quoted_instructions, server_label
 from langchain_uimcp.catalog.names import CALL, FIND
 from langchain_uimcp.catalog.spec import LOCAL
@@ -169,7 +170,7 @@ def _build(view: ToolView, budget: int, limit: int, fill: int, style: Style) -> 
         _add_signatures(sections, fill - (budget - left), min(fill // 2, budget - fill), count)
     listed = [section for section in sections if section.detail != "count"]
     parts = [said] if said else []
-    parts += [section.text(section.detail) for section in listed]
+    parts += with_builtins_once(row for section in listed for row in section.text(section.detail).split("\n"))
     if counted := [section for section in sections if section.detail == "count"]:
         parts += [_COUNTS_HEADING, _counts(counted, left + limit - budget, count)]
     body = "\n".join(parts)

@@ -10,6 +10,7 @@ from langchain_core.messages import BaseMessage, ChatMessage, HumanMessage, Syst
 from langchain_uimcp._compat.messages import updated
 from langchain_uimcp.agent.delivery.definitions import native_message
 from langchain_uimcp.agent.notes import REPLY_TYPES, SentTool, last_reply
+from langchain_uimcp.catalog.builtin_opcodes import with_builtins_once
 from langchain_uimcp.providers.native import Native
 from langchain_uimcp.ranking.history import is_from_user
 
@@ -91,7 +92,7 @@ def _text_blocks(tools: Sequence[SentTool]) -> list[str]:
     blocks = []
     for tag in dict.fromkeys(["tools", *(tool.tag for tool in tools)]):
         if lines := [tool.body for tool in tools if isinstance(tool.body, str) and tool.tag == tag]:
-            blocks.append("\n".join([f"<{tag}>", *lines, f"</{tag}>"]))
+            blocks.append("\n".join([f"<{tag}>", *with_builtins_once(lines), f"</{tag}>"]))
     return blocks
 
 

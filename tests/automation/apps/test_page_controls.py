@@ -1,8 +1,10 @@
 """Pages are read as a person sees them, and "In view" lists what is there."""
 
 import pytest
+from langchain.agents import create_agent
 
-from langchain_uimcp import ActionError, Catalog, Registry
+from langchain_uimcp import ActionError, Catalog, Registry, UIMCPMiddleware
+from tests.support.model import Scripted
 from tests.support.web import need_chromium, serve
 
 IMG = """<img width=12 height=12 alt={} src="data:image/svg+xml,<svg xmlns='http://www.w3.org/2000/svg'/>">"""
@@ -117,3 +119,15 @@ def test_in_view_has_what_is_still_there_and_all_of_a_dialog(run):
     assert in_view(run('a#_open("/paged.html"); a#next')) == "a#next, a#delete, a#zebra"
     assert in_view(run("a#delete")) == "a#cancel, a#delete"
     assert in_view(run("a#cancel")) == ""
+
+
+@pytest.mark.parametrize("preset", ["auto", "directory"])
+def test_the_built_in_opcodes_are_said_once(preset):
+    model = Scripted(script=["Hello."])
+    with Registry(Catalog(embeddings=None)) as registry:
+        for name in ("shop", "blog", "wiki"):
+            registry.register_app("http://127.0.0.1:9/", name)
+        create_agent(model, middleware=[UIMCPMiddleware(registry.catalog, policy=preset)]).invoke({"messages": "Hi"})
+    sent = "\n".join(message.text for message in model.seen[0].messages)
+    assert sent.count("#_drag(") == 1
+    assert "blog# also has each shop#_ opcode above" in sent and "wiki# also has each shop#_ opcode above" in sent

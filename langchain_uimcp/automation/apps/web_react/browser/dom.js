@@ -139,7 +139,8 @@ function statedName(node) {
 function captionOf(node) {
   if (PRESSED.includes(kindOf(node)) || node.closest(ROW)) return "";
   for (const box of lineage(node).slice(1, 4)) {
-    const isOther = (each) => kindOf(each) && !node.contains(each) && !each.matches("[aria-hidden=true]") && !boxDrawnFor(each);
+    const isOther = (each) =>
+      kindOf(each) && !node.contains(each) && !each.matches("[aria-hidden=true]") && !boxDrawnFor(each);
     if ([...box.querySelectorAll("*")].some(isOther)) break;
     const text = asName(contentOf(box, node));
     if (text) return text.length <= MAX_CAPTION ? text : "";
@@ -167,7 +168,8 @@ function nameOf(node) {
   const ids = attribute(node, "aria-labelledby").split(/\s+/);
   const isField = ["input", "select", "file"].includes(kindOf(node));
   // A select may be labelled by itself, but a name that held its value would not last.
-  const labels = ids.map((id) => node.getRootNode().getElementById(id)).filter((it) => it && !(isField && node.contains(it)));
+  const isValue = (label) => isField && node.contains(label);
+  const labels = ids.map((id) => node.getRootNode().getElementById(id)).filter((it) => it && !isValue(it));
   const textOf = (nodes) => asName([...nodes].map((label) => contentOf(label, node)).join(" "));
   const isButton = node.matches("input[type=button], input[type=submit], input[type=reset]");
   return (

@@ -61,7 +61,8 @@ function optionsLine(select, name) {
 
 // An icon is read where it is data: in a table's cell or at the size of text, and not as a part of a control.
 function iconText(view, node, isInRow) {
-  const label = iconLabel(node) || (isInRow && node.matches(CELL) && !node.textContent.trim() ? unlabelledIcon(view, node) : "");
+  const isEmptyCell = isInRow && node.matches(CELL) && !node.textContent.trim();
+  const label = iconLabel(node) || (isEmptyCell && unlabelledIcon(view, node));
   if (!label || !isVisible(node) || isSpinner(node) || lineage(node).some(view.kind)) return "";
   if (!isInRow && node.getBoundingClientRect().height > MAX_ICON_PX) return "";
   const beside = node.closest(CELL) ?? parentOf(node);

@@ -47,6 +47,7 @@ function rowsOf(nodes) {
 // The one name of each control that is named after its row: "Select Apple" and "Select Pear" are both "Select".
 function columnNames(view) {
   const names = new Map();
+  const parents = new Set();
   const lists = memo(() => new Map());
   for (const node of view.nodes) {
     const kind = view.kind(node);
@@ -55,10 +56,11 @@ function columnNames(view) {
     if (!row || node.closest("thead, th:not([scope=row]), [role=columnheader]") || !view.name(node)) continue;
     const place = `${kind} ${[...row.querySelectorAll("*")].filter((each) => view.kind(each) === kind).indexOf(node)}`;
     const columns = lists(row.parentElement);
+    parents.add(row.parentElement);
     if (!columns.has(place)) columns.set(place, []);
     columns.get(place).push(node);
   }
-  for (const list of new Set(view.nodes.filter((node) => node.matches(ROW)).map((row) => row.parentElement))) {
+  for (const list of parents) {
     const columns = [...lists(list).values()];
     const shared = columns.map((nodes) => sharedName(view, nodes));
     columns.forEach((nodes, at) => {

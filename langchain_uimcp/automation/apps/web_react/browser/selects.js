@@ -45,7 +45,8 @@ function drawnOptions(box) {
   const parts = [box, ...box.querySelectorAll("[aria-controls], [aria-owns]")];
   const lists = [box, ...parts.flatMap(listsOwnedBy)];
   const select = selectBehind(box);
-  const isChosenValue = (option) => box.contains(select.parentElement) && select.parentElement !== box && select.parentElement.contains(option);
+  const holder = select.parentElement;
+  const isChosenValue = (option) => holder !== box && box.contains(holder) && holder.contains(option);
   const options = new Set(lists.flatMap((list) => [...list.querySelectorAll("[role=option]")]));
   return [...options].filter((option) => isVisible(option) && !isChosenValue(option));
 }

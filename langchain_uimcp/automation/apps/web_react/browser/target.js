@@ -147,7 +147,8 @@ Object.defineProperty(window, Symbol.for("uimcp"), {
     target: () => target,
     rowIsHovered: () => (control.closest(ROW) ?? parentOf(control)).matches(":hover"),
     isChosen,
-    isExpanded: () => !!control?.isConnected && control.matches("[aria-expanded=true], :has([aria-expanded=true])"),
+    isExpanded: () =>
+      !!control?.matches("[aria-expanded=true], :has([aria-expanded=true])") && optionsOf(control).length > 0,
     searchField: () => searchFieldOf(control),
     targetIsVisible: () => isVisible(target),
     nearestVisible: () => lineage(target).find(isVisible),
