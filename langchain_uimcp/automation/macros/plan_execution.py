@@ -195,7 +195,7 @@ class PlanExecution(MacroExecution):
         last_action = next(line for line in reversed(self.ran) if acts(line))
         was_typed = any(_has(value, phrase) for value in entered_values(last_action))
         if was_typed or any(_has(screen.fields, phrase) for screen in (*earlier, self._before[-1])):
-            return f"{quoted(phrase)} is only in a field, which does not show that it took effect."
+            return f"{quoted(phrase)} is only in a field. Save it if you have not, and open a screen that lists it."
         return ""
 
     def _doubt_about_absence(self, phrase: str, now: _Screen) -> str:

@@ -76,7 +76,8 @@ Rules:
 seen. After you save, delete or filter, look before you expect, unless a macro that worked says what will show.
 - Do all that the goal asks, with its exact values, and nothing else. Never leave out a part because it failed.
 - Act on the very record that the goal names: "Ann Lee" is not "Ann Leeson". If it is not in view, search or page on.
-- Typing saves nothing: submit the form, and confirm if the app asks. If the app shows an error, correct the cause.
+- Typing saves nothing: submit the form, and confirm if the app asks. If the app shows an error, correct the cause, \
+or stop if you cannot: a record that was there already is not one that you made.
 - A field that offers suggestions may need you to fill it, look, and click one. A box not shown as checked is not.
 - What has run has taken effect. Do not repeat it, or you may create or delete twice.
 - The last expect must show the outcome, and must not have been true before: the app's message of success, a new \
