@@ -155,6 +155,19 @@ class Reach:
     """The controls on the screen. If it is unsure, these and all the app's elements count."""
 
 
+@dataclass(frozen=True)
+class RecordedStep:
+    """One thing that a person did in an app."""
+
+    element: Element
+    arguments: Json
+    secret: bool = False
+    name: str = ""
+    """Of a live control: what names it alone on its screen. Its id will not do, as that depends on earlier screens."""
+    echo: str = ""
+    """Text that was typed earlier, and that its row or its name repeats."""
+
+
 class Backend(Protocol):
     """Runs one app's elements. It is called from many threads, and starts nothing before its first `run`.
 

@@ -77,11 +77,11 @@ def dry_run_of(checked: MacroCheck) -> MacroRun:
 
 
 def _outcome(steps: Sequence[StepResult], mask: Callable[[str], str]) -> str:
-    """Return a promoted macro's reply: what it read, and the last change to a screen, but not the way there."""
+    """Return a promoted macro's reply: what it read or downloaded, and its last change to a screen."""
     changes = [step for step in steps if step.detail("screen") and step.verb != "look"]
     if not changes:
         return summarize(steps, mask) or "ok"
-    passed = set(map(id, changes[:-1]))
+    passed = {id(step) for step in changes[:-1] if "files" not in (step.detail("structured_content") or ())}
     texts = [summarize([step], mask, with_controls=False) for step in steps if id(step) not in passed]
     return "\n".join(["Every step ran.", *(text.replace("\n", "\n  ") for text in texts)])
 

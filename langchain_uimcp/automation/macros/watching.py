@@ -9,9 +9,8 @@ from typing import Any
 from langchain_uimcp.automation.apps.controls import OPEN, ROW
 from langchain_uimcp.automation.apps.ids import slug
 from langchain_uimcp.automation.apps.installed import InstalledApp
-from langchain_uimcp.automation.apps.model import App
+from langchain_uimcp.automation.apps.model import App, RecordedStep
 from langchain_uimcp.automation.apps.registry import with_settings
-from langchain_uimcp.automation.apps.web_react.browser.backend import RecordedStep
 from langchain_uimcp.automation.macros.lifting import fresh_name
 from langchain_uimcp.automation.macros.line import Line
 from langchain_uimcp.automation.macros.model import Macro

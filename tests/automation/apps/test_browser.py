@@ -374,7 +374,11 @@ def person(backend, port, route):
     """Gives a page to put real input into, the steps that it makes, and the event for its closing."""
     steps = []
     User(backend, (), "person")("_open", route=route)
-    with backend.watch("person", lambda step: steps.append(step[:3])) as closed, sync_playwright() as driver:
+
+    def note(step):
+        steps.append((step.element, step.arguments, step.secret))
+
+    with backend.watch("person", note) as closed, sync_playwright() as driver:
         browser = driver.chromium.connect_over_cdp(f"http://127.0.0.1:{port}")
         [page] = [page for context in browser.contexts for page in context.pages if page.url.endswith(route)]
         yield page, steps, closed

@@ -6,10 +6,10 @@ import threading
 from collections.abc import Callable, Coroutine, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from importlib.util import find_spec
-from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar
 
 from langchain_uimcp._background import submit
-from langchain_uimcp.automation.apps.model import App, Element, Outcome, Reach
+from langchain_uimcp.automation.apps.model import App, Element, Outcome, Reach, RecordedStep
 from langchain_uimcp.automation.apps.web_react.browser.live import LiveControls
 from langchain_uimcp.automation.apps.web_react.browser.settings import (
     KINDS,
@@ -26,16 +26,6 @@ if TYPE_CHECKING:
 
 T = TypeVar("T")
 _CLOSE_SECONDS = 25
-
-
-class RecordedStep(NamedTuple):
-    element: Element
-    arguments: Json
-    secret: bool = False
-    name: str = ""
-    """Of a live control: what names it alone on its screen. Its id will not do, as that depends on earlier screens."""
-    echo: str = ""
-    """Text that was typed earlier, and that its row or its name repeats."""
 
 
 class WebBackend:

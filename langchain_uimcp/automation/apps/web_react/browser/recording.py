@@ -9,8 +9,7 @@ from collections.abc import Callable
 from playwright.async_api import CDPSession, Error, Page
 
 from langchain_uimcp.automation.apps import controls
-from langchain_uimcp.automation.apps.model import App
-from langchain_uimcp.automation.apps.web_react.browser.backend import RecordedStep
+from langchain_uimcp.automation.apps.model import App, RecordedStep
 from langchain_uimcp.automation.apps.web_react.browser.live import LiveControls
 from langchain_uimcp.automation.apps.web_react.browser.scripts import recorder_script
 from langchain_uimcp.automation.apps.web_react.browser.tab import Tab
