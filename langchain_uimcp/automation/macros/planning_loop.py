@@ -124,7 +124,7 @@ class PlanningLoop:
         data = done.detail("structured_content")
         self._page_lines = str(data.get("text", "")).splitlines() if isinstance(data, dict) else []
         pages[1:] = [page for page in pages[1:] if ": no more text" not in page[-120:]]
-        return self._run.secrets.mask("\n".join(pages))
+        return str(self._run.secrets.mask("\n".join(pages)))
 
     def _draft(self, screen_text: str | None) -> Json:
         """Ask for the next steps. Return their text, their faults, and any reason to stop."""
