@@ -81,6 +81,11 @@ class _Screen:
     def shows(self, phrase: str) -> bool:
         return _has(self.text, phrase)
 
+    def is_part_of(self, other: "_Screen") -> bool:
+        """Return whether it adds next to nothing to another screen, as a filter with a route of its own does."""
+        lines = set(self.text.splitlines())
+        return len(lines - set(other.text.splitlines())) <= len(lines) // 5
+
 
 class PlanExecution(MacroExecution):
     """Runs one or more macros towards a goal, and keeps what is needed to judge the outcome."""
@@ -200,6 +205,7 @@ class PlanExecution(MacroExecution):
 
     def _doubt_about_absence(self, phrase: str, now: _Screen) -> str:
         same_route = [screen for screen in self._before if screen.route == now.route]
+        same_route = same_route or [screen for screen in self._before[-1:] if now.is_part_of(screen)]
         # A dialog's text also comes and goes, so only a record that the goal names may have shown later than at first.
         earlier = same_route if _has(self._goal, phrase) else same_route[:1]
         if any(screen.shows(phrase) for screen in earlier):
