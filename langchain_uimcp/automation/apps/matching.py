@@ -68,6 +68,8 @@ def choose(
     if not found and by_part and not isinstance(name, WholeLabel):
         own = [element for element in _with_verb(elements, verb) if not element.id.startswith("_")]
         found = [element for element in own if _has_part(element, name)]
+        if any(element.id in in_view for element in found):  # an earlier screen's controls are no rivals
+            found = [element for element in found if element.id in in_view or element.source or not element.locator]
         if len({_folded(element.label) for element in found}) == 1:
             found = [element for element in found if element.id in in_view] or found
     if len(found) == 1:

@@ -27,8 +27,8 @@ PAGES = {
     "/ann": """<h1>Ann</h1><button onclick="history.pushState(0, '', '/bob'); h.textContent = 'Bob'">Swap</button>
         <h2 id=h>Ann's own</h2>""",
     "/clock": f"<h1>Clock</h1><script>addEventListener('popstate', () => {{}})</script>{CLOCK}",
-    "/bob": "<h1>Bob</h1><p>Nickname <input name=v></p>",
-    "/pay": "<p>Amount <input name=v></p>",
+    "/bob": "<h1>Bob</h1><p>Nickname <input name=v></p><a href=/bob>Add user</a>",
+    "/pay": "<a href=/ann>Add book</a><p>Amount <input name=v></p>",
     "/plain": FORM.format("/saved", ""),
     "/saved": "<p class=errors-today>3 errors today</p>",
     "/marked": FORM.format("/marked/", ""),
@@ -83,12 +83,13 @@ def test_a_scanned_control_is_pressed_only_under_its_live_name(site):
         registry.run('a#due("2031-12-01")')
 
 
-def test_a_caption_from_an_earlier_screen_does_not_name_a_field(site):
+def test_an_earlier_screen_does_not_overrule_this_one(site):
     registry, _ = site
     assert "a#nickname" in registry.run('a#_open("/bob"); a#_look')
     registry.run('a#_open("/pay")')
     with pytest.raises(ActionError, match="Amount"):
         registry.run('a#"Nickname"("5")')
+    assert 'screen "/ann"' in registry.run('a#"Add"')
 
 
 def test_values_and_rows_match_whole(site):
