@@ -168,7 +168,7 @@ def named(within, role, name):
 
 
 def create_issue(page, title, priority):
-    named(page, "link", "Create New").click()
+    named(page, "link", "Create New").first.click()
     type_in(page.locator("[name=title]"), title)
     choose(page.locator("[name=priority]"), priority)
     named(page, "button", "Submit New Entry").click()
@@ -222,7 +222,7 @@ def delete_study(page, name):
 
 def write_note(page, name, note):
     study_card(page, name).get_by_role("link").click()
-    page.get_by_text("Note", exact=True).click()
+    page.get_by_role("link", name="Note").click()
     page.locator("main .MuiCardHeader-action button").click()
     type_in(page.get_by_role("textbox"), note)
     page.get_by_role("button", name="Save").click()
@@ -239,7 +239,7 @@ def save_tiddler(page):
 
 
 def create_tiddler(page, title, text):
-    page.get_by_role("button", name="Create a new tiddler").click()
+    page.get_by_role("button", name="new tiddler").click()
     type_in(page.locator("input.tc-titlebar"), title)
     type_in(page.frame_locator("iframe.tc-edit-texteditor").locator("textarea"), text)
     save_tiddler(page)
