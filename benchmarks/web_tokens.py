@@ -92,8 +92,7 @@ async def peer_create_issue(client, title, priority):
     field, select, submit = await client.see(*patterns, find="Title|Priority|Submit New", within="[name=itemSynopsis]")
     await client.call("browser_type", target=field, text=title)
     await client.call("browser_select_option", target=select, values=[priority])
-    await client.call("browser_click", target=submit)
-    await client.see(r"(issue \d+ created)", find="created")
+    assert "created" in await client.call("browser_click", target=submit)  # the page's address shows the result
 
 
 async def assign_issue(client, title, user):
@@ -115,8 +114,7 @@ async def peer_assign_issue(client, title, user):
     patterns = ["Assigned To.*?" + ref("- combobox"), ref('button "Submit Changes"')]
     select, submit = await client.see(*patterns, find="Assigned To|Submit Changes", within="[name=itemSynopsis]")
     await client.call("browser_select_option", target=select, values=[user])
-    await client.call("browser_click", target=submit)
-    await client.see("(edited ok)", find="edited ok")
+    assert "edited%20ok" in await client.call("browser_click", target=submit)
 
 
 async def create_study(client, name):
