@@ -16,6 +16,7 @@ from urllib.parse import quote
 
 CHROMIUM = shutil.which("chromium-headless-shell") or shutil.which("chromium")
 LOOPBACK_ONLY = "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"
+LOAD_SECONDS = 30  # Optuna Dashboard's script can take more than the default 10 to load on a busy machine
 SAVE_SECONDS, QUIET_SECONDS = 6, 1.5
 
 
@@ -223,7 +224,7 @@ def delete_study(page, name):
 def write_note(page, name, note):
     study_card(page, name).get_by_role("link").click()
     page.get_by_role("link", name="Note").click()
-    page.locator("main .MuiCardHeader-action button").click()
+    page.get_by_test_id("EditIcon").click()
     type_in(page.get_by_role("textbox"), note)
     page.get_by_role("button", name="Save").click()
 

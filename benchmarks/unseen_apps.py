@@ -19,7 +19,7 @@ from pathlib import Path
 from typing import Any
 
 import web_tokens
-from app_goals import CHROMIUM, GOALS, LOOPBACK_ONLY, RECORDS, free_port, fresh_site
+from app_goals import CHROMIUM, GOALS, LOAD_SECONDS, LOOPBACK_ONLY, RECORDS, free_port, fresh_site
 from common import print_table, read_lines
 from langchain_core.language_models import SimpleChatModel
 from playwright.sync_api import Error, sync_playwright
@@ -34,7 +34,9 @@ ALL_DONE = "ALL DONE"
 def registered(site, *flags):
     """Yield the macros of a registry that knows only the app's address."""
     with Registry(Catalog(), store=site.folder.parent / "store.sqlite", grants=site.app) as registry:
-        registry.register_app(site.url, site.app, browser=CHROMIUM, browser_args=[LOOPBACK_ONLY, *flags])
+        registry.register_app(
+            site.url, site.app, browser=CHROMIUM, browser_args=[LOOPBACK_ONLY, *flags], timeout=LOAD_SECONDS
+        )
         yield registry, Macros(registry)
 
 

@@ -12,7 +12,7 @@ import statistics
 import sys
 
 import app_goals
-from app_goals import CHROMIUM, LOOPBACK_ONLY, fresh_site
+from app_goals import CHROMIUM, LOAD_SECONDS, LOOPBACK_ONLY, fresh_site
 from common import print_table
 from mcp import ClientSession, StdioServerParameters
 from mcp.client.stdio import stdio_client
@@ -241,7 +241,9 @@ def through_uimcp(apps, goal, steps):
     with fresh_site(apps, goal.app) as site:
         store = site.folder.parent / "store.sqlite"
         with Registry(Catalog(embeddings=None), store=store) as registry:
-            registry.register_app(site.url, site.app, browser=CHROMIUM, browser_args=[LOOPBACK_ONLY])
+            registry.register_app(
+                site.url, site.app, browser=CHROMIUM, browser_args=[LOOPBACK_ONLY], timeout=LOAD_SECONDS
+            )
         command = [sys.executable, "-m", "langchain_uimcp", "serve", f"--grant={site.app}", "--store", str(store)]
         return asyncio.run(measured(command, site, goal, steps))
 
