@@ -16,7 +16,7 @@ from urllib.parse import quote
 
 CHROMIUM = shutil.which("chromium-headless-shell") or shutil.which("chromium")
 LOOPBACK_ONLY = "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"
-LOAD_SECONDS = 30  # Optuna Dashboard's script can take more than the default 10 to load on a busy machine
+LOAD_SECONDS = 60  # Optuna Dashboard's script can take more than the default 10 to load on a busy machine
 SAVE_SECONDS, QUIET_SECONDS = 6, 1.5
 
 

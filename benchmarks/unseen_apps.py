@@ -50,7 +50,7 @@ def prove(apps, goals):
                 assert all(site.before.get(key) != record for key, record in changes.items()), goal.text
                 page.on("dialog", lambda dialog: dialog.accept())
                 page.on("request", lambda request, seen=requests: seen.append(request.url))
-                page.goto(site.url)
+                page.goto(site.url, timeout=LOAD_SECONDS * 1000)
                 goal.by_hand(page, **goal.values)
                 page.wait_for_timeout(500)
                 faults = site.faults(goal)
@@ -150,7 +150,8 @@ def record_by_hand(site, macros, goal, port):
             assert not (faults := site.faults(goal)), faults
         finally:
             stop.set()
-        return recording.result()
+            macro = recording.result()  # if the recorder failed, that is the error to show
+        return macro
 
 
 def recorded_page(driver, site, port, recording):
@@ -163,8 +164,9 @@ def recorded_page(driver, site, port, recording):
         except Error:
             continue
         for page in [page for context in browser.contexts for page in context.pages if page.url.startswith(site.url)]:
+            page.set_default_timeout(LOAD_SECONDS * 1000)
             page.wait_for_load_state()
-            page.wait_for_timeout(5000)  # recording starts once the page has settled
+            page.wait_for_timeout(10_000)  # recording starts once the page has settled
             return page
     raise TimeoutError(f"The recorder did not open {site.url}")
 

@@ -48,7 +48,8 @@ class Client:
         """Return the pattern's match in our last reply, or else in a search of the screen, which is counted."""
         if not self.replies or not re.search(pattern, self.replies[-1]):
             await self.run(f'{app}#_look("{find}")')
-        assert (match := re.search(pattern, self.replies[-1])), f"{pattern} is not in {self.replies[-1]}"
+        match = re.search(pattern, self.replies[-1])
+        assert match, f"{pattern} is not in {self.replies[-1]}"
         return match[0]
 
     async def see(self, *patterns, find, within=None):
@@ -140,8 +141,8 @@ async def peer_create_study(client, name):
 
 
 async def rename_study(client, name, new_name):
-    await client.look("optuna", "rename_study", find=name)
-    await client.run(f'optuna#rename_study(row="{name}")')
+    number = await client.look("optuna", rf"\d+(?=\W*_?{name.replace('-', '.')}.(?i:direction))", find=name)
+    await client.run(f'optuna#rename_study(row="{number}. {name}")')
     field = await client.look("optuna", r"\b\w+(?=\(text)", find="name")
     await client.run(f'optuna#{field}("{new_name}"); optuna#rename')
     await client.look("optuna", "Success", find="Success")
