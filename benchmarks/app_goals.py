@@ -157,6 +157,7 @@ def type_in(control, text):
     control.click()
     control.page.keyboard.press("ControlOrMeta+a")
     control.page.keyboard.type(text)
+    control.page.wait_for_timeout(1500)  # Optuna Dashboard reads a field only after a pause in typing
 
 
 def choose(select, option):

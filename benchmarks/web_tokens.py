@@ -155,6 +155,7 @@ async def peer_rename_study(client, name, new_name):
     patterns = ["dialog.*?" + ref("- textbox"), ref('button "Rename"')]
     field, rename = await client.see(*patterns, find='textbox|"Rename"', within="[role=dialog]")
     await client.call("browser_type", target=field, text=new_name)
+    await asyncio.sleep(2)  # the app reads this field only after a pause in typing
     await client.call("browser_click", target=rename)
     await client.see("(Success)", find="Success")
 
