@@ -1,7 +1,8 @@
 """Finds the element that a name means: by id, then by label in any case, then by a unique part of either.
 
 A part starts at a word and splits no number. Among namesakes, those on the screen come first.
-A name that came from a macro's variable is a `WholeLabel`, and matches nothing less.
+A name that came from a macro's variable is a `WholeLabel`, and matches nothing less. Nor does the `ExactName`
+of a step that was recorded or resolved.
 """
 
 import difflib
@@ -22,10 +23,15 @@ from langchain_uimcp.schema.prose import shorten
 
 _LISTED = 8
 _ASKED = "asked"
+_FIELD_VERBS = ("fill", "select", "upload")
 
 
 class WholeLabel(str):
     """A name that is a value, such as a macro's parameter. It is never read as an id, or as a part of a label."""
+
+
+class ExactName(str):
+    """The name in a step with `exact=true`: an id or a whole label, never a part of either."""
 
 
 def exact_matches(elements: Sequence[Element], name: str, verb: str | None, screen: str) -> list[Element]:
@@ -34,7 +40,18 @@ def exact_matches(elements: Sequence[Element], name: str, verb: str | None, scre
         return _preferring([element for element in fitting if wanted in _whole_names(element)], screen)
     found = [element for element in fitting if element.id == name]
     found = found or [element for element in fitting if _folded(element.id) == wanted]
-    return found or _preferring([element for element in fitting if _folded(element.label) == wanted], screen)
+    found = found or _preferring([element for element in fitting if _folded(element.label) == wanted], screen)
+    found = found or _preferring([element for element in fitting if _caption(element) == wanted], screen)
+    if not found and isinstance(name, ExactName):
+        return exact_matches(fitting, WholeLabel(name), verb, screen)
+    return found
+
+
+def exact_name(element: Element, name: str) -> str:
+    """Return a name that matches whole, for an element that `name` has matched in whole or in part."""
+    if exact_matches([element], ExactName(name), None, "") or name == _id_with_role(element):
+        return name
+    return element.id if element.source else element.label
 
 
 def namesakes_in_view(
@@ -47,9 +64,14 @@ def namesakes_in_view(
     if named := next((element for element in fitting if element.id == name), None):
         if named.id in in_view or named.verb not in CONTROL_VERBS or slug(named.label) != name:
             return []
-        fitting, wanted = _with_verb(fitting, named.verb), _folded(named.label)
+        wanted = _caption(named)
+        captioned = [e for e in fitting if e.id in in_view and e.verb in _FIELD_VERBS and _caption(e) == wanted]
+        if captioned and named.kind == "link":
+            return captioned
+        fitting = _with_verb(fitting, named.verb)
     shown = [element for element in fitting if element.id in in_view]
-    return [e for e in shown if _folded(e.id) == wanted] or [e for e in shown if _folded(e.label) == wanted]
+    found = [e for e in shown if _folded(e.id) == wanted] or [e for e in shown if _folded(e.label) == wanted]
+    return found or [e for e in shown if _id_with_role(e) == name or _caption(e) == wanted]
 
 
 def choose(
@@ -65,7 +87,7 @@ def choose(
 ) -> Element:
     """Return the element meant. One that is not `visible` still matches, so none replaces it, but is never named."""
     found = namesakes_in_view(elements, name, verb, in_view) or exact_matches(elements, name, verb, screen)
-    if not found and by_part and not isinstance(name, WholeLabel):
+    if not found and by_part and not isinstance(name, WholeLabel | ExactName):
         own = [element for element in _with_verb(elements, verb) if not element.id.startswith("_")]
         found = [element for element in own if _has_part(element, name)]
         if any(element.id in in_view for element in found):  # an earlier screen's controls are no rivals
@@ -90,7 +112,7 @@ def choose(
 
 def as_asked(element: Element, name: str) -> Element:
     """Return a control with the label by which a step asked for it, for its back end to check on the screen."""
-    is_id = name == element.id and not isinstance(name, WholeLabel)
+    is_id = name in (element.id, _id_with_role(element)) and not isinstance(name, WholeLabel)
     if is_id or element.verb not in CONTROL_VERBS:
         return element
     return replace(element, locator=element.locator | {_ASKED: name})
@@ -110,6 +132,8 @@ def require_live_name(element: Element, live_names: Sequence[str], *, label_will
         fits = _folded(asked) in shown
     elif label_will_do and _folded(asked) == _folded(element.label):
         fits = True
+    elif isinstance(asked, ExactName) and element.source:  # a scan's locator may fit a longer name too
+        fits = _folded(asked) in (*shown, *map(slug, shown), *(name.rstrip(":* ") for name in shown))
     else:
         fits = any(has_part(name, _folded(asked)) or has_part(slug(name), _folded(asked)) for name in shown)
     if not fits:
@@ -168,6 +192,19 @@ def _whole_names(element: Element) -> set[str]:
     """Return an element's label, and the names in its locator, since a label may be cut short or join several."""
     names = element.label, element.locator.get("name", ""), *element.locator.get("names", ())
     return {_folded(str(name)) for name in names if name}
+
+
+def _id_with_role(element: Element) -> str:
+    """Return the id that a control gets beside a namesake, such as `save.button`. It may have been seen alone first."""
+    return f"{slug(element.label)}.{slug(element.locator.get('role') or element.kind)}"
+
+
+def _caption(element: Element) -> str:
+    """Return a folded label, without the colon or required-star that ends a field's. "A*" and "A" may be two links."""
+    label = _folded(element.label)
+    if element.verb in _FIELD_VERBS or element.kind == "checkbox":
+        return label.rstrip(":* ") or label
+    return label
 
 
 def _with_verb(elements: Sequence[Element], verb: str | None) -> list[Element]:

@@ -15,7 +15,7 @@ from langchain_uimcp.errors import ActionError, ConfigError
 from langchain_uimcp.schema.walk import Json
 
 RUNNER_TEXT = (
-    'Run app opcodes in order, as in: app#name("text"); app#save. In a list, add row=2 or row="nearby text". '
+    'Run app opcodes in order, as in: app#name("text"); app#save. In a list, add row=2 or row="whole cell". '
     "It returns what changed. Where an app has a screen, app#_look reads it."
 )
 RUNNER_SCHEMA: Json = {"type": "object", "properties": {"opcodes": {"type": "string"}}, "required": ["opcodes"]}

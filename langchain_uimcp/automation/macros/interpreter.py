@@ -8,9 +8,9 @@ from typing import Any
 from langchain_uimcp.automation.apps.arguments import bind
 from langchain_uimcp.automation.apps.controls import BACK, DRAG, HOVER, KEY, LOOK, MOUSE, OPEN, SCREENSHOT, TYPE, WAIT
 from langchain_uimcp.automation.apps.executor import Executor
-from langchain_uimcp.automation.apps.matching import WholeLabel, same_screen
+from langchain_uimcp.automation.apps.matching import ExactName, WholeLabel, same_screen
 from langchain_uimcp.automation.apps.opcodes import Opcode
-from langchain_uimcp.automation.macros.line import DECLARATIONS, Line
+from langchain_uimcp.automation.macros.line import DECLARATIONS, EXACT, Line
 from langchain_uimcp.automation.macros.model import Macro
 from langchain_uimcp.automation.macros.values import Unknown, as_text, filled, is_unknown
 from langchain_uimcp.errors import ActionError
@@ -148,9 +148,13 @@ class MacroInterpreter(ABC):
             is_plain = "?" not in route and "#" not in route[2:]  # else the route's own element would drop the rest
             known = next((e for e in routes if is_plain and same_screen(e.leads_to, route)), None)
             return (Opcode(app, known.id, (), kwargs) if known else Opcode(app, OPEN, (route,), kwargs)), None
-        name = as_text(args[0])
+        name, is_exact = as_text(args[0]), kwargs.pop(EXACT, False)
+        if not isinstance(is_exact, bool):
+            raise ActionError(f"{EXACT} is true or false.")
         if not isinstance(line.args[0], str) and not isinstance(name, Unknown):
             name = WholeLabel(name)
+        elif is_exact and not isinstance(name, Unknown):
+            name = ExactName(name)
         opcode = Opcode(app, name, tuple(args[1:]), _CHECKED.get(line.verb, {}) | kwargs)
         return opcode, "click" if line.verb in _CHECKED else line.verb
 

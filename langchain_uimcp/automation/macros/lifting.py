@@ -7,12 +7,11 @@ from typing import Any
 
 from langchain_uimcp._secrets import Secrets
 from langchain_uimcp.automation.apps.ids import slug
-from langchain_uimcp.automation.macros.line import DECLARATIONS, Line
+from langchain_uimcp.automation.macros.line import DECLARATIONS, LABEL_VERBS, Line
 from langchain_uimcp.automation.macros.model import Macro, with_lines
 from langchain_uimcp.automation.macros.values import NAME, Ref, Template
 from langchain_uimcp.schema.walk import Json
 
-_LABELLED = ("click", "check", "uncheck", "submit", "fill", "select", "upload")
 _NEVER = ("nav", "key", "mouse", "hover", "drag")
 
 _Declare = Callable[[Any, Json], Ref]
@@ -97,7 +96,7 @@ def _lifted(macro: Macro, lift: Callable[[Any, _Declare], Any], but: Collection[
     def changed(line: Line) -> Line:
         if line.verb in (*DECLARATIONS, *but):
             return line
-        labels = line.args[:1] if line.verb in _LABELLED else ()
+        labels = line.args[:1] if line.verb in LABEL_VERBS else ()
         hint = slug(str(labels[0]) if labels else line.name) or "text"
         args = (*labels, *(lift(value, partial(declare, hint)) for value in line.args[len(labels) :]))
         kwargs = {

@@ -10,6 +10,8 @@ from langchain_uimcp.schema.walk import Json
 
 MACRO_VERSION = 1
 DECLARATIONS = ("", "version", "macro", "param", "app")
+LABEL_VERBS = ("click", "check", "uncheck", "submit", "fill", "select", "upload")
+EXACT = "exact"
 TYPES: dict[str, Json] = {
     "string": {"type": "string"},
     "secret": {"type": "string", "writeOnly": True},

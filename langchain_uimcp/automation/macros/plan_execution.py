@@ -15,10 +15,12 @@ from langchain_uimcp._secrets import MASK
 from langchain_uimcp.automation.apps.boundaries import has_phrase
 from langchain_uimcp.automation.apps.executor import Executor
 from langchain_uimcp.automation.apps.installed import InstalledApp
+from langchain_uimcp.automation.apps.matching import exact_name
+from langchain_uimcp.automation.apps.opcodes import head
 from langchain_uimcp.automation.apps.syntax import quoted
 from langchain_uimcp.automation.macros.interpreter import Frame
 from langchain_uimcp.automation.macros.lifting import stands_in
-from langchain_uimcp.automation.macros.line import DECLARATIONS, Line
+from langchain_uimcp.automation.macros.line import DECLARATIONS, EXACT, LABEL_VERBS, Line
 from langchain_uimcp.automation.macros.model import Macro
 from langchain_uimcp.automation.macros.runner import MacroExecution
 from langchain_uimcp.automation.macros.values import Ref, Result, as_text, filled
@@ -98,6 +100,8 @@ class PlanExecution(MacroExecution):
         """The steps that succeeded, with their variables filled in."""
         self.written: list[Line] = []
         """The same steps as they were written."""
+        self.resolved: list[Line] = []
+        """The same steps as in `ran`, each naming its control whole, for a replay."""
         self.was_mistake = False
         """Whether the last failure came from the step or the app, and not from a rule or a person."""
         self._failed: list[Line] = []
@@ -131,7 +135,20 @@ class PlanExecution(MacroExecution):
                 self.executor.run.secrets.add(entered_values(plain))
         self.ran.append(plain)
         self.written.append(line)
+        self.resolved.append(self._with_exact_name(plain))
         return result
+
+    def _with_exact_name(self, line: Line) -> Line:
+        """Return the step that has just run, with the whole name of the control that it acted on."""
+        if line.verb not in LABEL_VERBS:
+            return line
+        name, app = as_text(line.args[0]), self._installed.app.name
+        acted_on = self.executor.run.done[-1].action.partition("(")[0]
+        for element in self.executor.elements(self._installed):
+            # The goal's own words become a parameter, and a label that held them would pin the replay to one record.
+            if head(app, element.id) == acted_on and (element.source or not stands_in(name, self._goal)):
+                name = exact_name(element, name)
+        return replace(line, args=(name, *line.args[1:]), kwargs=line.kwargs | {EXACT: True})
 
     def doubt(self) -> str:
         """Return why the steps so far do not show that the goal was reached, or "" if they do."""

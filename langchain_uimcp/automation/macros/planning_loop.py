@@ -230,7 +230,7 @@ class PlanningLoop:
     def _as_one_macro(self) -> Macro:
         execution = self._execution
         if self._has_screen:  # an answer is what the model read this time, so a replay reads the screen instead
-            steps = [replace(line, result="") for line in execution.ran if line.verb not in ("look", "return")]
+            steps = [replace(line, result="") for line in execution.resolved if line.verb not in ("look", "return")]
             steps += [Line("look")] if execution.ran[-1].verb == "return" else []
         else:
             steps = [*self._declared.values(), *execution.written]

@@ -12,7 +12,7 @@ from langchain_uimcp.automation.apps.installed import InstalledApp
 from langchain_uimcp.automation.apps.model import App, RecordedStep
 from langchain_uimcp.automation.apps.registry import with_settings
 from langchain_uimcp.automation.macros.lifting import fresh_name
-from langchain_uimcp.automation.macros.line import Line
+from langchain_uimcp.automation.macros.line import EXACT, Line
 from langchain_uimcp.automation.macros.model import Macro
 from langchain_uimcp.automation.macros.values import Ref, Template
 from langchain_uimcp.errors import ConfigError
@@ -66,6 +66,8 @@ class _MacroWriter:
             label = _with_parameter(name, step.echo, echoed)
         if name:
             values = [arguments.pop(key) for key in ("text", "option") if key in arguments]
+            if isinstance(label, str):
+                arguments[EXACT] = True
             line = Line(step.element.verb, "", (label, *values), arguments)
         else:
             line = Line("opcode", step.element.id, (), arguments, self._app.name)

@@ -7,6 +7,8 @@ import pytest
 from playwright.sync_api import sync_playwright
 
 from langchain_uimcp import Macros, Registry
+from langchain_uimcp.automation.macros.model import Macro
+from langchain_uimcp.errors import ActionError
 from tests.support import real_app
 from tests.support.model import Scripted, find, use
 from tests.support.ways import Agent, demo_catalog
@@ -127,3 +129,37 @@ def test_a_recorded_edit_in_react_admin_is_promoted_and_answers_with_its_outcome
     reply = agent.results()[-1]
     assert reply.status == "success" and "3 | Other" in reply.text
     assert "/posts/3" not in reply.text and "admin#" not in reply.text
+
+
+def test_a_recorded_label_matches_whole_after_export_and_a_click_into_a_field_is_no_step(macros, tmp_path):
+    page_file = tmp_path / "index.html"
+    page_file.write_text("<input aria-label=Note><button>Delete</button>")
+
+    def act(page):
+        page.click("input")
+        page.click("button")
+
+    with serve(tmp_path) as url:
+        macros.registry.register_app(url, "notes")
+        text = str(record(macros, "notes", act))
+        assert text.endswith('click "Delete" exact=true') and "_mouse" not in text, text
+        page_file.write_text("<button onclick=\"this.after('Wiped')\">Delete all</button>")
+        macros.registry.register_app(url, "later")
+        text = text.replace("notes", "later")
+        with pytest.raises(ActionError, match='named "Delete"'):
+            macros.run_macro(Macro.parse(text))
+        assert "Wiped" not in macros.registry.run("later#_look")
+        macros.run_macro(Macro.parse(text.replace(" exact=true", "")))
+        assert "Wiped" in macros.registry.run("later#_look")
+
+
+def test_an_earlier_screen_takes_neither_a_recorded_id_nor_a_fields_name(macros, tmp_path):
+    save = "<button onclick=\"this.after('Stored')\">Save</button>"
+    (tmp_path / "index.html").write_text(f"<a href=/>Title</a>{save}")
+    (tmp_path / "form.html").write_text(f"<label>Title: <input></label><a href=/>Save</a>{save}")
+    with serve(tmp_path) as url:
+        macros.registry.register_app(url, "d")
+        macros.registry.run('d#_look; d#_open("/form.html"); d#title("Dune")')
+        macros.run_macro(Macro.parse('app d live=true\nclick "save.button" exact=true'))
+        page = macros.registry.run("d#_look")
+    assert "Dune" in page and "Stored" in page

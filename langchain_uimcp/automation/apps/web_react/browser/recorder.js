@@ -53,7 +53,7 @@ function rowFor(spec, nodes, node, clicked) {
   if (isAlone && !(PRESSED.includes(spec.kind) && node.closest(ROW))) return { arguments: {} };
   const rows = rowsOf(nodes),
     place = nodes.indexOf(node);
-  const picksIt = (cell) => cell.length <= 80 && String(pickRows(rows, cell)) === String(place);
+  const picksIt = (cell) => cell.length <= 80 && String(placesOf(rows, cell)) === String(place);
   const echo = spec.kind === "input" ? undefined : typedTexts().find(picksIt);
   if (echo) return { arguments: { row: echo }, echo };
   if (isAlone) return { arguments: {} };
@@ -181,7 +181,11 @@ listen("pointerdown", (event, node) => {
     else if (list && !clickAt(control)) return choose(list, control);
   }
   if (kind === "select" && openDropdown(control)) return;
-  if (kind === "input") return void (open?.field === control || hold(mouse("click", event), { field: control }));
+  if (kind === "input") {
+    // A click into a field is no step, unless a key that needs the focus follows it.
+    if (open?.field !== control) open = { key: `${prefix}/${++serial}`, field: control, focus: mouse("click", event) };
+    return;
+  }
   const isSecond = lastClick && event.timeStamp - lastClick.timeStamp < DOUBLE_MS && isNear(event, lastClick);
   const step = clickAt(node) ?? (labelled && clickAt(labelled));
   const double = isSecond && (stepAt(node, PRESSED, "dblclick") ?? (!step && mouse("double", event)));
@@ -253,6 +257,7 @@ listen("keydown", (event, node) => {
     if (key === "Enter" && open?.field === field && open.fill && field.localName === "input") {
       return finish(filled(open, { enter: true }), open.key);
     }
+    if (open?.field === field && open.focus && !open.fill) finish(open.focus);
   }
   const presses = { button: ["Enter", "Space"], link: ["Enter"], checkbox: ["Space"], radio: ["Space"] }[kindOf(node)];
   finish((presses?.includes(key) && clickAt(node)) || builtin("_key", { key }));

@@ -104,15 +104,16 @@ function aroundRowText(name, row) {
   return [name];
 }
 
-// The places of the rows that `row` can mean.
-function pickRows(rows, row) {
+// The places of the rows that `row` can mean. Text is whole cells: one, neighbours, or several with | between them.
+function placesOf(rows, row) {
   if (typeof row === "number") return [row > 0 ? row - 1 : rows.length + row].filter((place) => rows[place]);
-  const text = clean(row);
-  const lower = folded(text);
+  const hasRun = (cells, text) =>
+    cells.some((_, start) => cells.some((_, last) => last >= start && cells.slice(start, last + 1).join(" ") === text));
+  const parts = row.split("|").map(folded).filter(Boolean);
   const tests = [
-    (cells) => cells.includes(text),
-    (cells) => cells.some((cell) => folded(cell) === lower),
-    (cells) => hasWords(folded(cells.join(" ")), lower),
+    (cells) => cells.includes(clean(row)),
+    (cells) => cells.map(folded).includes(folded(row)),
+    (cells) => parts.length > 0 && parts.every((part) => hasRun(cells.map(folded), part)),
   ];
   return firstFilled(tests.map((test) => () => [...rows.keys()].filter((place) => test(rows[place]))));
 }

@@ -39,20 +39,6 @@ function locate([spec, row]) {
   };
 }
 
-// The places of the rows that `row` can mean. Text is whole cells: one, neighbours, or several with | between them.
-function placesOf(rows, row) {
-  if (typeof row === "number") return [row > 0 ? row - 1 : rows.length + row].filter((place) => rows[place]);
-  const hasRun = (cells, text) =>
-    cells.some((_, start) => cells.some((_, last) => last >= start && cells.slice(start, last + 1).join(" ") === text));
-  const parts = row.split("|").map(folded).filter(Boolean);
-  const tests = [
-    (cells) => cells.includes(clean(row)),
-    (cells) => cells.map(folded).includes(folded(row)),
-    (cells) => parts.length > 0 && parts.every((part) => hasRun(cells.map(folded), part)),
-  ];
-  return firstFilled(tests.map((test) => () => [...rows.keys()].filter((place) => test(rows[place]))));
-}
-
 // The middle of a row or a card may be taken by a button of its own.
 function plainSpot(view, node) {
   const inner = [...node.querySelectorAll("*")];
