@@ -44,7 +44,10 @@ def admit_call(
     if rules.view.rules.archives(entry.names):
         log.refused(entry.name, "archived")
         return archived_text(call["name"])
-    if validates and (refusal := argument_refusal(entry, call["args"])):
+    is_control = entry.spec.as_text is not None and entry.spec.as_text.is_control
+    # A select's listed options are a hint. Its step checks the option against the screen.
+    left_to_step = {"option"} & entry.spec.schema.get("properties", {}).keys() if is_control else set()
+    if validates and (refusal := argument_refusal(entry, call["args"], left_to_step)):
         log.invalid(entry, call["args"])
         return refusal
     return under_rules(tool or entry.tool, entry, rules)

@@ -138,6 +138,16 @@ class PlanExecution(MacroExecution):
         self.resolved.append(self._with_exact_name(plain))
         return result
 
+    def with_exact_names(self, macro: Macro) -> Macro:
+        """Return a plan that has run, with each label that it wrote out replaced by the name that it resolved to."""
+        exact = {
+            line.place: replace(line, args=(resolved.args[0], *line.args[1:]), kwargs=line.kwargs | {EXACT: True})
+            for line, resolved in zip(self.written, self.resolved, strict=True)
+            if line.verb in LABEL_VERBS and isinstance(line.args[0], str)
+        }
+        lines = (exact.get(line.place, line) if line.verb in LABEL_VERBS else line for line in macro.lines)
+        return replace(macro, lines=tuple(lines))
+
     def _with_exact_name(self, line: Line) -> Line:
         """Return the step that has just run, with the whole name of the control that it acted on."""
         if line.verb not in LABEL_VERBS:

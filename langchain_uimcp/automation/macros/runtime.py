@@ -133,6 +133,8 @@ class MacroRuntime:
         if isinstance(execution, PlanExecution) and (doubt := execution.doubt_about_whole_plan()):
             store_outcome(MacroError(doubt, steps=run.steps))
             return replace(run, account=f"{run.account}\nThe steps ran, but the goal is not confirmed. {doubt}")
+        if isinstance(execution, PlanExecution):
+            macro = execution.with_exact_names(macro)
         store_outcome(run)
         return run
 

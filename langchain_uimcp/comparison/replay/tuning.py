@@ -12,6 +12,8 @@ _MAX_LISTED, _MAX_PINNED = 5, 8
 
 @dataclass(frozen=True)
 class CostlyTool:
+    """A tool that was missing when the model needed it, and what reaching it cost."""
+
     name: str
     searches: int
     """The round trips spent on reaching it, held-back calls included."""

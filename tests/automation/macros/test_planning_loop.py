@@ -105,3 +105,13 @@ def test_a_resumed_run_repeats_nothing_and_a_rejection_ends_it(registry, macros,
     assert told.text.startswith("Goal reached." if decision == "approve" else "Goal not reached.")
     kept = macros.internal.stored().successes()
     assert len(kept) == (decision == "approve") and "sesame-1" not in f"{kept}{told.text}"
+
+
+def test_a_kept_plan_names_its_controls_whole(macros):
+    goal = 'Add "Di Fox"'
+    model = Scripted(
+        script=[OPEN, 'fill "Name" "Di Fox"\nclick "Save"\nclick "Remove"\nclick "Cancel"\nexpect "Di Fox"']
+    )
+    outcome = reach_goal(model, macros, "p", goal)
+    assert outcome.reached, outcome.account
+    assert 'click "Remove first" exact=true' in str(macros.recall(goal).macro)

@@ -10,7 +10,7 @@ from langchain_uimcp import Macros, Registry
 from langchain_uimcp.automation.macros.model import Macro
 from langchain_uimcp.errors import ActionError
 from tests.support import real_app
-from tests.support.model import Scripted, find, use
+from tests.support.model import Scripted, call, find, use
 from tests.support.ways import Agent, demo_catalog
 from tests.support.web import Files, need_chromium, serve
 
@@ -163,3 +163,18 @@ def test_an_earlier_screen_takes_neither_a_recorded_id_nor_a_fields_name(macros,
         macros.run_macro(Macro.parse('app d live=true\nclick "save.button" exact=true'))
         page = macros.registry.run("d#_look")
     assert "Dune" in page and "Stored" in page
+
+
+def test_a_select_that_is_called_as_a_tool_takes_an_option_that_only_the_screen_has(macros, tmp_path):
+    select = '<select aria-label="Size"><option>Small</option>{}</select>'
+    (tmp_path / "App.jsx").write_text(f"export default function App() {{ return {select.format('')} }}")
+    (tmp_path / "index.html").write_text(select.format("<option>Huge</option>"))
+    with serve(tmp_path) as url:
+        macros.registry.register_app(tmp_path, "shop", framework="web_react", url=url)
+        name = macros.registry.catalog.internal.snapshot().get("shop/size").local_name
+        model = Scripted(script=[find("size"), call(name, option="Huge"), call(name, option="Tiny")])
+        agent = Agent("middleware", model, macros.registry.catalog, macros=macros, policy="lean")
+        agent.say("Choose a size")
+    chosen, refused = agent.results()[-2:]
+    assert chosen.status == "success" and "Huge" in chosen.text, chosen.text
+    assert refused.status == "error" and "Huge" in refused.text
