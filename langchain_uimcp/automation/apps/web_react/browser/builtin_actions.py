@@ -79,8 +79,8 @@ async def _page_source(tab: Tab) -> str | None:
 
 
 def _without_numbers(survey: Survey) -> list[str]:
-    """Return a page's text without what a clock or a counter would change."""
-    return [re.sub(r"\d+", "", line.text) for line in survey.lines]
+    """Return a page's text without what a clock or a counter would change, or add with its first tick."""
+    return [re.sub(r"\d+", "", line.text) for line in survey.lines if any(map(str.isalpha, line.text))]
 
 
 def _same_document(url: str, other: str) -> bool:
