@@ -5,7 +5,6 @@ import typing as _typing
 
 if _typing.TYPE_CHECKING:
     from langchain_uimcp.agent.channel import UIMCPChannel, UIMCPState
-    from langchain_uimcp.agent.meter import Meter
     from langchain_uimcp.api import UIMCPMiddleware, UIMCPNode, bind_tools
     from langchain_uimcp.automation.apps.adapters import detect_framework, scan_app
     from langchain_uimcp.automation.apps.model import Element, Outcome, Param, Scan
@@ -26,6 +25,7 @@ if _typing.TYPE_CHECKING:
     from langchain_uimcp.extensions.optimizer.result import OptimizedMCP
     from langchain_uimcp.extensions.optimizer.worthiness import ToolWorthinessFilter
     from langchain_uimcp.extensions.result_cache import ToolResultCache
+    from langchain_uimcp.monitoring.meter import Meter
     from langchain_uimcp.ranking.policy import Policy
     from langchain_uimcp.search.local_embeddings import LocalEmbeddings
 else:
@@ -43,7 +43,7 @@ else:
 
 _HOMES = {
     "agent.channel": ("UIMCPChannel", "UIMCPState"),
-    "agent.meter": ("Meter",),
+    "monitoring.meter": ("Meter",),
     "api": ("UIMCPMiddleware", "UIMCPNode", "bind_tools"),
     "automation.apps.adapters": ("detect_framework", "scan_app"),
     "automation.apps.model": ("Element", "Outcome", "Param", "Scan"),

@@ -8,9 +8,9 @@ from langgraph.store.base import BaseStore
 from langchain_uimcp.access.allow import Allow
 from langchain_uimcp.agent.bound import BoundModel
 from langchain_uimcp.agent.engine import Engine, PolicyOption, Tools
-from langchain_uimcp.agent.extension import Extension
 from langchain_uimcp.agent.middleware import EngineMiddleware
 from langchain_uimcp.agent.node import EngineNode
+from langchain_uimcp.calls.extension import Extension
 from langchain_uimcp.errors import ConfigError
 from langchain_uimcp.search.embedder import EmbeddingsOption
 from langchain_uimcp.store.locator import Scope, StoreLocator

@@ -15,8 +15,6 @@ from langchain_uimcp.access.patterns import Patterns, refuse_prefix_globs
 from langchain_uimcp.access.view import warn_of_unmatched
 from langchain_uimcp.agent.agent_setup import AgentSetup
 from langchain_uimcp.agent.engine import AgentTools, Engine
-from langchain_uimcp.agent.meta_tools import is_meta_tool
-from langchain_uimcp.agent.notes import short_hash
 from langchain_uimcp.catalog.langchain_tools import (
     is_kept_from_models,
     is_provider_defined,
@@ -27,6 +25,8 @@ from langchain_uimcp.catalog.langchain_tools import (
 from langchain_uimcp.catalog.names import FIND, RESERVED, assign_names, is_legal
 from langchain_uimcp.catalog.snapshot import Snapshot
 from langchain_uimcp.errors import ConfigError, UIMCPWarning
+from langchain_uimcp.prompt.meta_tools import is_meta_tool
+from langchain_uimcp.prompt.notes import short_hash
 from langchain_uimcp.search.embedder import Embedder
 
 _CATALOGS_KEPT, _OFFERS_KEPT = 32, 1024

@@ -10,7 +10,7 @@ import numpy as np
 from langchain.agents.middleware import AgentMiddleware, HumanInTheLoopMiddleware
 
 from langchain_uimcp._fork import cached_property
-from langchain_uimcp.agent.notes import short_hash
+from langchain_uimcp.prompt.notes import short_hash
 
 
 @dataclass(frozen=True, eq=False)

@@ -22,8 +22,8 @@ from langchain_uimcp.agent.agent_setup import overridden_hooks
 from langchain_uimcp.agent.channel import CHANNEL, messages_of, state_of
 from langchain_uimcp.agent.engine import Engine
 from langchain_uimcp.agent.model_call import ModelCaller
-from langchain_uimcp.agent.notes import last_reply
 from langchain_uimcp.agent.request import PreparedRequest, RequestInput
+from langchain_uimcp.prompt.notes import last_reply
 from langchain_uimcp.providers.model_info import model_info
 from langchain_uimcp.ranking.state import RankerState
 

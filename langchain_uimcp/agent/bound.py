@@ -17,17 +17,17 @@ from langchain_uimcp._compat.graph import graph_value
 from langchain_uimcp.agent.call_context import ToolCallContext, guarded_tools
 from langchain_uimcp.agent.channel import messages_of, require_channel, saved_state, state_of
 from langchain_uimcp.agent.engine import Engine, PromotionMixin
-from langchain_uimcp.agent.meta_tools import is_meta_tool
 from langchain_uimcp.agent.model_call import ModelCaller
-from langchain_uimcp.agent.notes import last_reply
 from langchain_uimcp.agent.request import PreparedRequest, RequestInput, explain_request
-from langchain_uimcp.agent.stand_ins import GuardedTool
+from langchain_uimcp.calls.stand_ins import GuardedTool
 from langchain_uimcp.catalog.langchain_tools import origin_of, tool_name
 from langchain_uimcp.catalog.names import CALL, FIND
 from langchain_uimcp.catalog.spec import LOCAL
 from langchain_uimcp.errors import ConfigError
+from langchain_uimcp.monitoring.explain import Explanation
+from langchain_uimcp.prompt.meta_tools import is_meta_tool
+from langchain_uimcp.prompt.notes import last_reply
 from langchain_uimcp.providers.model_info import model_info
-from langchain_uimcp.ranking.explain import Explanation
 
 
 class BoundModel(PromotionMixin, ModelCaller):

@@ -10,27 +10,25 @@ from langchain_core.messages import BaseMessage, ToolCall
 from langchain_core.runnables import RunnableConfig, ensure_config
 from langchain_core.tools import BaseTool
 
-from langchain_uimcp.agent import log
-from langchain_uimcp.agent.admission import admit_call, archived_text, may_know_of, under_rules, unknown_text
-from langchain_uimcp.agent.approval import Approval
-from langchain_uimcp.agent.call_rules import CallRules, CompositeTool
-from langchain_uimcp.agent.delivery.base import is_small
-from langchain_uimcp.agent.delivery.lanes import lane_kind
-from langchain_uimcp.agent.delivery.ledger import Ledger
-from langchain_uimcp.agent.delivery.references import ReferenceReader, tools_by_key
 from langchain_uimcp.agent.engine import AgentTools, Engine, settings_for
-from langchain_uimcp.agent.envelope import envelope_refusal, tool_in, unpack_call
-from langchain_uimcp.agent.meta_tools import call_tool, find_tool
-from langchain_uimcp.agent.notes import last_reply, note_of
-from langchain_uimcp.agent.reading import refused_call_text
-from langchain_uimcp.agent.search_text import describe_found, search_queries
-from langchain_uimcp.agent.stand_ins import GuardedTool
+from langchain_uimcp.calls import log
+from langchain_uimcp.calls.admission import admit_call, archived_text, may_know_of, under_rules, unknown_text
+from langchain_uimcp.calls.call_rules import Approval, CallRules, CompositeTool
+from langchain_uimcp.calls.envelope import envelope_refusal, tool_in, unpack_call
+from langchain_uimcp.calls.reading import refused_call_text
+from langchain_uimcp.calls.search_answer import describe_found, search_queries
+from langchain_uimcp.calls.stand_ins import GuardedTool
 from langchain_uimcp.catalog.langchain_tools import names_of, origin_of
 from langchain_uimcp.catalog.names import FIND
 from langchain_uimcp.catalog.spec import ToolSpec
 from langchain_uimcp.catalog.tool import CatalogTool
 from langchain_uimcp.errors import ConfigError
 from langchain_uimcp.mcp_client.outages import Outage
+from langchain_uimcp.prompt.meta_tools import call_tool, find_tool
+from langchain_uimcp.prompt.notes import last_reply, note_of
+from langchain_uimcp.prompt.prefix import Ledger, lane_kind
+from langchain_uimcp.prompt.prompt import is_small
+from langchain_uimcp.prompt.references import ReferenceReader, tools_by_key
 from langchain_uimcp.providers.model_info import ModelInfo
 from langchain_uimcp.ranking.policy import Settings
 from langchain_uimcp.ranking.search import SearchResult, search

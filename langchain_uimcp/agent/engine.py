@@ -12,15 +12,15 @@ from langchain_uimcp._background import wait_if_async
 from langchain_uimcp.access.allow import Allow, AllowList
 from langchain_uimcp.access.patterns import Patterns
 from langchain_uimcp.access.view import PAPER_ALWAYS, AccessRules, ToolView, warn_of_unmatched
-from langchain_uimcp.agent.cache_watch import CacheWatch
 from langchain_uimcp.agent.channel import CHANNEL, state_update
-from langchain_uimcp.agent.extension import Extension
-from langchain_uimcp.agent.notes import short_hash
+from langchain_uimcp.calls.extension import Extension
 from langchain_uimcp.catalog.catalog import Catalog
 from langchain_uimcp.catalog.langchain_tools import as_list, is_provider_defined, names_of, tool_name
 from langchain_uimcp.catalog.per_user import user_tools
 from langchain_uimcp.catalog.snapshot import Snapshot
 from langchain_uimcp.errors import ConfigError
+from langchain_uimcp.monitoring.cache_watch import CacheWatch
+from langchain_uimcp.prompt.notes import short_hash
 from langchain_uimcp.providers.model_info import ModelInfo
 from langchain_uimcp.providers.table import provider_for
 from langchain_uimcp.ranking.policy import Policy, Settings, as_policy, resolve_settings

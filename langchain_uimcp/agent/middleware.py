@@ -21,16 +21,15 @@ from langchain_uimcp._background import off_loop
 from langchain_uimcp._compat.create_agent import create_agent_arguments, tools_for_subagents
 from langchain_uimcp.agent.agent_setup import with_wrapped
 from langchain_uimcp.agent.agent_step import AgentStep, thread_of
-from langchain_uimcp.agent.approval import ToolResult
 from langchain_uimcp.agent.call_context import ToolCallContext
 from langchain_uimcp.agent.channel import UIMCPChannel, messages_of, saved_state, state_of
 from langchain_uimcp.agent.engine import AgentTools, Engine, PromotionMixin
-from langchain_uimcp.agent.notes import last_reply, note_of
 from langchain_uimcp.agent.request import RequestInput, explain_request
-from langchain_uimcp.agent.routing import ToolCallRouter
+from langchain_uimcp.agent.routing import ToolCallRouter, ToolResult
 from langchain_uimcp.agent.served_agents import ServedAgents
+from langchain_uimcp.monitoring.explain import Explanation
+from langchain_uimcp.prompt.notes import last_reply, note_of
 from langchain_uimcp.providers.model_info import model_info
-from langchain_uimcp.ranking.explain import Explanation
 from langchain_uimcp.ranking.state import RankerState
 from langchain_uimcp.schema.walk import Json
 

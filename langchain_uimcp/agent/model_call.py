@@ -12,11 +12,11 @@ from langchain_core.runnables import Runnable, RunnableConfig, RunnableWithFallb
 from langchain_uimcp._background import off_loop
 from langchain_uimcp._compat.chat_model import can_translate, configured_model, with_translator
 from langchain_uimcp.agent.engine import Engine
-from langchain_uimcp.agent.notes import NOTE, note_of
-from langchain_uimcp.agent.reading import noted_tools
 from langchain_uimcp.agent.request import PreparedRequest, RequestInput
 from langchain_uimcp.agent.tracing import prepare_traced
+from langchain_uimcp.calls.reading import noted_tools
 from langchain_uimcp.errors import UIMCPError
+from langchain_uimcp.prompt.notes import NOTE, note_of
 from langchain_uimcp.schema.walk import Json
 
 _MAX_HOLDS = 8  # holds spend none of the agent's limits, so they need one of their own

@@ -9,30 +9,29 @@ from langchain_core.runnables import RunnableConfig, run_in_executor
 
 from langchain_uimcp._compat.chat_model import Amend
 from langchain_uimcp.access.view import ToolView
-from langchain_uimcp.agent.auto import choose_mode
-from langchain_uimcp.agent.cache_watch import CacheWatch
-from langchain_uimcp.agent.delivery import DELIVERIES
-from langchain_uimcp.agent.delivery.base import Delivery, DeliveryInput
-from langchain_uimcp.agent.delivery.definitions import bound_definitions
-from langchain_uimcp.agent.delivery.lanes import lane_kind, lane_owners
-from langchain_uimcp.agent.delivery.placement import with_additions, with_listing
-from langchain_uimcp.agent.delivery.references import save_references, tool_key
-from langchain_uimcp.agent.delivery.thinking import PREFIX, with_valid_thinking
 from langchain_uimcp.agent.engine import AgentTools, Engine, settings_for
-from langchain_uimcp.agent.extension import Extension, FinishedTurn
-from langchain_uimcp.agent.notes import NOTE_VERSION, note_of, noted_replies, with_note
-from langchain_uimcp.agent.reading import ReadingRule, last_called_unread, noted_tools, read_tools
-from langchain_uimcp.agent.translation import Translator, with_unparsed_calls_answered
+from langchain_uimcp.calls.extension import Extension, FinishedTurn
+from langchain_uimcp.calls.reading import ReadingRule, last_called_unread, noted_tools, read_tools
+from langchain_uimcp.calls.translation import Translator, with_unparsed_calls_answered
 from langchain_uimcp.catalog.langchain_tools import names_of, tool_name
 from langchain_uimcp.catalog.names import CALL, FIND
 from langchain_uimcp.catalog.tool import CatalogTool
 from langchain_uimcp.errors import ConfigError
+from langchain_uimcp.monitoring.cache_watch import CacheWatch
+from langchain_uimcp.monitoring.explain import Explanation, explain
+from langchain_uimcp.prompt.auto import choose_mode
+from langchain_uimcp.prompt.build import DELIVERIES
+from langchain_uimcp.prompt.notes import NOTE_VERSION, note_of, noted_replies, with_note
+from langchain_uimcp.prompt.placement import bound_definitions, with_additions, with_listing
+from langchain_uimcp.prompt.prefix import lane_kind, lane_owners
+from langchain_uimcp.prompt.prompt import Delivery, DeliveryInput
+from langchain_uimcp.prompt.references import save_references, tool_key
+from langchain_uimcp.prompt.thinking import PREFIX, with_valid_thinking
 from langchain_uimcp.providers.breakpoints import Breakpoints
 from langchain_uimcp.providers.groq import allow_unbound_calls
 from langchain_uimcp.providers.model_info import ModelInfo
 from langchain_uimcp.providers.quirks import binds_thinking
 from langchain_uimcp.providers.tool_results import fit_results
-from langchain_uimcp.ranking.explain import Explanation, explain
 from langchain_uimcp.ranking.history import last_turn, observe
 from langchain_uimcp.ranking.select import Pick, score
 from langchain_uimcp.ranking.state import RankerState

@@ -17,8 +17,7 @@ from langgraph.prebuilt.tool_node import ToolCallRequest
 
 from langchain_uimcp._compat.graph import checkpointer
 from langchain_uimcp._compat.interrupts import Positions, ResumeValues, counting_positions
-from langchain_uimcp.agent.approval import ToolResult
-from langchain_uimcp.agent.routing import ToolCallRouter
+from langchain_uimcp.agent.routing import ToolCallRouter, ToolResult
 from langchain_uimcp.errors import ActionError
 from langchain_uimcp.mcp_client.paused_calls import finished_calls, tool_call_id
 from langchain_uimcp.schema.walk import Json

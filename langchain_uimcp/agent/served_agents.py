@@ -12,9 +12,9 @@ from langchain_uimcp._fork import cached_property
 from langchain_uimcp.agent.adoption import Adopter, ToolSplitter
 from langchain_uimcp.agent.agent_setup import AgentSetup, overridden_hooks
 from langchain_uimcp.agent.engine import Engine
-from langchain_uimcp.agent.meta_tools import MetaTool, find_tool
 from langchain_uimcp.catalog.names import FIND
 from langchain_uimcp.errors import ConfigError
+from langchain_uimcp.prompt.meta_tools import MetaTool, find_tool
 from langchain_uimcp.schema.walk import Json
 
 _STOCK_PACKAGES = ("langchain.", "langchain_anthropic.", "langchain_aws.", "deepagents.")

@@ -8,16 +8,16 @@ from langchain_core.runnables.config import get_callback_manager_for_config
 from langchain_core.tracers import BaseTracer
 
 from langchain_uimcp.access.view import ToolView
-from langchain_uimcp.agent import request_log
-from langchain_uimcp.agent.admission import argument_problems_of
-from langchain_uimcp.agent.delivery.references import tool_key
 from langchain_uimcp.agent.engine import Engine
-from langchain_uimcp.agent.meter import Meter, failed_results
-from langchain_uimcp.agent.notes import last_reply
 from langchain_uimcp.agent.request import PreparedRequest, RequestInput, prepare_request
+from langchain_uimcp.calls.admission import argument_problems_of
 from langchain_uimcp.catalog.langchain_tools import tool_name
 from langchain_uimcp.catalog.names import CALL, FIND
 from langchain_uimcp.catalog.tool import definition_of
+from langchain_uimcp.monitoring import request_log
+from langchain_uimcp.monitoring.meter import Meter, failed_results
+from langchain_uimcp.prompt.notes import last_reply
+from langchain_uimcp.prompt.references import tool_key
 from langchain_uimcp.ranking.listing import TAG
 from langchain_uimcp.schema.tokens import tokenizer
 from langchain_uimcp.schema.walk import Json, compact

@@ -25,7 +25,7 @@ from langchain_uimcp._background import off_loop
 from langchain_uimcp._fork import Lock
 from langchain_uimcp.access.caller import caller_of
 from langchain_uimcp.access.patterns import Patterns
-from langchain_uimcp.agent.extension import AdmittedCall, Extension
+from langchain_uimcp.calls.extension import AdmittedCall, Extension
 from langchain_uimcp.catalog.tool import CatalogTool
 from langchain_uimcp.errors import ConfigError, UIMCPError
 from langchain_uimcp.extensions.cache_key import cache_key

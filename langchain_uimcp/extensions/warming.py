@@ -11,7 +11,7 @@ from langchain_core.runnables import RunnableConfig
 
 from langchain_uimcp._fork import Lock
 from langchain_uimcp.access.caller import Caller, caller_of, run_value
-from langchain_uimcp.agent.extension import Extension, FinishedTurn
+from langchain_uimcp.calls.extension import Extension, FinishedTurn
 from langchain_uimcp.errors import UIMCPWarning
 from langchain_uimcp.ranking.habits import Habits, PastTurn
 from langchain_uimcp.search.words import terms

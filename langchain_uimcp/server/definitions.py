@@ -10,11 +10,11 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 from langchain_uimcp.access.view import ToolView
-from langchain_uimcp.agent.meta_tools import FIND_PARAMETERS, call_definition, overview
 from langchain_uimcp.automation.apps.sequence import RUNNER_SCHEMA, RUNNER_TEXT
 from langchain_uimcp.automation.steps.names import RUN, RUN_ID
 from langchain_uimcp.catalog.names import CALL, FIND
 from langchain_uimcp.catalog.tool import READ_FIRST
+from langchain_uimcp.prompt.meta_tools import FIND_PARAMETERS, call_definition, overview
 from langchain_uimcp.ranking.listing import TAG, Listing, listing_for
 from langchain_uimcp.ranking.policy import Settings
 from langchain_uimcp.schema.prose import shorten

@@ -6,9 +6,9 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 
 from langchain_uimcp.access.view import ToolView
-from langchain_uimcp.agent import log
-from langchain_uimcp.agent.admission import argument_problems_of
-from langchain_uimcp.agent.nesting import declares
+from langchain_uimcp.calls import log
+from langchain_uimcp.calls.admission import argument_problems_of
+from langchain_uimcp.calls.repair import declares
 from langchain_uimcp.catalog.instructions import quoted_instructions
 from langchain_uimcp.catalog.tool import CatalogTool, Style
 from langchain_uimcp.errors import ActionError

@@ -14,12 +14,6 @@ from langchain_core.tools import ToolException
 from langchain_uimcp.access.allow import Allow, AllowList
 from langchain_uimcp.access.patterns import Patterns
 from langchain_uimcp.access.view import ToolView
-from langchain_uimcp.agent import log
-from langchain_uimcp.agent.admission import admit_call, argument_problems_of, repaired_arguments
-from langchain_uimcp.agent.call_rules import CallRules
-from langchain_uimcp.agent.envelope import called_name, envelope_refusal, tool_in, unpack_call
-from langchain_uimcp.agent.meta_tools import overview
-from langchain_uimcp.agent.search_text import left_out_lines, search_queries
 from langchain_uimcp.automation.apps.executor import Executor
 from langchain_uimcp.automation.apps.matching import exact_matches
 from langchain_uimcp.automation.apps.opcodes import Opcode, parse_opcodes
@@ -28,10 +22,16 @@ from langchain_uimcp.automation.macros.macros import Macros
 from langchain_uimcp.automation.steps.grants import Action, Grant
 from langchain_uimcp.automation.steps.names import RUN, RUN_ID
 from langchain_uimcp.automation.steps.step_tool import Invocation
+from langchain_uimcp.calls import log
+from langchain_uimcp.calls.admission import admit_call, argument_problems_of, repaired_arguments
+from langchain_uimcp.calls.call_rules import CallRules
+from langchain_uimcp.calls.envelope import called_name, envelope_refusal, tool_in, unpack_call
+from langchain_uimcp.calls.search_answer import left_out_lines, search_queries
 from langchain_uimcp.catalog.instructions import quoted_instructions
 from langchain_uimcp.catalog.names import CALL, FIND
 from langchain_uimcp.catalog.tool import CatalogTool
 from langchain_uimcp.errors import ActionError, ConfigError, UIMCPError
+from langchain_uimcp.prompt.meta_tools import overview
 from langchain_uimcp.ranking.policy import Policy, as_policy, resolve_settings
 from langchain_uimcp.ranking.provider import Provider
 from langchain_uimcp.ranking.query import RankingQuery

@@ -184,7 +184,7 @@ def test_deepagents_subagents_are_compressed_and_obey_the_same_rules(given, suba
 
 
 def test_a_changed_tool_is_repeated_as_it_was_by_a_new_process(monkeypatch):
-    from langchain_uimcp.agent.delivery import references
+    from langchain_uimcp.prompt import references
 
     def reply(text, messages):
         references._known.clear()  # as in a new process

@@ -9,8 +9,6 @@ from typing import Any
 from langchain_core.messages import ToolMessage
 from langchain_core.runnables import RunnableConfig
 
-from langchain_uimcp.agent import log
-from langchain_uimcp.agent.admission import repaired_arguments
 from langchain_uimcp.automation.apps.arguments import bind, bind_element
 from langchain_uimcp.automation.apps.controls import CONTROL_VERBS
 from langchain_uimcp.automation.apps.ids import slug
@@ -30,6 +28,8 @@ from langchain_uimcp.automation.steps.runner import PreparedStep, StepRunner
 from langchain_uimcp.automation.steps.secrets import is_secret_name, write_only
 from langchain_uimcp.automation.steps.step_tool import StepTool
 from langchain_uimcp.automation.steps.tool_call import call_tool
+from langchain_uimcp.calls import log
+from langchain_uimcp.calls.admission import repaired_arguments
 from langchain_uimcp.catalog.tool import CatalogTool
 from langchain_uimcp.errors import ActionError, ConfigError
 from langchain_uimcp.schema.prose import shorten

@@ -17,7 +17,6 @@ from langchain_uimcp._files import StrPath
 from langchain_uimcp.access.caller import Caller, caller_of
 from langchain_uimcp.access.patterns import Patterns
 from langchain_uimcp.access.view import AccessRules, ToolView
-from langchain_uimcp.agent.call_rules import CallRules
 from langchain_uimcp.automation.apps.executor import Executor
 from langchain_uimcp.automation.apps.ids import with_stored_ids
 from langchain_uimcp.automation.apps.model import App
@@ -36,6 +35,7 @@ from langchain_uimcp.automation.steps.grants import Grant
 from langchain_uimcp.automation.steps.names import OWN_SERVER, RUN
 from langchain_uimcp.automation.steps.runner import StepRunner
 from langchain_uimcp.automation.steps.step_tool import Invocation, StepTool
+from langchain_uimcp.calls.call_rules import CallRules
 from langchain_uimcp.catalog.catalog import Catalog
 from langchain_uimcp.catalog.json_tool import tool_for
 from langchain_uimcp.catalog.snapshot import Snapshot

@@ -21,8 +21,6 @@ from langgraph.types import interrupt
 
 from langchain_uimcp._background import wait_for
 from langchain_uimcp._compat.graph import graph_value, runtime
-from langchain_uimcp.agent import log
-from langchain_uimcp.agent.approval import Approval
 from langchain_uimcp.automation.steps.grants import Action, Grant
 from langchain_uimcp.automation.steps.names import RUN
 from langchain_uimcp.automation.steps.reach import Alias, StepReach
@@ -35,6 +33,8 @@ from langchain_uimcp.automation.steps.rules import (
     rule_by_trial,
     rules_of,
 )
+from langchain_uimcp.calls import log
+from langchain_uimcp.calls.call_rules import Approval
 from langchain_uimcp.catalog.tool import CatalogTool
 from langchain_uimcp.errors import ActionError, ConfigError
 from langchain_uimcp.schema.walk import Json

@@ -19,11 +19,6 @@ from langchain_uimcp._compat.graph import UNREADABLE_GRAPH, StepScope, step_scop
 from langchain_uimcp._fork import cached_property
 from langchain_uimcp._secrets import MASK, Secrets
 from langchain_uimcp.access.patterns import Patterns
-from langchain_uimcp.agent import log
-from langchain_uimcp.agent.admission import archived_text, argument_refusal
-from langchain_uimcp.agent.call_rules import CallRules, CompositeTool
-from langchain_uimcp.agent.extension import AdmittedCall, run_wrapped
-from langchain_uimcp.agent.stand_ins import error_result
 from langchain_uimcp.automation.steps.approval import OuterCall, Question, StepApprover, StepUnderReview
 from langchain_uimcp.automation.steps.grants import Action
 from langchain_uimcp.automation.steps.journal import Journal
@@ -31,6 +26,11 @@ from langchain_uimcp.automation.steps.middleware import StepMiddleware
 from langchain_uimcp.automation.steps.reach import StepReach
 from langchain_uimcp.automation.steps.secrets import secrets_in, unmasked
 from langchain_uimcp.automation.steps.tool_call import call_tool
+from langchain_uimcp.calls import log
+from langchain_uimcp.calls.admission import archived_text, argument_refusal
+from langchain_uimcp.calls.call_rules import CallRules, CompositeTool
+from langchain_uimcp.calls.extension import AdmittedCall, run_wrapped
+from langchain_uimcp.calls.stand_ins import error_result
 from langchain_uimcp.catalog.langchain_tools import names_of, origin_of
 from langchain_uimcp.catalog.tool import CatalogTool
 from langchain_uimcp.errors import ActionError, UIMCPError

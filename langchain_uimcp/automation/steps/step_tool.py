@@ -9,7 +9,7 @@ from langchain_core.tools import ToolException
 
 from langchain_uimcp._background import off_loop
 from langchain_uimcp._compat.tool import CallIdTool
-from langchain_uimcp.agent.call_rules import CallRules, CompositeTool
+from langchain_uimcp.calls.call_rules import CallRules, CompositeTool
 from langchain_uimcp.schema.walk import Json
 
 

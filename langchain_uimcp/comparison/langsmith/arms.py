@@ -8,12 +8,12 @@ from typing import Any
 
 from langchain_core.messages import AIMessage
 
-from langchain_uimcp.agent.meter import SEARCH_TOOLS, bound_definitions
-from langchain_uimcp.agent.notes import REPLY_TYPES, note_of
 from langchain_uimcp.comparison.langsmith.runs import exchange, metadata_of
 from langchain_uimcp.comparison.langsmith.traces import Trace, has_failed
 from langchain_uimcp.comparison.replay.recorder import Recorder
 from langchain_uimcp.comparison.replay.results import Outcome, Played
+from langchain_uimcp.monitoring.meter import SEARCH_TOOLS, bound_definitions
+from langchain_uimcp.prompt.notes import REPLY_TYPES, note_of
 from langchain_uimcp.schema.walk import Json
 
 CONTROL = "off"

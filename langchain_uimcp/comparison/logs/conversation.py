@@ -8,12 +8,12 @@ from typing import Any
 from langchain_core.messages import AIMessage, BaseMessage, HumanMessage, ToolMessage
 
 from langchain_uimcp._files import field as value_of
-from langchain_uimcp.agent.meter import DISPATCH_TOOLS, SEARCH_TOOLS
 from langchain_uimcp.comparison.logs.additions import held_back_tool, own_text
 from langchain_uimcp.comparison.logs.content import as_arguments, fields_of
 from langchain_uimcp.comparison.logs.messages import unread_in
 from langchain_uimcp.comparison.logs.times import time_in, time_of
 from langchain_uimcp.errors import ConfigError
+from langchain_uimcp.monitoring.meter import DISPATCH_TOOLS, SEARCH_TOOLS
 from langchain_uimcp.ranking.query import as_queries
 from langchain_uimcp.schema.walk import Json, compact
 

@@ -4,12 +4,12 @@ import warnings
 from collections.abc import Iterator
 from typing import Any
 
-from langchain_uimcp.agent.meter import DISPATCH_TOOLS, SEARCH_TOOLS
 from langchain_uimcp.catalog.json_tool import JsonTool, tool_for
 from langchain_uimcp.catalog.spec import LOCAL, ToolSpec
 from langchain_uimcp.comparison.logs.content import fields_of, first, listed, objects, qualified_name
 from langchain_uimcp.comparison.logs.json_values import decoded
 from langchain_uimcp.errors import ConfigError, UIMCPWarning
+from langchain_uimcp.monitoring.meter import DISPATCH_TOOLS, SEARCH_TOOLS
 from langchain_uimcp.schema.walk import Json
 
 _LISTS = ("tools", "functions", "functiondeclarations")

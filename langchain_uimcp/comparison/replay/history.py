@@ -5,11 +5,11 @@ from typing import Any
 
 from langchain_core.messages import AIMessage, BaseMessage, ToolMessage
 
-from langchain_uimcp.agent.meter import SEARCH_TOOLS
 from langchain_uimcp.comparison.logs.additions import own_text, split
 from langchain_uimcp.comparison.logs.conversation import held_back_calls, real_call
 from langchain_uimcp.comparison.logs.request_reader import Offer, text_of
 from langchain_uimcp.comparison.replay.prompt_cache import Prompt
+from langchain_uimcp.monitoring.meter import SEARCH_TOOLS
 from langchain_uimcp.ranking.listing import TAG
 from langchain_uimcp.schema.walk import Json, compact
 

@@ -9,13 +9,13 @@ from langchain_core.callbacks import BaseCallbackHandler
 from langchain_core.messages import AIMessage, BaseMessage
 from langchain_core.outputs import LLMResult
 
-from langchain_uimcp.agent.meter import SEARCH_TOOLS, bound_definitions, reply_of
 from langchain_uimcp.comparison.logs.conversation import last_held_back, real_call
 from langchain_uimcp.comparison.logs.messages import is_held
 from langchain_uimcp.comparison.logs.request_reader import text_of
 from langchain_uimcp.comparison.replay.history import History
 from langchain_uimcp.comparison.replay.prompt_cache import PrefixCache, Prompt
 from langchain_uimcp.comparison.replay.results import Played, Step
+from langchain_uimcp.monitoring.meter import SEARCH_TOOLS, bound_definitions, reply_of
 from langchain_uimcp.ranking.usage import reported_usage
 from langchain_uimcp.schema.walk import Json
 

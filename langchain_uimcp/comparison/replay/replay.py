@@ -15,7 +15,6 @@ from langchain_core.language_models import BaseChatModel
 from langchain_core.messages import HumanMessage, SystemMessage
 from langchain_core.tools import ToolException
 
-from langchain_uimcp.agent.meter import Meter
 from langchain_uimcp.api import UIMCPMiddleware
 from langchain_uimcp.catalog.json_tool import tool_for
 from langchain_uimcp.catalog.names import legal_name
@@ -28,6 +27,7 @@ from langchain_uimcp.comparison.replay.prompt_cache import USUAL_LIFETIME
 from langchain_uimcp.comparison.replay.recorder import Recorder
 from langchain_uimcp.comparison.replay.results import Played
 from langchain_uimcp.comparison.replay.strategies import OFF, Strategy, ToolRules
+from langchain_uimcp.monitoring.meter import Meter
 from langchain_uimcp.providers.table import DEFAULT
 from langchain_uimcp.ranking.policy import as_policy
 from langchain_uimcp.ranking.provider import Provider

@@ -9,7 +9,7 @@ from langgraph.store.base import BaseStore
 
 from langchain_uimcp._progress import progress_bar
 from langchain_uimcp.access.caller import caller_of
-from langchain_uimcp.agent.extension import Extension
+from langchain_uimcp.calls.extension import Extension
 from langchain_uimcp.catalog.snapshot import Snapshot
 from langchain_uimcp.catalog.spec import LOCAL
 from langchain_uimcp.errors import ConfigError

@@ -14,12 +14,12 @@ from langchain_core.outputs import ChatGeneration, LLMResult
 from langgraph.errors import GraphBubbleUp
 
 from langchain_uimcp._fork import Lock
-from langchain_uimcp.agent.notes import REPLY_TYPES, note_of
 from langchain_uimcp.catalog.catalog import Catalog
 from langchain_uimcp.catalog.langchain_tools import is_provider_defined, tool_name
 from langchain_uimcp.catalog.names import CALL, FIND
 from langchain_uimcp.catalog.tool import function_tool
 from langchain_uimcp.errors import ConfigError
+from langchain_uimcp.prompt.notes import REPLY_TYPES, note_of
 from langchain_uimcp.providers.prices import Prices
 from langchain_uimcp.providers.table import named_provider
 from langchain_uimcp.ranking.usage import reported_usage

@@ -6,9 +6,9 @@ from cachetools import LRUCache
 from langchain_core.runnables import RunnableConfig
 
 from langchain_uimcp._fork import Lock
-from langchain_uimcp.agent.delivery.base import Delivery, DeliveryInput
-from langchain_uimcp.agent.log import logger, name_list, say, thread_of
-from langchain_uimcp.agent.notes import REPLY_TYPES
+from langchain_uimcp.calls.log import logger, name_list, say, thread_of
+from langchain_uimcp.prompt.notes import REPLY_TYPES
+from langchain_uimcp.prompt.prompt import Delivery, DeliveryInput
 from langchain_uimcp.ranking.history import is_from_user
 
 # The last policy logged for each thread. It is not on the engine, since an agent may be made for each request.

@@ -8,7 +8,8 @@ import pytest
 from langchain_core.messages import AIMessage
 
 from langchain_uimcp import ActionError, Catalog, Macros, Policy, Registry
-from langchain_uimcp.agent import log, request_log
+from langchain_uimcp.calls import log
+from langchain_uimcp.monitoring import request_log
 from langchain_uimcp.server.tools import FixedTools
 from tests.support.model import Scripted, call, find
 from tests.support.serving import over_stdio

@@ -10,14 +10,14 @@ from dataclasses import dataclass
 from langchain_core.messages import BaseMessage
 
 from langchain_uimcp.access.view import ToolView
-from langchain_uimcp.agent import log
-from langchain_uimcp.agent.admission import archived_text, argument_problems_of, refusal_text
-from langchain_uimcp.agent.call_rules import CompositeTool
-from langchain_uimcp.agent.delivery.base import Delivery, DeliveryInput
-from langchain_uimcp.agent.delivery.references import tools_by_key
-from langchain_uimcp.agent.notes import REPLY_TYPES, last_reply, note_of
+from langchain_uimcp.calls import log
+from langchain_uimcp.calls.admission import archived_text, argument_problems_of, refusal_text
+from langchain_uimcp.calls.call_rules import CompositeTool
 from langchain_uimcp.catalog.snapshot import Snapshot
 from langchain_uimcp.catalog.tool import CatalogTool, Style
+from langchain_uimcp.prompt.notes import REPLY_TYPES, last_reply, note_of
+from langchain_uimcp.prompt.prompt import Delivery, DeliveryInput
+from langchain_uimcp.prompt.references import tools_by_key
 from langchain_uimcp.ranking.listing import TAG
 from langchain_uimcp.schema.prose import shorten
 from langchain_uimcp.schema.walk import Json, compact

@@ -6,8 +6,8 @@ from typing import NamedTuple
 from langchain_core.messages import BaseMessage
 
 from langchain_uimcp.access.view import ToolView
-from langchain_uimcp.agent.delivery.base import is_small
-from langchain_uimcp.agent.delivery.lanes import thread_mode
+from langchain_uimcp.prompt.prefix import thread_mode
+from langchain_uimcp.prompt.prompt import is_small
 from langchain_uimcp.ranking.costs import listing_pays
 from langchain_uimcp.ranking.policy import Mode, Policy, Settings, resolve_settings
 from langchain_uimcp.ranking.provider import Provider

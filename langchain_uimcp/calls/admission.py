@@ -8,10 +8,10 @@ from langchain_core.tools import BaseTool
 from pydantic import BaseModel, ValidationError
 
 from langchain_uimcp.access.view import ToolView
-from langchain_uimcp.agent import log
-from langchain_uimcp.agent.call_rules import CallRules, CompositeTool
-from langchain_uimcp.agent.nesting import misplaced, unwrapped
-from langchain_uimcp.agent.stand_ins import WrappedTool
+from langchain_uimcp.calls import log
+from langchain_uimcp.calls.call_rules import CallRules, CompositeTool
+from langchain_uimcp.calls.repair import misplaced, unwrapped
+from langchain_uimcp.calls.stand_ins import WrappedTool
 from langchain_uimcp.catalog.names import FIND
 from langchain_uimcp.catalog.tool import CatalogTool, Style
 from langchain_uimcp.schema.arguments import rename

@@ -9,11 +9,13 @@ from langgraph.prebuilt.tool_node import ToolRuntime
 from pydantic import SkipValidation
 
 from langchain_uimcp.access.view import ToolView
-from langchain_uimcp.agent.extension import Extension
+from langchain_uimcp.calls.extension import Extension
 from langchain_uimcp.catalog.json_tool import JsonTool
 from langchain_uimcp.catalog.spec import InnerTools
 from langchain_uimcp.schema.walk import Json
 from langchain_uimcp.store.locator import StoreLocator
+
+Approval = HumanInTheLoopMiddleware[Any, Any, Any]
 
 
 @dataclass(frozen=True)
@@ -24,7 +26,7 @@ class CallRules:
     locator: StoreLocator = field(default_factory=StoreLocator)
     may_pause: bool = True
     """False if an earlier call in the same node could pause too, since their answers could be mixed up."""
-    approval: Sequence[HumanInTheLoopMiddleware[Any, Any, Any]] | None = None
+    approval: Sequence[Approval] | None = None
     """The calling agent's approval middleware, or `None` if that is not known."""
     middleware: Sequence[Any] | None = None
     """All of the calling agent's middleware in order, ours included, or `None` outside `create_agent`."""

@@ -3,10 +3,9 @@
 from collections.abc import Callable
 
 from langchain_uimcp.access.view import ToolView
-from langchain_uimcp.agent import log
-from langchain_uimcp.agent.admission import argument_problems_of, refusal_text, repaired_arguments
-from langchain_uimcp.agent.meta_tools import CALL_HELP
-from langchain_uimcp.agent.nesting import (
+from langchain_uimcp.calls import log
+from langchain_uimcp.calls.admission import argument_problems_of, refusal_text, repaired_arguments
+from langchain_uimcp.calls.repair import (
     MAX_WRAPPERS,
     NAME_KEYS,
     WRAPPER_KEYS,
@@ -18,6 +17,7 @@ from langchain_uimcp.agent.nesting import (
 )
 from langchain_uimcp.catalog.names import CALL, FIND
 from langchain_uimcp.catalog.tool import CatalogTool, Style
+from langchain_uimcp.prompt.meta_tools import CALL_HELP
 from langchain_uimcp.schema.walk import Json
 
 DOTTED = {"tools.find": FIND, "tools.call": CALL}

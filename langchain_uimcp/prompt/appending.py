@@ -3,15 +3,14 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
-from langchain_uimcp.agent.delivery.base import Delivery, DeliveryInput
-from langchain_uimcp.agent.delivery.lanes import continues_version_1, find_lane
-from langchain_uimcp.agent.delivery.ledger import Ledger
-from langchain_uimcp.agent.delivery.placement import takes_text
-from langchain_uimcp.agent.delivery.references import ReferenceReader, own_tool
-from langchain_uimcp.agent.meta_tools import call_definition, find_definition, mentions_hidden_tools
-from langchain_uimcp.agent.notes import SentTool
 from langchain_uimcp.catalog.names import CALL, FIND
 from langchain_uimcp.catalog.tool import Form
+from langchain_uimcp.prompt.meta_tools import call_definition, find_definition, mentions_hidden_tools
+from langchain_uimcp.prompt.notes import SentTool
+from langchain_uimcp.prompt.placement import takes_text
+from langchain_uimcp.prompt.prefix import Ledger, continues_version_1, find_lane
+from langchain_uimcp.prompt.prompt import Delivery, DeliveryInput
+from langchain_uimcp.prompt.references import ReferenceReader, own_tool
 from langchain_uimcp.providers.quirks import binds_thinking
 from langchain_uimcp.ranking.costs import tools_to_reach_minimum
 from langchain_uimcp.ranking.select import Pick, RequestBudget, Selection

@@ -11,7 +11,7 @@ from pydantic import SkipValidation
 
 from langchain_uimcp._background import off_loop
 from langchain_uimcp._compat.tool import InjectedLikeOriginal
-from langchain_uimcp.agent.extension import AdmittedCall, Extension, arun_wrapped, run_wrapped
+from langchain_uimcp.calls.extension import AdmittedCall, Extension, arun_wrapped, run_wrapped
 from langchain_uimcp.catalog.tool import CatalogTool
 
 _MIRRORED = ("name", "description", "args_schema", "return_direct", "metadata", "tags", "extras")

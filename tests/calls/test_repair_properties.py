@@ -8,8 +8,8 @@ from jsonschema import Draft202012Validator
 from langchain_core.tools import StructuredTool
 
 from langchain_uimcp import Catalog
-from langchain_uimcp.agent.admission import argument_problems_of, repaired_arguments
-from langchain_uimcp.agent.envelope import unpack_call
+from langchain_uimcp.calls.admission import argument_problems_of, repaired_arguments
+from langchain_uimcp.calls.envelope import unpack_call
 from tests.support import shared
 
 SCALARS = {"string": ["5", "true", "[1]", "null", "a"], "integer": [0, -7], "number": [1.5], "boolean": [True, False]}

@@ -5,10 +5,10 @@ from collections.abc import Sequence
 from langchain_core.tools import ToolException
 
 from langchain_uimcp.access.view import ToolView
-from langchain_uimcp.agent import log
-from langchain_uimcp.agent.meta_tools import overview
+from langchain_uimcp.calls import log
 from langchain_uimcp.catalog.names import FIND
 from langchain_uimcp.catalog.twins import difference
+from langchain_uimcp.prompt.meta_tools import overview
 from langchain_uimcp.ranking.policy import Settings
 from langchain_uimcp.ranking.query import as_queries
 from langchain_uimcp.ranking.search import SearchResult

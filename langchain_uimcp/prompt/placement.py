@@ -3,18 +3,28 @@
 Tools belong to the *input* of a model call: the messages since the last reply, before any prefill.
 """
 
+import copy
 from collections.abc import Collection, Mapping, Sequence
+from typing import Any
 
 from langchain_core.messages import BaseMessage, ChatMessage, HumanMessage, SystemMessage, ToolMessage
 
 from langchain_uimcp._compat.messages import updated
-from langchain_uimcp.agent.delivery.definitions import native_message
-from langchain_uimcp.agent.notes import REPLY_TYPES, SentTool, last_reply
 from langchain_uimcp.catalog.builtin_opcodes import with_builtins_once
+from langchain_uimcp.catalog.extras import EXTRAS
+from langchain_uimcp.catalog.json_tool import JsonTool
+from langchain_uimcp.catalog.names import FIND
+from langchain_uimcp.prompt.notes import REPLY_TYPES, SentTool, last_reply
+from langchain_uimcp.providers.model_info import ModelInfo
 from langchain_uimcp.providers.native import Native
+from langchain_uimcp.providers.quirks import refuses_circular_references
 from langchain_uimcp.ranking.history import is_from_user
+from langchain_uimcp.schema.budget import can_unfold
+from langchain_uimcp.schema.decoders import without_cycles
+from langchain_uimcp.schema.walk import Json
 
 _TOOLS_FOLLOW = "More tools are now available."
+_DEFERRED = "defer_loading"
 
 
 def takes_text(messages: Sequence[BaseMessage], index: int) -> bool:
@@ -121,3 +131,48 @@ def _is_assistant(message: BaseMessage) -> bool:
 def _is_system(message: BaseMessage) -> bool:
     is_chat = isinstance(message, ChatMessage) and message.role in ("system", "developer")
     return is_chat or isinstance(message, SystemMessage)
+
+
+def bound_definitions(tools: Sequence[SentTool], model: ModelInfo) -> list[Any]:
+    # Beside `tools_find` a tool is bound because it is needed now, so the provider must not hide it again.
+    left_out = [_DEFERRED] if any(tool.name == FIND for tool in tools) else []
+    return [_bound(tool.body, model, left_out) for tool in tools if isinstance(tool.body, dict)]
+
+
+def native_message(definitions: Sequence[Json], native: Native) -> SystemMessage:
+    # A request has room for few cache breakpoints, and additions pile up.
+    kept = set(EXTRAS[native]) - {_DEFERRED, "cache_control"}
+    pairs = [(each["function"], {k: v for k, v in each.get("extras", {}).items() if k in kept}) for each in definitions]
+    if native == "openai":
+        tools = [{"type": "function", **function, "strict": False, **extras} for function, extras in pairs]
+        return SystemMessage([{"type": "additional_tools", "role": "developer", "tools": tools}])
+    inline = [
+        {"name": each["name"], "description": each["description"], "input_schema": each["parameters"], **extras}
+        for each, extras in pairs
+    ]
+    return SystemMessage(
+        [{"type": "tool_addition", "tool": {"type": "tool_definition", "definition": each}} for each in inline]
+    )
+
+
+def _bound(definition: Json, model: ModelInfo, left_out: Sequence[str]) -> Any:
+    function = definition["function"]
+    if refuses_circular_references(model.provider, model.model):
+        function = function | {"parameters": without_cycles(function["parameters"])}
+    if model.strict:  # LangChain closes a schema in place, and other requests share this one
+        function = copy.deepcopy(function)
+    extras = {key: value for key, value in definition.get("extras", {}).items() if key not in left_out}
+    if extras and can_unfold(function["parameters"]):  # each client picks its own extras, but only from a `BaseTool`
+        return JsonTool(
+            name=function["name"],
+            description=function["description"],
+            args_schema=function["parameters"],
+            extras=extras,
+            call=_never_run,
+        )
+    # LangChain makes a bare function strict, but takes a wrapped one as finished.
+    return function if model.strict else {"type": "function", "function": function}
+
+
+def _never_run(_: Json) -> None:
+    raise RuntimeError("This object only describes a tool to the model. Run the catalog's tool of the same name.")

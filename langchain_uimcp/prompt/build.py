@@ -2,10 +2,10 @@
 
 from collections.abc import Callable
 
-from langchain_uimcp.agent.delivery.appending import append_tools
-from langchain_uimcp.agent.delivery.base import Delivery, DeliveryInput
-from langchain_uimcp.agent.delivery.directory import list_tools
-from langchain_uimcp.agent.delivery.rebinding import bind_every_tool, rebind_tools
+from langchain_uimcp.prompt.appending import append_tools
+from langchain_uimcp.prompt.directory import list_tools
+from langchain_uimcp.prompt.prompt import Delivery, DeliveryInput
+from langchain_uimcp.prompt.rebinding import bind_every_tool, rebind_tools
 from langchain_uimcp.ranking.policy import Mode
 
 DELIVERIES: dict[Mode, Callable[[DeliveryInput], Delivery]] = {

@@ -8,11 +8,11 @@ from langchain_core.messages import BaseMessage
 
 from langchain_uimcp._fork import cached_property
 from langchain_uimcp.access.view import ToolView
-from langchain_uimcp.agent.delivery.placement import answers_code, input_of, place_before
-from langchain_uimcp.agent.delivery.references import instructions_by_server, sent_tool
-from langchain_uimcp.agent.notes import SentTool, note_of
 from langchain_uimcp.catalog.instructions import INSTRUCTIONS
 from langchain_uimcp.catalog.tool import CatalogTool, Form
+from langchain_uimcp.prompt.notes import SentTool, note_of
+from langchain_uimcp.prompt.placement import answers_code, input_of, place_before
+from langchain_uimcp.prompt.references import instructions_by_server, sent_tool
 from langchain_uimcp.providers.model_info import ModelInfo
 from langchain_uimcp.providers.native import Native
 from langchain_uimcp.ranking.costs import binding_all_is_cheapest

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from langchain_uimcp.access.view import Mask
-from langchain_uimcp.agent.delivery.appending import (
+from langchain_uimcp.prompt.appending import (
     forced_picks,
     lacks_definitions,
     note_key,
@@ -16,11 +16,10 @@ from langchain_uimcp.agent.delivery.appending import (
     text_arguments,
     with_forced_tool,
 )
-from langchain_uimcp.agent.delivery.base import Delivery, DeliveryInput
-from langchain_uimcp.agent.delivery.lanes import find_lane
-from langchain_uimcp.agent.delivery.ledger import Ledger
-from langchain_uimcp.agent.delivery.references import directory_head, is_listing
-from langchain_uimcp.agent.notes import SentTool
+from langchain_uimcp.prompt.notes import SentTool
+from langchain_uimcp.prompt.prefix import Ledger, find_lane
+from langchain_uimcp.prompt.prompt import Delivery, DeliveryInput
+from langchain_uimcp.prompt.references import directory_head, is_listing
 from langchain_uimcp.ranking.detail import choose_detail, says_all_of_line
 from langchain_uimcp.ranking.listing import TAG, Detail
 from langchain_uimcp.ranking.select import Pick, Selection

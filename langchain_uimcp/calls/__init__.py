@@ -1,0 +1,1 @@
+"""From what the model wrote to what runs: translation, repair, the reading rule and admission."""
