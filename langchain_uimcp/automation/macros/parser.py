@@ -1,4 +1,4 @@
-"""Reads a macro, one line at a time. `docs/macros-reference.md` has the language."""
+"""Reads a macro, one line at a time. `docs/macros.md` has the language."""
 
 import difflib
 import re
