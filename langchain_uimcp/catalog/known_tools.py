@@ -3,12 +3,15 @@
 import contextlib
 import hashlib
 import json
+import os
 from collections.abc import Iterable
+from pathlib import Path
 
 from langchain_uimcp._files import cache_folder, read_json, write_text
 from langchain_uimcp.errors import ConfigError
 
 FORMAT_VERSION = 1
+_FILES_KEPT = 1000
 
 
 class KnownTools:
@@ -20,7 +23,7 @@ class KnownTools:
     def read(self) -> dict[str, list[str]]:
         """Return each server's tools. A file that is missing, damaged or of another version knows none."""
         try:
-            data = read_json(cache_folder() / "tool-names" / f"{self._name}.json")
+            data = read_json(self._file())
         except (ConfigError, RuntimeError):  # the latter where the user has no home folder
             return {}
         match data:
@@ -32,9 +35,20 @@ class KnownTools:
     def update(self, listed: dict[str, list[str]]) -> None:
         """Note these servers' tools, and keep those of the others. A failure to write is ignored."""
         known = self.read()
-        if known | listed != known:
-            with contextlib.suppress(OSError, ConfigError, RuntimeError):
-                folder = cache_folder() / "tool-names"
-                folder.mkdir(parents=True, exist_ok=True)
-                text = json.dumps({"version": FORMAT_VERSION, "servers": known | listed})
-                write_text(folder / f"{self._name}.json", text)
+        with contextlib.suppress(OSError, ConfigError, RuntimeError):
+            file = self._file()
+            if known | listed == known:
+                os.utime(file)  # a file in use is the last to be deleted
+                return
+            file.parent.mkdir(parents=True, exist_ok=True)
+            write_text(file, json.dumps({"version": FORMAT_VERSION, "servers": known | listed}))
+            _delete_least_recent(file.parent)
+
+    def _file(self) -> Path:
+        return cache_folder() / "tool-names" / f"{self._name}.json"
+
+
+def _delete_least_recent(folder: Path) -> None:
+    newest_first = sorted(folder.glob("*.json"), key=lambda file: file.stat().st_mtime, reverse=True)
+    for file in newest_first[_FILES_KEPT:]:
+        file.unlink(missing_ok=True)

@@ -18,6 +18,7 @@ from langchain_uimcp._fork import Lock, delay_fork
 from langchain_uimcp.errors import ConfigError, missing_extra
 
 DEFAULT_MODEL = "Xenova/all-MiniLM-L6-v2"
+PINNED_REVISIONS = {DEFAULT_MODEL: "751bff37182d3f1213fa05d7196b954e230abad9"}
 _WEIGHTS = ("onnx/model_quantized.onnx", "model_quantized.onnx", "onnx/model.onnx", "model.onnx")
 _MAX_TOKENS = 256
 _CONNECT_SECONDS = 10
@@ -140,17 +141,20 @@ def _cached(repository: str, name: str) -> Path | None:
 
     folder = Path(HF_HUB_CACHE, f"models--{repository.replace('/', '--')}")
     try:
-        path = folder / "snapshots" / (folder / "refs/main").read_text().strip() / name
+        revision = PINNED_REVISIONS.get(repository) or (folder / "refs/main").read_text().strip()
     except (OSError, ValueError):
         return None
+    path = folder / "snapshots" / revision / name
     return path if path.is_file() else None
 
 
 def _download(repository: str, name: str) -> Path | None:
     from huggingface_hub import get_hf_file_metadata, hf_hub_download, hf_hub_url
 
+    revision = PINNED_REVISIONS.get(repository)
     try:
-        get_hf_file_metadata(hf_hub_url(repository, name), timeout=_CONNECT_SECONDS)  # a download retries for long
-        return Path(hf_hub_download(repository, name))
+        url = hf_hub_url(repository, name, revision=revision)
+        get_hf_file_metadata(url, timeout=_CONNECT_SECONDS)  # a download retries for long
+        return Path(hf_hub_download(repository, name, revision=revision))
     except Exception:  # the hub client's errors share no base class
         return None

@@ -17,6 +17,7 @@ from langchain_uimcp.errors import UIMCPWarning
 Vector = NDArray[np.float32]
 
 _SAME_MODEL = 0.999  # hosted models repeat a vector closely, not exactly
+_VECTORS_KEPT, _MODELS_KEPT = 100_000, 100
 _DAMAGED = (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB, sqlite3.SQLITE_ERROR)  # the last if a table is not ours
 _TABLES = """
 CREATE TABLE IF NOT EXISTS models (id INTEGER PRIMARY KEY, name TEXT, probe BLOB);
@@ -46,6 +47,7 @@ class VectorCache:
         with self._best_effort(), self._open() as (database, model):
             rows = [(_key(model, text), v.tobytes(), zlib.crc32(v.tobytes())) for text, v in vectors.items()]
             database.executemany("INSERT OR REPLACE INTO vectors VALUES (?, ?, ?)", rows)
+            _keep_newest(database, "vectors", _VECTORS_KEPT)
 
     @contextlib.contextmanager
     def _open(self) -> Iterator[tuple[sqlite3.Connection, bytes]]:
@@ -64,6 +66,7 @@ class VectorCache:
         else:
             probe = self._probe.tobytes()
             database.execute("INSERT INTO models (name, probe) VALUES (?, ?)", (self._name, probe))
+            _keep_newest(database, "models", _MODELS_KEPT)
         return hashlib.sha256(self._name.encode() + probe).digest()
 
     @contextlib.contextmanager
@@ -78,6 +81,11 @@ class VectorCache:
                 self._warned = True
                 message = f"Tool vectors cannot be kept in {self._path} ({error}). Set UIMCP_CACHE_DIR."
                 warnings.warn(message, UIMCPWarning, stacklevel=1)
+
+
+def _keep_newest(database: sqlite3.Connection, table: str, rows: int) -> None:
+    """Delete a table's oldest rows. SQLite numbers rows in the order of writing, and reuses the space."""
+    database.execute(f"DELETE FROM {table} WHERE rowid <= (SELECT max(rowid) FROM {table}) - ?", (rows,))
 
 
 def _key(model: bytes, text: str) -> bytes:

@@ -1,10 +1,12 @@
 """Names and rules when a server is down at the start."""
 
 import json
+import os
 
 import pytest
 
 from langchain_uimcp import ConfigError
+from langchain_uimcp.catalog.known_tools import KnownTools
 from langchain_uimcp.catalog.spec import ToolSpec, UnsureName
 from tests.support import FIXTURES
 from tests.support.live_mcp import file_servers, live
@@ -54,6 +56,15 @@ def test_the_stored_format_opens_and_a_damaged_file_is_replaced(tmp_path, cache)
         file.write_text(damaged)
         assert names(tmp_path, hub=HUB, lab=LAB) == ALL_NAMES
         assert json.loads(file.read_text()) == json.loads(stored)
+
+
+def test_the_least_recently_used_names_go_when_the_cache_is_full(cache, monkeypatch):
+    monkeypatch.setattr("langchain_uimcp.catalog.known_tools._FILES_KEPT", 2)
+    for server in "abac":
+        for file in cache.glob("tool-names/*"):
+            os.utime(file, (0, file.stat().st_mtime - 60))
+        KnownTools([server]).update({server: ["tool"]})
+    assert [server for server in "abc" if KnownTools([server]).read()] == ["a", "c"]
 
 
 def test_a_cache_that_cannot_be_written_is_harmless(tmp_path, cache):

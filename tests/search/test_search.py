@@ -9,6 +9,7 @@ from langchain_core.embeddings import DeterministicFakeEmbedding, Embeddings
 from langchain_core.tools import StructuredTool
 
 from langchain_uimcp import Catalog, ConfigError, LocalEmbeddings, UIMCPWarning
+from langchain_uimcp.search.local_embeddings import PINNED_REVISIONS, _model_files
 from tests.support import DEMO, shared
 from tests.support.model import Scripted, find, use
 from tests.support.ways import Agent, demo_catalog
@@ -83,13 +84,29 @@ def test_meaning_finds_what_words_miss(local_model):
 def test_a_model_loads_from_a_folder(local_model, tmp_path):
     from huggingface_hub import hf_hub_download
 
+    revision = PINNED_REVISIONS[local_model.model]
     for name in ("tokenizer.json", "onnx/model_quantized.onnx"):
-        shutil.copy(hf_hub_download(local_model.model, name, local_files_only=True), tmp_path)
+        shutil.copy(hf_hub_download(local_model.model, name, revision=revision, local_files_only=True), tmp_path)
     texts = ["a short one", "a long one " * 2000, ""]
     assert LocalEmbeddings(tmp_path).embed_documents(texts) == [local_model.embed_query(text) for text in texts]
     (tmp_path / "empty").mkdir()
     with pytest.raises(ConfigError, match=r"No tokenizer\.json and model\.onnx"):
         LocalEmbeddings(tmp_path / "empty").embed_query("a")
+
+
+def test_the_default_model_is_the_pinned_revision_whatever_main_has_become(local_model, tmp_path, monkeypatch):
+    from huggingface_hub import constants
+
+    repository = tmp_path / "models--Xenova--all-MiniLM-L6-v2"
+    pinned = PINNED_REVISIONS[local_model.model]
+    for revision in (pinned, "later"):
+        (repository / "snapshots" / revision).mkdir(parents=True)
+        for name in ("tokenizer.json", "model.onnx"):
+            (repository / "snapshots" / revision / name).touch()
+    (repository / "refs").mkdir()
+    (repository / "refs/main").write_text("later")
+    monkeypatch.setattr(constants, "HF_HUB_CACHE", str(tmp_path))
+    assert {file.parent.name for file in _model_files(local_model.model, download=False)} == {pinned}
 
 
 def test_vectors_are_computed_once_in_batches_and_kept_by_content(cache):

@@ -63,3 +63,10 @@ def test_damage_within_the_vector_cache_changes_no_hit_and_heals(vectors, damage
         data[30_000:] = bytes(len(data) - 30_000 if damage == "zeroed" else 0)
     path.write_bytes(data)
     assert search() == search() == hits and kept_vectors(path) == 90
+
+
+def test_the_oldest_vectors_go_when_the_cache_is_full(vectors, monkeypatch):
+    hits, path = vectors
+    monkeypatch.setattr("langchain_uimcp.search.vector_cache._VECTORS_KEPT", 10)
+    assert search() == search() == hits
+    assert kept_vectors(path) == 10
