@@ -22,9 +22,9 @@ from langchain_uimcp.agent.agent_setup import overridden_hooks
 from langchain_uimcp.agent.channel import CHANNEL, messages_of, state_of
 from langchain_uimcp.agent.engine import Engine
 from langchain_uimcp.agent.model_call import ModelCaller
-from langchain_uimcp.agent.request import PreparedRequest, RequestInput
+from langchain_uimcp.agent.request import PreparedRequest
 from langchain_uimcp.prompt.notes import last_reply
-from langchain_uimcp.providers.model_info import model_info
+from langchain_uimcp.providers.model_info import ModelInfo
 from langchain_uimcp.ranking.state import RankerState
 
 _BINDERS = ("bind_tools", "bind")
@@ -119,28 +119,20 @@ class _AgentModel(ModelCaller):
     def _with_model(self, model: Any) -> ModelCaller:
         return _AgentModel(self._step, model, self._tools, self._options)
 
-    def _describe(self, input: Any, model: Any, options: Mapping[str, Any], config: RunnableConfig) -> RequestInput:
-        messages, system = messages_of(input), None
+    def _request(self, input: Any, model: ModelInfo, config: RunnableConfig, **call: Any) -> PreparedRequest:
+        step, messages = self._step, messages_of(input)
         if messages and isinstance(messages[0], SystemMessage):
-            system, messages = messages[0], messages[1:]
+            call["system"] = messages.pop(0)
         runnable, for_output = list(self._tools), list[Any]()
         while runnable and _is_for_output(runnable[-1]):
             for_output.insert(0, runnable.pop())
-        return RequestInput(
-            tools=replace(
-                self._step.splitter.for_model_call(runnable, thread_of(config), self._step.late), for_output=for_output
-            ),
-            state=state_of(self._step.state),
-            messages=messages,
-            model=model_info(model, options),
-            config=config,
-            thread=self._step.state["messages"],
-            system=system,
+        tools = replace(step.splitter.for_model_call(runnable, thread_of(config), step.late), for_output=for_output)
+        request = PreparedRequest(
+            self._engine, tools, state_of(step.state), messages, model, config, thread=step.state["messages"], **call
         )
-
-    def _prepared(self, request: PreparedRequest) -> None:
-        self._step.observed = request.given.state
-        self._step.splitter.check_approval_rules(request.given.view.snapshot)
+        step.observed = request.given.state
+        step.splitter.check_approval_rules(request.given.view.snapshot)
+        return request
 
 
 def thread_of(config: RunnableConfig) -> object:

@@ -1,9 +1,9 @@
 """The way in for a loop of your own: a runnable that stands in for `model.bind_tools(tools)`."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import replace
 from typing import Any
 
+from langchain_core.messages import BaseMessage
 from langchain_core.runnables import (
     RunnableConfig,
     RunnableWithFallbacks,
@@ -18,7 +18,7 @@ from langchain_uimcp.agent.call_context import ToolCallContext, guarded_tools
 from langchain_uimcp.agent.channel import messages_of, require_channel, saved_state, state_of
 from langchain_uimcp.agent.engine import Engine, PromotionMixin
 from langchain_uimcp.agent.model_call import ModelCaller
-from langchain_uimcp.agent.request import PreparedRequest, RequestInput, explain_request
+from langchain_uimcp.agent.request import PreparedRequest, explain_request
 from langchain_uimcp.calls.stand_ins import GuardedTool
 from langchain_uimcp.catalog.langchain_tools import origin_of, tool_name
 from langchain_uimcp.catalog.names import CALL, FIND
@@ -27,7 +27,8 @@ from langchain_uimcp.errors import ConfigError
 from langchain_uimcp.monitoring.explain import Explanation
 from langchain_uimcp.prompt.meta_tools import is_meta_tool
 from langchain_uimcp.prompt.notes import last_reply
-from langchain_uimcp.providers.model_info import model_info
+from langchain_uimcp.providers.model_info import ModelInfo, model_info
+from langchain_uimcp.ranking.state import RankerState
 
 
 class BoundModel(PromotionMixin, ModelCaller):
@@ -70,23 +71,26 @@ class BoundModel(PromotionMixin, ModelCaller):
         config = ensure_config(config)
         first = self._model.runnable if isinstance(self._model, RunnableWithFallbacks) else self._model
         model = configured_model(first, config)
-        state = saved_state(messages, self._messages_key or "messages")
-        return explain_request(self._engine, self._input(state, model, self._options, config))
+        state, history = self._read(saved_state(messages, self._messages_key or "messages"), config)
+        tools, info = self._engine.tools(config), model_info(model, self._options)
+        return explain_request(self._engine, tools, state, history, info, config)
 
     def _with_model(self, model: Any) -> "BoundModel":
         return BoundModel(self._engine, model, self._options, self._messages_key)
 
-    def _describe(self, input: Any, model: Any, options: Mapping[str, Any], config: RunnableConfig) -> RequestInput:
-        if not self._messages_key:
-            return self._input(input, model, options, config)
-        require_channel(config)
-        thread = messages_of(graph_value(config, self._messages_key) or ())
-        return replace(self._input(input, model, options, config), thread=thread)
+    def _request(self, input: Any, model: ModelInfo, config: RunnableConfig, **call: Any) -> PreparedRequest:
+        if self._messages_key:
+            require_channel(config)
+            call["thread"] = messages_of(graph_value(config, self._messages_key) or ())
+        tools, (state, messages) = self._engine.tools(config), self._read(input, config)
+        request = PreparedRequest(self._engine, tools, state, messages, model, config, plain_tool_node=True, **call)
+        self._report_other_calls(request)
+        return request
 
     def _context(self, config: RunnableConfig) -> ToolCallContext:
         return graph_context(self._engine, config, self._messages_key)
 
-    def _prepared(self, request: PreparedRequest) -> None:
+    def _report_other_calls(self, request: PreparedRequest) -> None:
         """Tell the extensions of the last reply's calls to tools that are not the catalog's."""
         others = {tool.name: tool for tool in self._engine.others if isinstance(tool, BaseTool)}
         for name in {call["name"] for call in last_reply(request.given.messages).tool_calls} - {FIND, CALL}:
@@ -95,12 +99,10 @@ class BoundModel(PromotionMixin, ModelCaller):
                 for extension in self._engine.extensions:
                     extension.ran_unwrapped(server, [f"{server}/{own_name}", name])
 
-    def _input(self, input: Any, model: Any, options: Mapping[str, Any], config: RunnableConfig) -> RequestInput:
-        state = state_of(input, config if self._messages_key else None)
-        messages = messages_of(input, self._messages_key or "messages")
-        return RequestInput(
-            self._engine.tools(config), state, messages, model_info(model, options), config, plain_tool_node=True
-        )
+    def _read(self, input: Any, config: RunnableConfig) -> tuple[RankerState, list[BaseMessage]]:
+        if self._messages_key:
+            return state_of(input, config), messages_of(input, self._messages_key)
+        return state_of(input), messages_of(input)
 
 
 def graph_context(engine: Engine, config: RunnableConfig, messages_key: str | None) -> ToolCallContext:

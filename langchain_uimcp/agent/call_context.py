@@ -25,8 +25,8 @@ from langchain_uimcp.catalog.tool import CatalogTool
 from langchain_uimcp.errors import ConfigError
 from langchain_uimcp.mcp_client.outages import Outage
 from langchain_uimcp.prompt.meta_tools import call_tool, find_tool
-from langchain_uimcp.prompt.notes import last_reply, note_of
-from langchain_uimcp.prompt.prefix import Ledger, lane_kind
+from langchain_uimcp.prompt.notes import last_reply, note_of, tool_changes
+from langchain_uimcp.prompt.prefix import SentTools, kind_of, prefix_owners
 from langchain_uimcp.prompt.prompt import is_small
 from langchain_uimcp.prompt.references import ReferenceReader, tools_by_key
 from langchain_uimcp.providers.model_info import ModelInfo
@@ -87,7 +87,7 @@ class ToolCallContext:
             log.unknown(call["name"], self.view)
             return self._unknown_text(call["name"])
         rules = self.rules(call, shares_node=shares_node)
-        return admit_call(call, rules, can_search=self._can_search, tool=tool, validates=self._policy.preset != "off")
+        return admit_call(call, rules, tool=tool, validates=self._policy.preset != "off")
 
     def admit_other(self, call: ToolCall, tool: BaseTool, *, shares_node: bool = True) -> BaseTool | str:
         """The same, for a tool that is not the catalog's. Its arguments are its own affair."""
@@ -165,24 +165,30 @@ class ToolCallContext:
     def _can_search(self) -> bool:
         if self._policy.preset == "off":
             return False
-        lane = note_of(last_reply(self._messages)).get("lane")
-        if lane and lane_kind(lane, self._messages):
-            references = ReferenceReader(self.view, self._last_request()[0])
-            return any(tool.name == FIND for tool in Ledger.read(self._messages, lane, references).sent)
+        if sent := self._sent_tools():
+            return any(tool.name == FIND for tool in sent[1].tools)
         return not is_small(self.view, settings_for(self._policy, ModelInfo()))
 
     def _last_request(self) -> tuple[Settings, Collection[str]]:
         """Return the settings of the request that the model answered with a search, and the ids that it showed."""
         note, snapshot = note_of(last_reply(self._messages)), self.view.snapshot
-        lane, asked = note.get("lane"), note.get("search", {})
-        if lane and (kind := lane_kind(lane, self._messages)):
-            settings = settings_for(self._policy, ModelInfo(kind[1]), kind[0])
-            references = ReferenceReader(self.view, settings)
-            return settings, Ledger.read(self._messages, lane, references).current(snapshot)
+        if sent := self._sent_tools():
+            return sent[0], sent[1].current(snapshot)
+        asked = note.get("search", {})
         shown = asked.get("shown", ())
         if isinstance(shown, str):
             shown = [entry.id for key in shown.split() for entry in tools_by_key(snapshot).get(key, ())]
-        return settings_for(self._policy, ModelInfo(asked.get("provider", "")), lane), shown
+        return settings_for(self._policy, ModelInfo(asked.get("provider", "")), note.get("lane")), shown
+
+    def _sent_tools(self) -> tuple[Settings, SentTools] | None:
+        """Return the settings of the last reply's prefix and what it has sent, if the reply has a prefix."""
+        key, changes = note_of(last_reply(self._messages)).get("lane", ""), tool_changes(self._messages)
+        owner = prefix_owners(changes).get(key)
+        if owner is None:
+            return None
+        kind = kind_of(owner)
+        settings = settings_for(self._policy, ModelInfo(kind.provider), kind.mode)
+        return settings, SentTools.read(self._messages, changes, key, ReferenceReader(self.view, settings))
 
 
 def guarded_tools(

@@ -2,7 +2,6 @@
 
 from collections.abc import Awaitable, Callable, Sequence
 from contextvars import ContextVar
-from dataclasses import replace
 from typing import Any, NotRequired
 
 from langchain.agents.middleware import (
@@ -24,7 +23,7 @@ from langchain_uimcp.agent.agent_step import AgentStep, thread_of
 from langchain_uimcp.agent.call_context import ToolCallContext
 from langchain_uimcp.agent.channel import UIMCPChannel, messages_of, saved_state, state_of
 from langchain_uimcp.agent.engine import AgentTools, Engine, PromotionMixin
-from langchain_uimcp.agent.request import RequestInput, explain_request
+from langchain_uimcp.agent.request import explain_request
 from langchain_uimcp.agent.routing import ToolCallRouter, ToolResult
 from langchain_uimcp.agent.served_agents import ServedAgents
 from langchain_uimcp.monitoring.explain import Explanation
@@ -93,8 +92,8 @@ class EngineMiddleware(PromotionMixin, AgentMiddleware[_State, Any, Any]):
         """
         config, state = ensure_config(config), saved_state(state)
         tools = self._tools_outside_run(config)
-        call = RequestInput(tools, state_of(state), messages_of(state), model_info(model, {}), config)
-        return explain_request(self._engine, replace(call, system=SystemMessage(system_prompt)))
+        system, info = SystemMessage(system_prompt), model_info(model, {})
+        return explain_request(self._engine, tools, state_of(state), messages_of(state), info, config, system)
 
     def wrap_model_call(
         self, request: ModelRequest[Any], handler: Callable[[ModelRequest[Any]], ModelResponse[Any]]

@@ -12,11 +12,12 @@ from langchain_core.runnables import Runnable, RunnableConfig, RunnableWithFallb
 from langchain_uimcp._background import off_loop
 from langchain_uimcp._compat.chat_model import can_translate, configured_model, with_translator
 from langchain_uimcp.agent.engine import Engine
-from langchain_uimcp.agent.request import PreparedRequest, RequestInput
+from langchain_uimcp.agent.request import PreparedRequest
 from langchain_uimcp.agent.tracing import prepare_traced
 from langchain_uimcp.calls.reading import noted_tools
 from langchain_uimcp.errors import UIMCPError
 from langchain_uimcp.prompt.notes import NOTE, note_of
+from langchain_uimcp.providers.model_info import ModelInfo, model_info
 from langchain_uimcp.schema.walk import Json
 
 _MAX_HOLDS = 8  # holds spend none of the agent's limits, so they need one of their own
@@ -27,19 +28,17 @@ Model = Runnable[Any, AIMessage]
 
 
 class ModelCaller(Model):
-    """Stands in for a model with its tools bound. A way in says what it knows of each call, in `_describe`."""
+    """Stands in for a model with its tools bound. A way in says what it knows of each call, in `_request`."""
 
     def __init__(self, engine: Engine, model: Any, options: Mapping[str, Any]) -> None:
         self._engine, self._model, self._options = engine, model, options
 
     @abstractmethod
-    def _describe(self, input: Any, model: Any, options: Mapping[str, Any], config: RunnableConfig) -> RequestInput: ...
+    def _request(self, input: Any, model: ModelInfo, config: RunnableConfig, **call: Any) -> PreparedRequest:
+        """Prepare a request that is about to be sent. `call` has further options of `PreparedRequest`."""
 
     @abstractmethod
     def _with_model(self, model: Any) -> Model: ...
-
-    def _prepared(self, request: PreparedRequest) -> None:
-        """Hear of a request that is about to be sent."""
 
     def invoke(self, input: Any, config: RunnableConfig | None = None, **kwargs: Any) -> AIMessage:
         """Call the model with the tools that these messages need, and return its reply with real tool calls."""
@@ -48,7 +47,7 @@ class ModelCaller(Model):
         holds = _Holds()
         while True:
             request, model = self._prepare(input, config, kwargs, holds)
-            reply = request.finish(model.invoke(request.messages, config))
+            reply = request.finish(model.invoke(request.prompt.messages, config))
             if not holds.add(reply, request):
                 request.report_turn([reply])
                 return holds.with_usage(reply)
@@ -60,7 +59,7 @@ class ModelCaller(Model):
         holds = _Holds()
         while True:
             request, model = await off_loop(self._prepare, input, config, kwargs, holds)
-            reply = request.finish(await model.ainvoke(request.messages, config))
+            reply = request.finish(await model.ainvoke(request.prompt.messages, config))
             if not holds.add(reply, request):
                 await request.areport_turn([reply])
                 return holds.with_usage(reply)
@@ -74,10 +73,10 @@ class ModelCaller(Model):
         while not stream.is_done:
             request, model = self._prepare(input, config, kwargs, stream.holds, streaming=True)
             if can_translate(model):
-                for chunk in model.stream(request.messages, config):
+                for chunk in model.stream(request.prompt.messages, config):
                     yield from stream.push(chunk, request)
             else:
-                stream.push(model.invoke(request.messages, config), request)
+                stream.push(model.invoke(request.prompt.messages, config), request)
             yield from stream.end(request)
         request.report_turn([stream.reply])
 
@@ -93,11 +92,11 @@ class ModelCaller(Model):
         while not stream.is_done:
             request, model = await off_loop(self._prepare, input, config, kwargs, stream.holds, streaming=True)
             if can_translate(model):
-                async for chunk in model.astream(request.messages, config):
+                async for chunk in model.astream(request.prompt.messages, config):
                     for ready in stream.push(chunk, request):
                         yield ready
             else:
-                stream.push(await model.ainvoke(request.messages, config), request)
+                stream.push(await model.ainvoke(request.prompt.messages, config), request)
             for ready in stream.end(request):
                 yield ready
         await request.areport_turn([stream.reply])
@@ -120,14 +119,14 @@ class ModelCaller(Model):
     ) -> tuple[PreparedRequest, Model]:
         config = ensure_config(config)
         model, options = configured_model(self._model, config), {**self._options, **kwargs}
-        call = self._describe(input, model, options, config)
-        call = replace(call, tool_choice=options.get("tool_choice"), held=tuple(holds.tools))
-        request, metadata = prepare_traced(self._engine, call)
-        self._prepared(request)
+        call = {"tool_choice": options.get("tool_choice"), "held": tuple(holds.tools)}
+        request, metadata = prepare_traced(
+            self._engine, config, lambda: self._request(input, model_info(model, options), config, **call)
+        )
         if request.tool_choice is not None:
             options["tool_choice"] = request.tool_choice
-        if request.tools:
-            bound = model.bind_tools(request.tools, **options)
+        if request.prompt.tools:
+            bound = model.bind_tools(list(request.prompt.tools), **options)
         else:
             bound = model.bind(**{key: value for key, value in options.items() if key not in _TOOL_OPTIONS})
         if request.needs_translation or request.ask_for_cache or streaming:  # a stream cannot be corrected afterwards

@@ -1,15 +1,17 @@
 """What a trace, a `Meter` or the log is told about a request. With none listening, nothing is computed."""
 
+from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import asdict
 
 from langchain_core.messages import ToolCall
+from langchain_core.runnables import RunnableConfig
 from langchain_core.runnables.config import get_callback_manager_for_config
 from langchain_core.tracers import BaseTracer
 
 from langchain_uimcp.access.view import ToolView
 from langchain_uimcp.agent.engine import Engine
-from langchain_uimcp.agent.request import PreparedRequest, RequestInput, prepare_request
+from langchain_uimcp.agent.request import PreparedRequest
 from langchain_uimcp.calls.admission import argument_problems_of
 from langchain_uimcp.catalog.langchain_tools import tool_name
 from langchain_uimcp.catalog.names import CALL, FIND
@@ -26,52 +28,55 @@ RANKING_RUN = "uimcp.rank"
 _RUNNERS_UP = 10
 
 
-def prepare_traced(engine: Engine, call: RequestInput) -> tuple[PreparedRequest, Json]:
+def prepare_traced(
+    engine: Engine, config: RunnableConfig, prepare: Callable[[], PreparedRequest]
+) -> tuple[PreparedRequest, Json]:
     """Prepare a request, as a run of its own in a trace. Return it with metadata for the model's run."""
     for extension in engine.extensions:
         extension.check_setup()  # now, and not once there is a reply to lose
-    manager = get_callback_manager_for_config(call.config)
+    manager = get_callback_manager_for_config(config)
     if not any(isinstance(handler, BaseTracer) for handler in manager.handlers):
-        request = _prepare_logged(engine, call)
-        return request, _metadata(request, call) if any(isinstance(each, Meter) for each in manager.handlers) else {}
+        request = _logged(prepare())
+        if any(isinstance(handler, Meter) for handler in manager.handlers):
+            return request, _metadata(request)
+        return request, {}
     run = manager.on_chain_start(None, {}, name=RANKING_RUN)
     try:
-        request = _prepare_logged(engine, call)
+        request = _logged(prepare())
     except BaseException as error:
         failed = {}
         with suppress(Exception):  # the policy's own function may be what failed
-            failed["preset"] = engine.policy_for(call.config).preset  # no model run will say whose failure this is
+            failed["preset"] = engine.policy_for(config).preset  # no model run will say whose failure this is
         run.on_chain_error(error, inputs=failed)
         raise
     given, verdicts = request.given, request.explanation(_RUNNERS_UP).tools
     inputs = {"request": given.query.request, "searches": given.query.queries}
     run.on_chain_end({"policy": given.settings.mode, "tools": [asdict(each) for each in verdicts]}, inputs=inputs)
-    return request, _metadata(request, call)
+    return request, _metadata(request)
 
 
-def _prepare_logged(engine: Engine, call: RequestInput) -> PreparedRequest:
-    request = prepare_request(engine, call)
+def _logged(request: PreparedRequest) -> PreparedRequest:
     if request.why_policy:
-        request_log.policy_chosen(request.given, request.why_policy, call.config)
-    request_log.sent(request.given, request.delivery, call.config)
+        request_log.policy_chosen(request.given, request.why_policy, request.config)
+    request_log.sent(request.given, request.prompt, request.config)
     return request
 
 
-def _metadata(request: PreparedRequest, call: RequestInput) -> Json:
+def _metadata(request: PreparedRequest) -> Json:
     vocabulary = tokenizer(request.given.settings.provider.tokenizer)
-    appended = [tool for tools in request.delivery.appended.values() for tool in tools]
+    appended = [tool for tools in request.prompt.appended.values() for tool in tools]
     texts = [tool.body if isinstance(tool.body, str) else compact(tool.body) for tool in appended]
-    texts += [compact([definition_of(tool) for tool in request.tools])] if request.tools else []
-    texts += [request.delivery.listing] if request.delivery.listing else []
+    texts += [compact([definition_of(tool) for tool in request.prompt.tools])] if request.prompt.tools else []
+    texts += [request.prompt.listing] if request.prompt.listing else []
     everything = _all_tools_tokens(request.given.view, request.given.settings.provider.tokenizer)
-    if others := [*request.others, *call.tools.for_output]:
+    if others := [*request.given.others, *request.given.for_output]:
         everything += vocabulary.count(compact([definition_of(tool) for tool in others]))
     names = [
-        *filter(None, map(tool_name, request.tools)),
+        *filter(None, map(tool_name, request.prompt.tools)),
         *(tool.name for tool in appended if tool.name and tool.tag != TAG),
     ]
     shown = filter(None, map(request.given.view.snapshot.get, request.translator.reading.read))
-    held = filter(None, map(request.given.view.snapshot.get, call.held))
+    held = filter(None, map(request.given.view.snapshot.get, request.given.held))
     refused = _refused_calls(request)
     return {
         "uimcp_policy": request.given.settings.mode,
@@ -100,7 +105,7 @@ def _all_tools_tokens(view: ToolView, vocabulary: str) -> int:
 
 def _refused_calls(request: PreparedRequest) -> list[ToolCall]:
     """Return the last reply's calls that were answered without running."""
-    if "asked_again" in request.note:  # the step's first request has counted them
+    if request.given.held:  # the step's first request has counted them
         return []
     messages = request.given.messages
     failed = {result.tool_call_id for result in failed_results(messages)}

@@ -15,12 +15,11 @@ from langchain_uimcp.calls.repair import (
     takes_any_key,
     unwrapped,
 )
-from langchain_uimcp.catalog.names import CALL, FIND
+from langchain_uimcp.catalog.names import CALL, DOTTED
 from langchain_uimcp.catalog.tool import CatalogTool, Style
 from langchain_uimcp.prompt.meta_tools import CALL_HELP
 from langchain_uimcp.schema.walk import Json
 
-DOTTED = {"tools.find": FIND, "tools.call": CALL}
 Lookup = Callable[[str], CatalogTool | None]
 
 

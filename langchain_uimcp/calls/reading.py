@@ -4,7 +4,7 @@ A reply that calls such a tool unread is *held*: its calls are dropped, and the 
 signatures. A tool that only reads runs at once, and its signature comes with its result.
 """
 
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 
 from langchain_core.messages import BaseMessage
@@ -15,10 +15,8 @@ from langchain_uimcp.calls.admission import archived_text, argument_problems_of,
 from langchain_uimcp.calls.call_rules import CompositeTool
 from langchain_uimcp.catalog.snapshot import Snapshot
 from langchain_uimcp.catalog.tool import CatalogTool, Style
-from langchain_uimcp.prompt.notes import REPLY_TYPES, last_reply, note_of
-from langchain_uimcp.prompt.prompt import Delivery, DeliveryInput
+from langchain_uimcp.prompt.notes import last_reply, note_of
 from langchain_uimcp.prompt.references import tools_by_key
-from langchain_uimcp.ranking.listing import TAG
 from langchain_uimcp.schema.prose import shorten
 from langchain_uimcp.schema.walk import Json, compact
 
@@ -55,12 +53,6 @@ class ReadingRule:
         return entry.id not in self.read and bool(_undeclared(entry, arguments))
 
 
-def read_tools(given: DeliveryInput, delivery: Delivery) -> frozenset[str]:
-    """Return the ids of the tools whose whole signatures the model will find in a request."""
-    abridged = {tool for tool in delivery.shown if _is_abridged(tool, given)}
-    return delivery.shown - abridged - _cleared_by_provider(given.messages, delivery)
-
-
 def noted_tools(keys: str, snapshot: Snapshot) -> list[str]:
     """Return the ids for the keys in a note."""
     return [entry.id for key in keys.split() for entry in tools_by_key(snapshot).get(key, ())]
@@ -91,50 +83,3 @@ def refused_call_text(entry: CatalogTool, arguments: Json, view: ToolView, style
 def _undeclared(entry: CatalogTool, arguments: Json) -> list[str]:
     schema = entry.spec.schema
     return [name for name in arguments if name not in schema["properties"] and name not in schema.get("required", ())]
-
-
-def _is_abridged(tool_id: str, given: DeliveryInput) -> bool:
-    """Whether the model has only the optimizer's extract of a tool."""
-    entry = given.view.snapshot.get(tool_id)
-    if entry is None or not entry.tuning.description:
-        return False
-    return not given.needs_original(entry) and tool_id not in given.state.used
-
-
-def _cleared_by_provider(messages: Sequence[BaseMessage], delivery: Delivery) -> set[str]:
-    """Return the ids of the appended tools that the provider has dropped from its own copy of the history."""
-    if not delivery.appended:
-        return set()
-    cleared_places = _cleared_places(messages)
-    cleared: set[str] = set()
-    kept = {tool.id for tool in delivery.bound}
-    for place, tools in delivery.appended.items():
-        ids = {tool.id for tool in tools if tool.tag != TAG}
-        if place in cleared_places:
-            cleared |= ids
-        else:
-            kept |= ids
-    return cleared - kept
-
-
-def _cleared_places(messages: Sequence[BaseMessage]) -> set[int]:
-    """Return the indexes of the messages that a provider reports having compacted or cleared, which are the oldest."""
-    edits = last_reply(messages).response_metadata.get("context_management") or {}
-    cleared_results = sum(edit.get("cleared_tool_uses", 0) for edit in edits.get("applied_edits") or ())
-    places = set()
-    for index, message in enumerate(messages):
-        if cleared_results and message.type == "tool":
-            places.add(index)
-            cleared_results -= 1
-        elif isinstance(message.content, list) and message.type in REPLY_TYPES and _compacts(message.content):
-            places.update(range(index))
-    return places
-
-
-def _compacts(blocks: Iterable[str | Json]) -> bool:
-    for block in blocks:
-        if isinstance(block, dict) and block.get("type") == "non_standard":
-            block = block["value"]
-        if isinstance(block, dict) and block.get("type") == "compaction":
-            return True
-    return False

@@ -1,8 +1,7 @@
-"""Translates tool calls between what the model writes and what the rest of the agent sees.
+"""Turns the calls that a model wrote into real ones, before any approval rule looks.
 
-Going in, `tools_call`, aliases and renamed arguments become the real tool with its real arguments, repaired
-where there is one reading, before any approval rule looks. Going out, each call is put back as the model made it, so
-the prompt's prefix holds.
+`tools_call`, aliases and renamed arguments become the real tool with its real arguments, repaired where there is one
+reading. The reply's note records each change, from which `prompt/past_calls.py` puts the call back as it was made.
 """
 
 import json
@@ -12,22 +11,21 @@ from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
-from langchain_core.messages import AIMessage, AIMessageChunk, BaseMessage, ToolCall, ToolMessage
+from langchain_core.messages import AIMessage, AIMessageChunk, ToolCall
 
-from langchain_uimcp._compat.messages import updated
 from langchain_uimcp.access.view import ToolView
 from langchain_uimcp.calls import log
 from langchain_uimcp.calls.admission import repaired_arguments
-from langchain_uimcp.calls.envelope import DOTTED, called_name, unpack_call
+from langchain_uimcp.calls.envelope import called_name, unpack_call
 from langchain_uimcp.calls.reading import ReadingRule
-from langchain_uimcp.catalog.names import CALL, FIND, is_legal, legal_name
+from langchain_uimcp.catalog.names import CALL, DOTTED, FIND
 from langchain_uimcp.catalog.tool import CatalogTool, Style
-from langchain_uimcp.prompt.notes import REPLY_TYPES, note_of, short_hash, with_note
+from langchain_uimcp.prompt.notes import note_of, with_note
+from langchain_uimcp.prompt.past_calls import as_made, call_hash, record_of, replace_calls
 from langchain_uimcp.prompt.references import tool_key
 from langchain_uimcp.schema.arguments import rename
 from langchain_uimcp.schema.walk import Json
 
-_UNPARSED = "The arguments were not valid JSON, so the call did not run. Send it again."
 _CALL_KEYS = ("tool_calls", "function_call")
 _OPENING_NAME = re.compile(r"""\s*+\{\s*+["']?name["']?\s*+:\s*+["']([^"']++)["']""")
 _ID_LENGTH = 9  # Mistral takes nine letters or digits and nothing else, and every other provider takes those
@@ -36,11 +34,10 @@ _ID_LENGTH = 9  # Mistral takes nine letters or digits and nothing else, and eve
 @dataclass(frozen=True)
 class Translator:
     view: ToolView
-    lane: str
     reading: ReadingRule
     others: Collection[str] = ()
     """Names of tools in the request that are not the catalog's."""
-    promised: Mapping[str, str] = field(default_factory=dict)
+    listed_names: Mapping[str, str] = field(default_factory=dict)
     """The id behind each name that this thread was shown, which a restart may since have given away."""
     answers_unknown_names: bool = False
     """Whether to send those to `tools_call`, because a plain `ToolNode` would answer with every tool's name."""
@@ -97,7 +94,7 @@ class Translator:
         changes = {
             call["id"]: change
             for call in message.tool_calls
-            if call["id"] and call["name"] and not _record_of(call, note)
+            if call["id"] and call["name"] and not record_of(call, note)
             if (change := self.real_call(call["name"], call["args"]))
         }
         if not changes:
@@ -109,7 +106,7 @@ class Translator:
         return with_note(message, _noted(records, message.tool_calls, note.get("dispatched", [])))
 
     def real_call(self, name: str, args: Json) -> tuple[str, Json, Json] | None:
-        """Return the real name and arguments, and a record by which `_as_made` undoes that; `None` if no change."""
+        """Return the real name and arguments, and a record by which `as_made` undoes that; `None` if no change."""
         if name in self.others or name == FIND:
             return None
         record: Json = {"name": name}
@@ -140,16 +137,16 @@ class Translator:
                 return None
         if wanted == name and (arguments is args or repr(arguments) == repr(args)):  # `==` takes 30.0 for 30
             return None
-        if json.dumps(_as_made(record, arguments)[1], default=str) != json.dumps(args, default=str):
+        if json.dumps(as_made(record, arguments)[1], default=str) != json.dumps(args, default=str):
             record = {"name": name, "args": args}
         if record != {"name": CALL, "tool": wanted}:
-            record["of"] = _call_hash(wanted, arguments)
+            record["of"] = call_hash(wanted, arguments)
         return wanted, arguments, record
 
     def _unavailable_call(self, name: str, arguments: Json, *, is_dispatched: bool) -> tuple[str, Json]:
         """Return a call that reaches no tool, for a name outside the view. A direct call is left to its `ToolNode`."""
-        if name in self.promised and self.promised[name] not in self.view.snapshot.row:
-            name, is_dispatched = self.promised[name], False  # by its id, so that a namesake does not run instead
+        if name in self.listed_names and self.listed_names[name] not in self.view.snapshot.row:
+            name, is_dispatched = self.listed_names[name], False  # by its id, so that a namesake does not run instead
         if is_dispatched or self.answers_unknown_names:
             return CALL, {"name": name, "arguments": arguments}
         return name, arguments
@@ -165,57 +162,15 @@ class Translator:
                 signatures[call["id"]] = [entry.id, entry.signature(style)]
         return signatures
 
-    def outbound(self, messages: Sequence[BaseMessage]) -> list[BaseMessage]:
-        """Return the history with each call as the model made it, and each result under that call's name."""
-        sent = list(messages)
-        changes: Mapping[str, tuple[str, Json]] = {}
-        message: Any
-        reply: Any = None
-        for index, message in enumerate(messages):
-            kind = message.type
-            if kind == "tool":
-                if new := changes.get(message.tool_call_id):
-                    sent[index] = updated(message, {"name": new[0]})
-                elif reply and reply.invalid_tool_calls and isinstance(message.content, str):  # `create_agent`'s answer
-                    text = _with_signature(message.content, reply, message.tool_call_id, self.view)
-                    sent[index] = updated(message, {"content": text})
-            elif kind in REPLY_TYPES:
-                reply, note = message, note_of(message)
-                if "held_blocks" in note:
-                    sent[index] = message = updated(message, {"content": message.content[note["held_blocks"] :]})
-                if message.tool_calls and (changes := self._past_calls(message, note)):
-                    sent[index] = replace_calls(message, changes)
-        return sent
-
-    def _past_calls(self, message: AIMessage, note: Json) -> dict[str, tuple[str, Json]]:
-        """Return the name and arguments to send for each of a past reply's calls that differs from the stored one."""
-        changes = {}
-        dispatched = note.get("dispatched", ()) if note.get("lane") == self.lane and "calls" not in note else ()
-        for call in message.tool_calls:
-            name, args = call["name"], call["args"]
-            if call["id"] and name in dispatched:  # nearly every call of a long thread
-                changes[call["id"]] = (CALL, {"name": name, "arguments": args})
-                continue
-            record = _record_of(call, note)
-            if record and _is_edited(call, record):
-                record = {"name": CALL, "tool": name} if record["name"] == CALL != name else None
-            # Another lane may not have `tools_call`, so there a dispatched call goes out as a direct one.
-            if record and (note.get("lane") == self.lane or record["name"] != CALL):
-                name, args = _as_made(record, args)
-            if name != CALL and not is_legal(name):
-                entry = self.view.snapshot.by_local_name.get(name)  # providers check the names in past calls too
-                name = _legal(entry.name if entry and name not in DOTTED else name)
-            if call["id"] and (name != call["name"] or args is not call["args"]):
-                changes[call["id"]] = (name, args)
-        return changes
-
     def _own_entry(self, name: str) -> CatalogTool | None:
         entry = None if name == FIND or name in self.others else self._entry(name)
         return entry if entry and self.view.has(entry) else None
 
     def _entry(self, name: str) -> CatalogTool | None:
         return (
-            self.view.snapshot.get(self.promised[name]) if name in self.promised else self.view.snapshot.resolve(name)
+            self.view.snapshot.get(self.listed_names[name])
+            if name in self.listed_names
+            else self.view.snapshot.resolve(name)
         )
 
 
@@ -236,96 +191,6 @@ def _noted(records: Mapping[str, Json], calls: Sequence[ToolCall], dispatched: S
     return {key: value for key, value in note.items() if value}
 
 
-def _record_of(call: ToolCall, note: Json) -> Json | None:
-    if "calls" in note and call["id"] in note["calls"]:
-        record: Json = note["calls"][call["id"]]
-        return record
-    return {"name": CALL, "tool": call["name"]} if call["name"] in note.get("dispatched", ()) else None
-
-
-def _call_hash(name: str, arguments: Json) -> str:
-    return short_hash(json.dumps([name, arguments], sort_keys=True, default=str), 6)
-
-
-def _is_edited(call: ToolCall, record: Json) -> bool:
-    """Whether middleware or a person may have cleared or changed the call, which the record would then undo."""
-    if "of" in record:
-        return bool(record["of"] != _call_hash(call["name"], call["args"]))
-    return "args" in record and not call["args"]  # a record without a hash shows only that they were cleared
-
-
-def _legal(name: str) -> str:
-    return name if is_legal(name) else DOTTED.get(name) or legal_name(name)
-
-
-def with_unparsed_calls_answered(messages: list[BaseMessage], view: ToolView) -> list[BaseMessage]:
-    """Answer each call whose arguments are not JSON. A `ToolNode` ignores it, and providers want a result."""
-    replies: list[Any] = [(n, m) for n, m in enumerate(messages) if m.type in REPLY_TYPES and m.invalid_tool_calls]  # type: ignore[attr-defined]
-    if not replies:
-        return messages
-    sent, answered = list(messages), {m.__dict__.get("tool_call_id") for m in messages}
-    for index, reply in reversed(replies):
-        calls = [call | {"name": _legal(call["name"] or "")} for call in reply.invalid_tool_calls]
-        results = [
-            ToolMessage(
-                _with_signature(_UNPARSED, reply, call["id"], view),
-                name=call["name"],
-                tool_call_id=call["id"],
-                status="error",
-            )
-            for call in calls
-            if call["id"] and call["id"] not in answered
-        ]
-        sent[index : index + 1] = [reply.model_copy(update={"invalid_tool_calls": calls}), *results]
-    return sent
-
-
-def _with_signature(text: str, reply: AIMessage, call_id: str, view: ToolView) -> str:
-    """Add the signature that was noted with the reply, so that the text stays the same if the tool changes."""
-    tool_id, signature = note_of(reply).get("unparsed", {}).get(call_id, ("", ""))
-    return f"{text}\n{signature}" if view.allows(tool_id) else text
-
-
-def calls_as_made(message: AIMessage) -> list[tuple[str, Json]]:
-    note = note_of(message)
-    return [
-        _as_made(record, call["args"]) if (record := _record_of(call, note)) else (call["name"], call["args"])
-        for call in message.tool_calls
-    ]
-
-
-def _as_made(record: Json, arguments: Json) -> tuple[str, Json]:
-    if "args" in record:
-        return record["name"], record["args"]
-    arguments = rename(arguments, record["keys"]) if "keys" in record else arguments
-    if "tool" not in record:
-        return record["name"], arguments
-    packed = json.dumps(arguments, ensure_ascii=False) if record.get("text") else arguments
-    return record["name"], {"name": record["tool"], "arguments": packed}
-
-
-def replace_calls(message: AIMessage, changes: Mapping[str, tuple[str, Json]]) -> AIMessage:
-    """Give calls a new name and arguments, in every place where a provider's message repeats them."""
-    calls: list[ToolCall] = []
-    for call in message.tool_calls:
-        if new := changes.get(call["id"] or ""):
-            call = {**call, "name": new[0], "args": new[1]}
-        calls.append(call)
-    update: Json = {"tool_calls": calls}
-    if isinstance(message.content, list):
-        update["content"] = [_replace_in(block, changes) for block in message.content]
-    if chunks := vars(message).get("tool_call_chunks"):
-        update["tool_call_chunks"] = [_replace_in(chunk, changes) for chunk in chunks]
-    if extra := message.additional_kwargs:
-        extra = dict(extra)
-        if isinstance(extra.get("tool_calls"), list):
-            extra["tool_calls"] = [_replace_in(call, changes) for call in extra["tool_calls"]]
-        if isinstance(extra.get("function_call"), dict) and calls:  # Gemini repeats the last call, with no id
-            extra["function_call"] = _rewritten(extra["function_call"], calls[-1]["name"], calls[-1]["args"])
-        update["additional_kwargs"] = extra
-    return updated(message, update)
-
-
 def _without_calls(message: AIMessage) -> AIMessage:
     """Drop a reply's calls from every place where it has them, but not the rest of one that a stream has begun."""
     chunks = getattr(message, "tool_call_chunks", None)
@@ -342,25 +207,6 @@ def _without_calls(message: AIMessage) -> AIMessage:
 
 def _repeats_call(block: Any, ids: Collection[str]) -> bool:
     return isinstance(block, dict) and (block.get("call_id") or block.get("id")) in ids
-
-
-def _replace_in(block: Any, changes: Mapping[str, tuple[str, Json]]) -> Any:
-    if not isinstance(block, dict):
-        return block
-    new = changes.get(block.get("call_id") or "") or changes.get(block.get("id") or "")
-    if new and isinstance(block.get("function"), dict):
-        return block | {"function": _rewritten(block["function"], *new)}
-    return _rewritten(block, *new) if new and "name" in block else block
-
-
-def _rewritten(block: Json, name: str, args: Json) -> Json:
-    block = block | {"name": name}
-    for key in ("input", "args", "arguments", "partial_json"):
-        if isinstance(block.get(key), str):
-            block[key] = json.dumps(args, ensure_ascii=False, separators=(",", ":"))
-        elif key in block and "partial_json" not in block:
-            block[key] = args
-    return block
 
 
 def with_distinct_ids(message: AIMessage, taken: Collection[str] = ()) -> AIMessage:

@@ -11,6 +11,7 @@ from langchain_uimcp.schema.arguments import ascii_words
 
 FIND = "tools_find"
 CALL = "tools_call"
+DOTTED = {"tools.find": FIND, "tools.call": CALL}
 RESERVED = frozenset({FIND, CALL})
 _LEGAL = re.compile(r"[A-Za-z_][A-Za-z0-9_-]{0,63}")
 

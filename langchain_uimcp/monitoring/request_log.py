@@ -8,7 +8,7 @@ from langchain_core.runnables import RunnableConfig
 from langchain_uimcp._fork import Lock
 from langchain_uimcp.calls.log import logger, name_list, say, thread_of
 from langchain_uimcp.prompt.notes import REPLY_TYPES
-from langchain_uimcp.prompt.prompt import Delivery, DeliveryInput
+from langchain_uimcp.prompt.prompt import Prompt, PromptInput
 from langchain_uimcp.ranking.history import is_from_user
 
 # The last policy logged for each thread. It is not on the engine, since an agent may be made for each request.
@@ -16,7 +16,7 @@ _policies: LRUCache[int, str] = LRUCache(10_000)
 _lock = Lock()
 
 
-def policy_chosen(given: DeliveryInput, reason: str, config: RunnableConfig) -> None:
+def policy_chosen(given: PromptInput, reason: str, config: RunnableConfig) -> None:
     """Say what `auto` came to, on a thread's first call and when it changes."""
     if not logger.isEnabledFor(logging.INFO):
         return
@@ -30,14 +30,14 @@ def policy_chosen(given: DeliveryInput, reason: str, config: RunnableConfig) -> 
         say(logging.INFO, f"auto chose {mode} for {model}: {reason}", config)
 
 
-def sent(given: DeliveryInput, delivery: Delivery, config: RunnableConfig) -> None:
+def sent(given: PromptInput, prompt: Prompt, config: RunnableConfig) -> None:
     if not logger.isEnabledFor(logging.DEBUG):
         return
-    bound = [*sorted(given.other_names), *(tool.name for tool in delivery.bound)]
-    added = [pick.entry.name for pick in delivery.picks if pick.entry.name not in bound]
-    listed = sum(detail != "count" for detail in delivery.listed.values())
+    bound = [*sorted(given.other_names), *(tool.name for tool in prompt.bound)]
+    added = [pick.entry.name for pick in prompt.picks if pick.entry.name not in bound]
+    listed = sum(detail != "count" for detail in prompt.listed.values())
     parts = [
-        f"sent {len(delivery.shown)} of {len(given.view.tools)} tools ({given.settings.mode})",
+        f"sent {len(prompt.shown)} of {len(given.view.tools)} tools ({given.settings.mode})",
         name_list("bound", bound),
         name_list("appended", added),
         f"{listed} listed" if listed else "",

@@ -1,15 +1,12 @@
 """What `auto` chooses for a catalog and a model."""
 
-from collections.abc import Sequence
 from typing import NamedTuple
-
-from langchain_core.messages import BaseMessage
 
 from langchain_uimcp.access.view import ToolView
 from langchain_uimcp.prompt.prefix import thread_mode
-from langchain_uimcp.prompt.prompt import is_small
+from langchain_uimcp.prompt.prompt import PromptInput, is_small
 from langchain_uimcp.ranking.costs import listing_pays
-from langchain_uimcp.ranking.policy import Mode, Policy, Settings, resolve_settings
+from langchain_uimcp.ranking.policy import Mode, Policy, resolve_settings
 from langchain_uimcp.ranking.provider import Provider
 
 
@@ -35,12 +32,11 @@ def auto_choice(view: ToolView, provider: Provider, policy: Policy | None = None
     return AutoChoice("directory", False, "the provider caches")
 
 
-def choose_mode(
-    view: ToolView, settings: Settings, messages: Sequence[BaseMessage], agent: str, provider: str, other_tools: int
-) -> tuple[Mode, str]:
-    """Return the way to deliver tools on one call, and why. `settings` are those that the provider alone suggests."""
+def choose_mode(given: PromptInput) -> tuple[Mode, str]:
+    """Return the policy for one call, and why. `given` has the settings that the provider alone suggests."""
+    settings, mode = given.settings, thread_mode(given.messages, given.changes, given.agent, given.model.provider)
     # One provider can serve a large model and a small one, and the small one cannot take over a listing.
-    if not settings.provider.bound_tools_only and (mode := thread_mode(messages, agent, provider)):
+    if mode and not settings.provider.bound_tools_only:
         return mode, "the thread began with it"
-    choice = auto_choice(view, settings.provider, settings.policy, other_tools)
+    choice = auto_choice(given.view, settings.provider, settings.policy, len(given.others))
     return choice.mode, choice.reason

@@ -1,17 +1,123 @@
-"""The ways of delivering tools to a model. Each is one pure function from a `DeliveryInput` to a `Delivery`."""
+"""Builds what one model call is sent. The policy says which tools go where, and the rest is the same for all."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import replace
+
+from langchain_core.messages import BaseMessage
 
 from langchain_uimcp.prompt.appending import append_tools
 from langchain_uimcp.prompt.directory import list_tools
-from langchain_uimcp.prompt.prompt import Delivery, DeliveryInput
+from langchain_uimcp.prompt.notes import REPLY_TYPES, last_reply
+from langchain_uimcp.prompt.past_calls import with_calls_as_made, with_unparsed_calls_answered
+from langchain_uimcp.prompt.placement import bound_definitions, with_additions, with_listing
+from langchain_uimcp.prompt.prompt import Prompt, PromptInput
 from langchain_uimcp.prompt.rebinding import bind_every_tool, rebind_tools
+from langchain_uimcp.prompt.references import save_references, tool_key
+from langchain_uimcp.prompt.thinking import PREFIX, with_valid_thinking
+from langchain_uimcp.providers.quirks import binds_thinking
+from langchain_uimcp.providers.tool_results import fit_results
+from langchain_uimcp.ranking.listing import TAG
 from langchain_uimcp.ranking.policy import Mode
+from langchain_uimcp.ranking.select import Pick
+from langchain_uimcp.schema.walk import Json
 
-DELIVERIES: dict[Mode, Callable[[DeliveryInput], Delivery]] = {
+_POLICIES: dict[Mode, Callable[[PromptInput], Prompt]] = {
+    "directory": list_tools,
+    "cached": append_tools,
     "lean": rebind_tools,
     "paper": rebind_tools,
-    "cached": append_tools,
-    "directory": list_tools,
     "off": bind_every_tool,
 }
+
+
+def build_prompt(given: PromptInput) -> Prompt:
+    prompt = _with_unread_tools(_POLICIES[given.settings.mode](given), given)
+    messages = with_calls_as_made(given.messages, given.view, prompt.prefix_key)
+    messages = fit_results(messages, given.model.result_limits)
+    messages = with_additions(messages, prompt.appended, prompt.native)
+    if given.system:
+        messages.insert(0, given.system)
+    messages = with_listing(messages, prompt.listing, given.model.one_system_message)
+    messages = with_unparsed_calls_answered(messages, given.view)
+    tools = [*given.others, *prompt.as_written, *bound_definitions(prompt.bound, given.model), *given.for_output]
+    note = _note(prompt, given)
+    if binds_thinking(given.model.model):
+        messages, note[PREFIX] = with_valid_thinking(messages, tools)
+    return replace(prompt, messages=messages, tools=tools, read=_read_tools(given, prompt), note=note)
+
+
+def _note(prompt: Prompt, given: PromptInput) -> Json:
+    """Return what a reply must carry for the next request to repeat this one. Tools are stored as references."""
+    note: Json = {}
+    for key, part in prompt.to_remember.items():
+        note[key] = part if isinstance(part, dict) else save_references(part)
+    if given.held:
+        note["asked_again"] = " ".join(map(tool_key, given.held))
+    return note
+
+
+def _with_unread_tools(prompt: Prompt, given: PromptInput) -> Prompt:
+    """Bind the tools that were called unread and could not be appended, as after a prefill."""
+    if not given.query.unread:
+        return prompt
+    read = _read_tools(given, prompt)
+    missing = [tool for tool in given.query.unread if tool not in read and given.view.allows(tool)]
+    entries = [entry for entry in map(given.view.snapshot.get, missing) if entry and not entry.spec.as_text]
+    if not entries:
+        return prompt
+    picks = [Pick(entry, "full", "called unread") for entry in entries]
+    bound = [*prompt.bound, *given.render(picks)]
+    return replace(prompt, bound=bound, picks=[*prompt.picks, *picks])
+
+
+def _read_tools(given: PromptInput, prompt: Prompt) -> frozenset[str]:
+    """Return the ids of the tools whose whole signatures the model will find in a request."""
+    abridged = {tool for tool in prompt.shown if _is_abridged(tool, given)}
+    return prompt.shown - abridged - _cleared_by_provider(given.messages, prompt)
+
+
+def _is_abridged(tool_id: str, given: PromptInput) -> bool:
+    """Whether the model has only the optimizer's extract of a tool."""
+    entry = given.view.snapshot.get(tool_id)
+    if entry is None or not entry.tuning.description:
+        return False
+    return not given.needs_original(entry) and tool_id not in given.state.used
+
+
+def _cleared_by_provider(messages: Sequence[BaseMessage], prompt: Prompt) -> set[str]:
+    """Return the ids of the appended tools that the provider has dropped from its own copy of the history."""
+    if not prompt.appended:
+        return set()
+    cleared_places = _cleared_places(messages)
+    cleared: set[str] = set()
+    kept = {tool.id for tool in prompt.bound}
+    for place, tools in prompt.appended.items():
+        ids = {tool.id for tool in tools if tool.tag != TAG}
+        if place in cleared_places:
+            cleared |= ids
+        else:
+            kept |= ids
+    return cleared - kept
+
+
+def _cleared_places(messages: Sequence[BaseMessage]) -> set[int]:
+    """Return the indexes of the messages that a provider reports having compacted or cleared, which are the oldest."""
+    edits = last_reply(messages).response_metadata.get("context_management") or {}
+    cleared_results = sum(edit.get("cleared_tool_uses", 0) for edit in edits.get("applied_edits") or ())
+    places = set()
+    for index, message in enumerate(messages):
+        if cleared_results and message.type == "tool":
+            places.add(index)
+            cleared_results -= 1
+        elif isinstance(message.content, list) and message.type in REPLY_TYPES and _compacts(message.content):
+            places.update(range(index))
+    return places
+
+
+def _compacts(blocks: Iterable[str | Json]) -> bool:
+    for block in blocks:
+        if isinstance(block, dict) and block.get("type") == "non_standard":
+            block = block["value"]
+        if isinstance(block, dict) and block.get("type") == "compaction":
+            return True
+    return False

@@ -1,4 +1,4 @@
-"""`directory`: the head lists every tool, and signatures are appended as the model asks, errs or will need them."""
+"""`directory`: the prompt opens with a listing, and signatures are appended as the model asks, errs or needs them."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -12,14 +12,13 @@ from langchain_uimcp.prompt.appending import (
     lacks_definitions,
     note_key,
     pinned_picks,
-    repeatable_ledger,
-    text_arguments,
+    repeatable_tools,
     with_forced_tool,
 )
 from langchain_uimcp.prompt.notes import SentTool
-from langchain_uimcp.prompt.prefix import Ledger, find_lane
-from langchain_uimcp.prompt.prompt import Delivery, DeliveryInput
-from langchain_uimcp.prompt.references import directory_head, is_listing
+from langchain_uimcp.prompt.prefix import SentTools, find_prefix
+from langchain_uimcp.prompt.prompt import Prompt, PromptInput
+from langchain_uimcp.prompt.references import directory_prefix, is_listing
 from langchain_uimcp.ranking.detail import choose_detail, says_all_of_line
 from langchain_uimcp.ranking.listing import TAG, Detail
 from langchain_uimcp.ranking.select import Pick, Selection
@@ -34,7 +33,7 @@ class _Coverage:
 
     is_repeatable: bool
     details: Mapping[str, Detail]
-    promised: Mapping[str, str]
+    listed_names: Mapping[str, str]
     explained: frozenset[str]
     """The ids of the tools whose signatures it has, as they are now."""
     has_line: Mask
@@ -42,64 +41,64 @@ class _Coverage:
     """The tools that have come since, or changed since their line was written."""
 
 
-def list_tools(given: DeliveryInput) -> Delivery:
-    if text_arguments(given):  # a native addition is not strict
+def list_tools(given: PromptInput) -> Prompt:
+    if given.takes_text_arguments:  # a native addition is not strict
         given = replace(given, model=replace(given.model, native=None))
     snapshot, native = given.view.snapshot, given.model.native
-    way = "native" if native else "text" if text_arguments(given) else "call"
-    lane, owner = find_lane(given, f"directory:{given.model.provider}:{way}")
+    prefix_key, owner = find_prefix(given)
     note: dict[str, Json | Sequence[SentTool]] = {"owner": owner} if owner else {}
-    ledger = repeatable_ledger(given, lane)
+    sent = repeatable_tools(given, prefix_key)
 
-    head_picks: list[Pick] = []
-    listing = next(filter(is_listing, ledger.head or ()), None)
-    if listing is None or not _coverage(given, listing).is_repeatable or lacks_definitions(given, ledger):
-        listing, *own = directory_head(given.view, given.settings, as_text=text_arguments(given))
-        head_picks = [pick for pick in pinned_picks(given, len(own)) if not ledger.with_head(None).defines(pick.entry)]
-        ledger = ledger.with_head(head := [listing, *own, *given.render(head_picks)])
-        note["head"] = head
+    static_picks: list[Pick] = []
+    listing = next(filter(is_listing, sent.static_prefix or ()), None)
+    if listing is None or not _coverage(given, listing).is_repeatable or lacks_definitions(given, sent):
+        listing, *own = directory_prefix(given.view, given.settings, as_text=given.takes_text_arguments)
+        static_picks = [
+            pick for pick in pinned_picks(given, len(own)) if not sent.with_static_prefix(None).defines(pick.entry)
+        ]
+        sent = sent.with_static_prefix(static_prefix := [listing, *own, *given.render(static_picks)])
+        note["head"] = static_prefix
     body: Any = listing.body
     coverage = _coverage(given, listing)
-    seen = ledger.current(snapshot) | ledger.with_advice(snapshot, coverage.explained)
+    seen = sent.current(snapshot) | sent.with_advice(snapshot, coverage.explained)
 
     picks: list[Pick] = []
     selection = None
-    if (place := given.place(lane)) is not None:
+    if (place := given.place(prefix_key)) is not None:
         has_line = coverage.has_line.copy()
-        has_line[[snapshot.row[tool] for tool in ledger.current(snapshot, lines=True)]] = True
+        has_line[[snapshot.row[tool] for tool in sent.current(snapshot, lines=True)]] = True
         selection = choose_detail(given.view, given.state, given.query, given.settings, seen, has_line, coverage.is_new)
         if native and "head" in note:
             _pick_likeliest(given, selection, seen)
-        picks = _as_definitions(given, ledger, selection) if native else _likeliest_first(selection)
+        picks = _as_definitions(given, sent, selection) if native else _likeliest_first(selection)
         likeliest = [snapshot.entries[row].id for row in np.flatnonzero(selection.context >= _IN_PLAY)]
         in_play = [*seen, *given.state.used, *likeliest, *(pick.entry.id for pick in picks)]
-        instructions = [each for each in given.instructions(in_play, ledger.sent) if each.body not in body["text"]]
+        instructions = [each for each in given.instructions(in_play, sent.tools) if each.body not in body["text"]]
         if added := [*given.render(picks, seen), *instructions]:
             note[note_key(given, place)] = added
-            ledger = ledger.adding(place, added)
+            sent = sent.adding(place, added)
 
-    forced = forced_picks(given, ledger)  # obeying is worth more than this call's cache
-    return Delivery(
-        lane=lane,
-        bound=[*(tool for tool in ledger.head or () if tool is not listing), *given.render(forced)],
-        appended=ledger.added,
-        picks=head_picks + picks + forced,
+    forced = forced_picks(given, sent)  # obeying is worth more than this call's cache
+    return Prompt(
+        prefix_key=prefix_key,
+        bound=[*(tool for tool in sent.static_prefix or () if tool is not listing), *given.render(forced)],
+        appended=sent.added,
+        picks=static_picks + picks + forced,
         selection=selection,
-        repeated=seen - {pick.entry.id for pick in head_picks},
+        repeated=seen - {pick.entry.id for pick in static_picks},
         form="signature",
-        promised={**coverage.promised, **{tool.name: tool.id for tool in ledger.sent if tool.id}},
-        note=note,
+        listed_names={**coverage.listed_names, **{tool.name: tool.id for tool in sent.tools if tool.id}},
+        to_remember=note,
         native=native,
-        extends_lane=ledger.is_whole and not forced,
         listing=body["text"],
-        listed=_listed(coverage, ledger),
+        listed=_listed(coverage, sent),
     )
 
 
-def _listed(coverage: _Coverage, ledger: Ledger) -> dict[str, Detail]:
+def _listed(coverage: _Coverage, sent: SentTools) -> dict[str, Detail]:
     """Return how much the listing and later lines say of each tool that has not been sent since."""
     listed = dict(coverage.details)
-    for tool in ledger.sent:
+    for tool in sent.tools:
         if tool.id and tool.tag == TAG:
             listed[tool.id] = "line"
         else:
@@ -117,7 +116,7 @@ def _likeliest_first(selection: Selection) -> list[Pick]:
     return [selection.picks[row] for row in sorted(selection.picks, key=place)]
 
 
-def _pick_likeliest(given: DeliveryInput, selection: Selection, seen: frozenset[str]) -> None:
+def _pick_likeliest(given: PromptInput, selection: Selection, seen: frozenset[str]) -> None:
     """Load the tool that a thread's first request points to, so that the provider guides the call by its schema."""
     context = selection.context * given.view.visible
     if context.any() and context[row := int(context.argmax())] >= _IN_PLAY:
@@ -127,17 +126,17 @@ def _pick_likeliest(given: DeliveryInput, selection: Selection, seen: frozenset[
             selection.picks[row] = Pick(entry, "signature", "likely")
 
 
-def _as_definitions(given: DeliveryInput, ledger: Ledger, selection: Selection) -> list[Pick]:
+def _as_definitions(given: PromptInput, sent: SentTools, selection: Selection) -> list[Pick]:
     """Return the picks for a platform with native additions, where a loaded tool can also be called by its name."""
     # A provider may refuse a second definition under one name, so a changed tool stays text.
     picks = [
-        replace(pick, form="full") if pick.form == "signature" and not ledger.defines(pick.entry) else pick
+        replace(pick, form="full") if pick.form == "signature" and not sent.defines(pick.entry) else pick
         for pick in _likeliest_first(selection)
     ]
-    return with_forced_tool(given, ledger, picks)
+    return with_forced_tool(given, sent, picks)
 
 
-def _coverage(given: DeliveryInput, listing: SentTool) -> _Coverage:
+def _coverage(given: PromptInput, listing: SentTool) -> _Coverage:
     snapshot = given.view.snapshot
 
     def work_out() -> _Coverage:

@@ -3,12 +3,12 @@
 The note travels with the message, so it holds in every way in, and is trimmed or forked along with it.
 
     version     2
-    lane        a key to one agent's run of requests that extend each other, or else the policy
-    owner       on a lane's first reply, and when its catalog has changed: whose it is (see `delivery/lanes.py`)
-    head        on a lane's first reply, and when it had to change: references to the bound tools
+    lane        the key of the prompt prefix that the request extended, or else the policy
+    owner       on a prefix's first reply, and when its catalog has changed: whose it is (see `prefix.py`)
+    head        on a prefix's first reply, and when it had to change: references to the listing and the bound tools
     added       references to the tools that were appended just before this reply
     inserted    the same, where no message could take them and they stood in one of their own
-    prefix      where thinking is bound to the request: a hash of that (see `delivery/thinking.py`)
+    prefix      where thinking is bound to the request: a hash of that (see `thinking.py`)
     dispatched  the tools that this reply called through `tools_call`, in the plainest way
     calls       by call id, each other call that we rewrote: `name` as the model sent it, and `tool`, `keys`,
                 `text` or `args` to restore its arguments, and `of`, a hash of the real call that they hold for
@@ -17,13 +17,11 @@ The note travels with the message, so it holds in every way in, and is trimmed o
     held        whether calls were dropped for that. Only a stream that had passed on an earlier call keeps such a reply
     asked_again the keys of the tools for which earlier replies of this step were held
     held_blocks how many content blocks at the start of a streamed reply are from those, and are not sent back
-    search      on a reply that searches, outside a lane: the `provider` and the keys of the tools `shown`
+    search      on a reply that searches, with no prefix: the `provider` and the keys of the tools `shown`
     bound       under `lean`, when a kept tool list has changed: the `agent` and the keys of the `tools`
     offer       which of the agent's tools other middleware left for this call, if not just all of them
 
-Version 1 has no `owner`, `inserted`, `prefix` or `dispatched`. Its `lane` is `cached:provider:way` and is shared by all
-agents, `head` and `added` hold whole tools as `[id, digest, name, body]`, and `search` has `mode`, `provider` and the
-ids `shown`.
+Of a note of version 1, only `calls` and `search` are read. Its thread goes on under a new prefix.
 """
 
 import base64
@@ -39,6 +37,7 @@ from langchain_uimcp.schema.walk import Json, compact
 NOTE = "uimcp"
 NOTE_VERSION = 2
 REPLY_TYPES = ("ai", "AIMessageChunk")
+_CHANGE_KEYS = frozenset(["owner", "head", "added", "inserted", "bound"])
 
 
 class SentTool(NamedTuple):
@@ -66,11 +65,31 @@ def note_of(message: BaseMessage) -> Json:
     return note
 
 
-def noted_replies(messages: Sequence[BaseMessage]) -> Iterator[tuple[int, Any, Json]]:
-    """Yield the index, the message and the note of each reply that has a note."""
-    for index, message in enumerate(messages):
-        if message.type in REPLY_TYPES and (note := note_of(message)):
-            yield index, message, note
+class ToolChange(NamedTuple):
+    """A reply whose request sent other tools than the one before it."""
+
+    position: int
+    note: Json
+    is_empty: bool
+    """Providers drop an empty reply, which would leave what came before it in a place that they refuse."""
+
+
+def tool_changes(messages: Sequence[BaseMessage]) -> list[ToolChange]:
+    """Return the replies whose notes later requests are built from. They are few, however long the thread is."""
+    changes = []
+    message: Any
+    for position, message in enumerate(messages):
+        note = message.response_metadata.get(NOTE)
+        if isinstance(note, dict) and not _CHANGE_KEYS.isdisjoint(note) and message.type in REPLY_TYPES:
+            changes.append(ToolChange(position, note_of(message), not (message.content or message.tool_calls)))
+    return changes
+
+
+def latest_prefixes(messages: Sequence[BaseMessage]) -> Iterator[str]:
+    """Yield the prefix key of each reply that has one, the latest first."""
+    for message in reversed(messages):
+        if message.type in REPLY_TYPES and (key := note_of(message).get("lane")):
+            yield key
 
 
 def with_note(message: AIMessage, note: Json) -> AIMessage:
@@ -80,7 +99,10 @@ def with_note(message: AIMessage, note: Json) -> AIMessage:
 
 def last_reply(messages: Sequence[BaseMessage]) -> AIMessage:
     """Return the model's latest reply, or an empty one."""
-    return next((message for message in reversed(messages) if isinstance(message, AIMessage)), AIMessage(""))
+    for message in reversed(messages):
+        if isinstance(message, AIMessage):
+            return message
+    return AIMessage("")
 
 
 def short_hash(value: Any, length: int) -> str:

@@ -1,8 +1,8 @@
-"""Finds an agent's own lane in a history that other agents may share.
+"""Finds an agent's own prompt prefix in a history that other agents may share, and what it has sent so far.
 
-A lane is a run of requests that extend each other: one agent's, to one provider. Its `owner` record has:
+A prefix is a run of requests that extend each other: one agent's, to one provider. Its `owner` record has:
 
-    kind    the policy, the provider and the way of adding tools
+    kind    the policy, the provider and the call style
     agent   a hash of the agent's name, its place in the graph, and its options
     tools   a hash of the ids in its catalog
     sample  the keys of a few of those tools, by which the catalog is known again after a change
@@ -11,32 +11,47 @@ A lane is a run of requests that extend each other: one agent's, to one provider
 
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass
+from typing import Literal, NamedTuple, cast
 
 from langchain_core.messages import BaseMessage
 
 from langchain_uimcp._fork import cached_property
 from langchain_uimcp.catalog.snapshot import Snapshot
 from langchain_uimcp.catalog.tool import CatalogTool
-from langchain_uimcp.prompt.notes import SentTool, noted_replies, short_hash
+from langchain_uimcp.prompt.notes import SentTool, ToolChange, latest_prefixes, short_hash
 from langchain_uimcp.prompt.placement import place_before, takes_text
-from langchain_uimcp.prompt.prompt import DeliveryInput
-from langchain_uimcp.prompt.references import ReferenceReader, tool_key, tools_by_key
+from langchain_uimcp.prompt.prompt import PromptInput
+from langchain_uimcp.prompt.references import ReferenceReader, tools_by_key
 from langchain_uimcp.ranking.listing import TAG
 from langchain_uimcp.ranking.policy import Mode
 from langchain_uimcp.schema.prose import escaped, only_repeats
 from langchain_uimcp.schema.walk import Json, compact
 
+CallStyle = Literal["native", "text", "call"]
+"""How an appended tool is called: by its own name, or by `tools_call` with JSON text or with an object."""
+
 _SAMPLE_SIZE = 9
-_CUT_MARK = "… (tools_find its name for more)"  # stored threads may have descriptions that release 120f501 shortened
+_CUT_MARK = "… (tools_find its name for more)"  # a stored thread may have a description that was cut, and so is unread
 
 
-def find_lane(given: DeliveryInput, kind: str) -> tuple[str, Json | None]:
-    """Return the key of this agent's lane, and its owner record unless the history has that already."""
+class PrefixKind(NamedTuple):
+    mode: Mode
+    provider: str
+    call_style: CallStyle
+
+    def __str__(self) -> str:
+        """Return the form in which a note stores it."""
+        return ":".join(self)
+
+
+def find_prefix(given: PromptInput) -> tuple[str, Json | None]:
+    """Return the key of this agent's prefix, and its owner record unless the history has that already."""
     snapshot = given.view.snapshot
-    tools, sample = snapshot.memoize("lane_owner", lambda: _describe(snapshot), shared=True)
+    kind = str(PrefixKind(given.settings.mode, given.model.provider, _call_style(given)))
+    tools, sample = snapshot.memoize("prefix owner", lambda: _describe(snapshot), shared=True)
     prompt = short_hash(given.query.system_prompt, 6)
     record = {"kind": kind, "agent": given.agent, "tools": tools, "sample": sample, "prompt": prompt}
-    owners = lane_owners(given.messages)
+    owners = prefix_owners(given.changes)
     alike = {key: old for key, old in reversed(owners.items()) if (old["kind"], old["agent"]) == (kind, given.agent)}
     for key, old in alike.items():
         if old["tools"] == tools:
@@ -44,37 +59,39 @@ def find_lane(given: DeliveryInput, kind: str) -> tuple[str, Json | None]:
     for key, old in alike.items():  # the same agent with a changed catalog, or else an unnamed neighbour
         if old["prompt"] == prompt and _mostly_present(old["sample"].split(), snapshot):
             return key, record
-    if kind not in owners and continues_version_1(given, kind):
-        return kind, record
     key = short_hash([kind, given.agent, tools], 6)
     while key in owners:
         key = short_hash(key, 6)
     return key, record
 
 
-def lane_owners(messages: Sequence[BaseMessage]) -> dict[str, Json]:
-    return {
-        note["lane"]: note["owner"]
-        for _, reply, note in noted_replies(messages)
-        if "owner" in note and (reply.content or reply.tool_calls)
-    }
+def prefix_owners(changes: Sequence[ToolChange]) -> dict[str, Json]:
+    return {note["lane"]: note["owner"] for _, note, is_empty in changes if "owner" in note and not is_empty}
 
 
-def thread_mode(messages: Sequence[BaseMessage], agent: str, provider: str) -> Mode | None:
-    """Return the policy of this agent's latest lane to the provider, if it has one."""
-    owners = lane_owners(messages)
-    for *_, note in reversed([*noted_replies(messages)]):
-        lane = note.get("lane", "")
-        owner = owners.get(lane, {"kind": lane, "agent": agent})  # a lane of version 1 is named by its kind
-        if owner["agent"] == agent and (kind := owner["kind"].split(":"))[1:2] == [provider]:
-            return "directory" if kind[0] == "directory" else "cached"
-    return None
+def kind_of(owner: Json) -> PrefixKind:
+    mode, _, rest = owner["kind"].partition(":")
+    provider, _, call_style = rest.rpartition(":")
+    return PrefixKind(cast(Mode, mode), provider, cast(CallStyle, call_style))
 
 
-def lane_kind(lane: str, messages: Sequence[BaseMessage]) -> list[str]:
-    """Return a lane's policy, provider and way of adding tools, or nothing for a request outside any lane."""
-    kind: str = lane_owners(messages).get(lane, {}).get("kind", lane)
-    return kind.split(":") if kind.count(":") == 2 else []
+def thread_mode(
+    messages: Sequence[BaseMessage], changes: Sequence[ToolChange], agent: str, provider: str
+) -> Mode | None:
+    """Return the policy of this agent's latest prefix at the provider, if it has one."""
+    kinds = {key: kind_of(owner) for key, owner in prefix_owners(changes).items() if owner["agent"] == agent}
+    modes = {key: kind.mode for key, kind in kinds.items() if kind.provider == provider}
+    if not modes:
+        return None
+    return next((modes[key] for key in latest_prefixes(messages) if key in modes), None)
+
+
+def _call_style(given: PromptInput) -> CallStyle:
+    if given.model.native:
+        return "native"
+    if given.takes_text_arguments:
+        return "text"
+    return "call"
 
 
 def _describe(snapshot: Snapshot) -> tuple[str, str]:
@@ -85,69 +102,61 @@ def _mostly_present(keys: Sequence[str], snapshot: Snapshot) -> bool:
     return not keys or 2 * sum(key in tools_by_key(snapshot) for key in keys) > len(keys)
 
 
-def continues_version_1(given: DeliveryInput, kind: str) -> bool:
-    """Whether the thread has a lane from before lanes had owners, and its tools are this agent's."""
-    notes = [note for _, _, note in noted_replies(given.messages) if note.get("lane") == kind]
-    rows = [
-        row for note in notes for part in ("head", "added") if isinstance(note.get(part), list) for row in note[part]
-    ]
-    return bool(notes) and _mostly_present([tool_key(row[0]) for row in rows if row[0]], given.view.snapshot)
-
-
 @dataclass(frozen=True)
-class Ledger:
-    head: Sequence[SentTool] | None
-    """The tool list, or `None` if there is none to repeat."""
+class SentTools:
+    """What the earlier requests of one prefix have sent, read back from the notes on their replies."""
+
+    static_prefix: Sequence[SentTool] | None
+    """The listing and the tool list, or `None` if there are none to repeat."""
     added: Mapping[int, Sequence[SentTool]]
     """The appended tools, by the index of the message that they follow."""
-    is_whole: bool = False
-    """Whether this is all that the lane's requests have carried."""
 
     @classmethod
     def read(
         cls,
         messages: Sequence[BaseMessage],
-        lane: str,
+        changes: Sequence[ToolChange],
+        prefix_key: str,
         references: ReferenceReader,
         stored: Collection[str | None] = (),
-    ) -> "Ledger":
-        noted_head, is_whole = None, True
+    ) -> "SentTools":
+        noted_static_prefix = None
         added: dict[int, list[SentTool]] = {}
-        for index, reply, note in noted_replies(messages):
-            # Providers drop an empty reply, which would leave what came before it in a place they refuse.
-            if note.get("lane") == lane and (reply.content or reply.tool_calls):
-                noted_head = note.get("head", noted_head)
-                if noted := note.get("added") or note.get("inserted"):
-                    place = index - 1 if note.get("version") == 1 else place_before(messages, index, stored)
-                    # The message that held them may have been trimmed away.
-                    tools = references.read(noted) if "inserted" in note or takes_text(messages, place) else [None]
-                    added.setdefault(place, []).extend(filter(None, tools))
-                    is_whole &= None not in tools
-        head = [None] if noted_head is None else references.read(noted_head)
-        return cls(None if None in head else list(filter(None, head)), added, is_whole and None not in head)
+        for position, note, is_empty in changes:
+            if is_empty or note.get("lane") != prefix_key or note.get("version") == 1:
+                continue
+            noted_static_prefix = note.get("head", noted_static_prefix)
+            if noted := note.get("added") or note.get("inserted"):
+                place = place_before(messages, position, stored)
+                tools = added.setdefault(place, [])
+                if "inserted" in note or takes_text(messages, place):  # or else their message was trimmed away
+                    tools += filter(None, references.read(noted))
+        if noted_static_prefix is None or None in (static_prefix := references.read(noted_static_prefix)):
+            return cls(None, added)
+        return cls(list(filter(None, static_prefix)), added)
 
     @cached_property
-    def sent(self) -> list[SentTool]:
-        return [*(self.head or ()), *(tool for tools in self.added.values() for tool in tools)]
+    def tools(self) -> list[SentTool]:
+        return [*(self.static_prefix or ()), *(tool for tools in self.added.values() for tool in tools)]
 
-    def only(self, keep: Callable[[SentTool], bool]) -> "Ledger":
-        head = None if self.head is None else list(filter(keep, self.head))
+    def only(self, keep: Callable[[SentTool], bool]) -> "SentTools":
+        static_prefix = None if self.static_prefix is None else list(filter(keep, self.static_prefix))
         added = {index: list(filter(keep, tools)) for index, tools in self.added.items()}
-        return Ledger(head, added, self.is_whole and all(map(keep, self.sent)))
+        return SentTools(static_prefix, added)
 
-    def with_head(self, head: Sequence[SentTool] | None) -> "Ledger":
-        return Ledger(head, self.added)
+    def with_static_prefix(self, static_prefix: Sequence[SentTool] | None) -> "SentTools":
+        return SentTools(static_prefix, self.added)
 
-    def adding(self, place: int, tools: Sequence[SentTool]) -> "Ledger":
-        return Ledger(self.head, {**self.added, place: [*self.added.get(place, ()), *tools]}, self.is_whole)
+    def adding(self, place: int, tools: Sequence[SentTool]) -> "SentTools":
+        return SentTools(self.static_prefix, {**self.added, place: [*self.added.get(place, ()), *tools]})
 
     def defines(self, entry: CatalogTool) -> bool:
         """Whether the provider has a definition under the tool's name, and not just text."""
-        return any(tool.name == entry.name and isinstance(tool.body, dict) for tool in self.sent)
+        return any(tool.name == entry.name and isinstance(tool.body, dict) for tool in self.tools)
 
     def current(self, snapshot: Snapshot, *, lines: bool = False) -> frozenset[str]:
         """Return the ids of the tools whose definition, or else whose line, as last sent, is whole and still true."""
-        digests = {tool.id: tool.digest for tool in self.sent if (tool.tag == TAG) == lines and not _is_cut(tool)}
+        digests = {tool.id: tool.digest for tool in self.tools if (tool.tag == TAG) == lines and not _is_cut(tool)}
         tools = frozenset(
             key for key, digest in digests.items() if (e := snapshot.get(key)) and e.spec.digest == digest
         )
@@ -159,7 +168,7 @@ class Ledger:
         """Return those of these ids whose server's shared advice the model has. It is sent once, and may be trimmed."""
         entries = list(filter(None, map(snapshot.get, tools)))
         advice = {entry.boilerplate.advice for entry in entries} - {""}
-        lost = {text for text in advice if not any(_says(tool, text) for tool in self.sent)}
+        lost = {text for text in advice if not any(_says(tool, text) for tool in self.tools)}
         unread = {
             e.id for e in entries if e.boilerplate.advice in lost and not only_repeats(e.boilerplate.advice, e.name)
         }

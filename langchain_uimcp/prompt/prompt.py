@@ -1,16 +1,17 @@
-"""What every way of delivering tools takes and gives, and the steps that they share."""
+"""The one input from which a request is built, and the one result."""
 
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
-from langchain_core.messages import BaseMessage
+from langchain_core.messages import BaseMessage, SystemMessage
 
 from langchain_uimcp._fork import cached_property
 from langchain_uimcp.access.view import ToolView
 from langchain_uimcp.catalog.instructions import INSTRUCTIONS
+from langchain_uimcp.catalog.langchain_tools import tool_name
 from langchain_uimcp.catalog.tool import CatalogTool, Form
-from langchain_uimcp.prompt.notes import SentTool, note_of
+from langchain_uimcp.prompt.notes import SentTool, ToolChange, note_of
 from langchain_uimcp.prompt.placement import answers_code, input_of, place_before
 from langchain_uimcp.prompt.references import instructions_by_server, sent_tool
 from langchain_uimcp.providers.model_info import ModelInfo
@@ -25,30 +26,56 @@ from langchain_uimcp.schema.walk import Json
 
 
 @dataclass(frozen=True)
-class DeliveryInput:
+class PromptInput:
+    """All that decides what one model call is sent."""
+
     view: ToolView
     state: RankerState
     query: RankingQuery
     settings: Settings
     model: ModelInfo
+    system: SystemMessage | None
+    """The system message, if it is not among `messages`."""
     messages: Sequence[BaseMessage]
+    changes: Sequence[ToolChange]
+    """The replies among them whose notes say what was sent."""
     agent: str
     """What tells this agent from others in the same history."""
     is_adopted: bool
     """Whether the catalog is made of the tools in the agent's request."""
-    other_names: frozenset[str]
-    other_tools: int
-    """The names and the number of the tools that the request binds which are not the catalog's."""
+    others: Sequence[Any]
+    """The tools that are not the catalog's, which are bound as they are."""
+    for_output: Sequence[Any]
+    """The tools by which the agent asks for structured output."""
     forced: CatalogTool | None
     """The tool that `tool_choice` names."""
-    stored: Collection[str | None] = ()
-    """The ids of the thread's messages, where the way in knows them."""
+    held: Sequence[str]
+    """The ids of the tools for which earlier replies of this step were held."""
+    thread: Sequence[BaseMessage]
+    """The stored history, where the way in knows it. Middleware may have changed `messages` for this call."""
 
-    def place(self, lane: str) -> int | None:
+    @cached_property
+    def stored(self) -> set[str | None]:
+        return {message.id for message in self.thread}
+
+    @cached_property
+    def other_names(self) -> frozenset[str]:
+        return frozenset(map(tool_name, [*self.others, *self.for_output]))
+
+    @property
+    def other_tools(self) -> int:
+        return len(self.others) + len(self.for_output)
+
+    @property
+    def takes_text_arguments(self) -> bool:
+        """Whether `tools_call` takes its arguments as JSON text, because the model cannot write an open object."""
+        return self.model.strict or self.settings.provider.dialect == "gemini"
+
+    def place(self, prefix_key: str) -> int | None:
         """Return the index of the message that new tools follow, or `None` if they must wait for the next call."""
         end = len(self.messages)
         trailing = self.messages[input_of(self.messages, end).stop :]
-        if answers_code(self.messages) or any(note_of(reply).get("lane") == lane for reply in trailing):
+        if answers_code(self.messages) or any(note_of(reply).get("lane") == prefix_key for reply in trailing):
             return None  # the model goes on with its own reply, and nothing before that may change
         return place_before(self.messages, end, self.stored)
 
@@ -110,11 +137,11 @@ class DeliveryInput:
 
 
 @dataclass(frozen=True)
-class Delivery:
-    """Which tools one request carries, and where."""
+class Prompt:
+    """What one request carries. A policy says which tools go where, and `build_prompt` adds the last four fields."""
 
-    lane: str
-    """Requests in one lane extend each other. After a fallback, each provider keeps its own."""
+    prefix_key: str
+    """Requests with one key extend each other. After a fallback, each provider keeps its own."""
     bound: Sequence[SentTool]
     """The request's tool list."""
     appended: Mapping[int, Sequence[SentTool]]
@@ -127,20 +154,26 @@ class Delivery:
     """The ids of tools that earlier calls sent and this request repeats."""
     form: Form = "full"
     """The form in which a tool is sent unless its pick says otherwise."""
-    promised: Mapping[str, str] = field(default_factory=dict)
+    listed_names: Mapping[str, str] = field(default_factory=dict)
     """The id behind each name that this thread was shown, which a restart may since have given away."""
-    note: Mapping[str, Json | Sequence[SentTool]] = field(default_factory=dict)
-    """What the next request needs to know of this one. Tools are stored as references."""
+    to_remember: Mapping[str, Json | Sequence[SentTool]] = field(default_factory=dict)
+    """What the next request needs to know of this one."""
     native: Native | None = None
     """Whose way of adding tools the definitions in `appended` are sent in."""
-    extends_lane: bool = False
-    """Whether the request repeats all that its lane has sent, with the same tool list."""
     listing: str = ""
     """The text that opens the system prompt. With one, the model may call tools that it has not been shown."""
     listed: Mapping[str, Detail] = field(default_factory=dict)
     """How much that text, or a line appended since, says of each tool."""
     as_written: Sequence[Any] = ()
     """The tools that are bound untouched, for the model's own client to write out."""
+    messages: Sequence[BaseMessage] = ()
+    """The messages to send, with the system message first."""
+    tools: Sequence[Any] = ()
+    """The tools to bind."""
+    read: frozenset[str] = frozenset()
+    """The ids of the tools whose whole signatures the model will find in the request."""
+    note: Json = field(default_factory=dict)
+    """What every reply to the request is noted with."""
 
     @property
     def shown(self) -> frozenset[str]:

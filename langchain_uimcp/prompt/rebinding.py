@@ -1,4 +1,8 @@
-"""`lean` and `paper`, under which each request binds the tools that its step needs, and `off`, which binds all."""
+"""`lean` and `paper`, under which each request binds the tools that its step needs, and `off`, which binds all.
+
+Tools open the prompt, so a server that reuses prefixes reads the whole conversation again after any change to them.
+There `lean` keeps its list until a tool is missing, and notes the list under `bound` whenever it has changed.
+"""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -7,9 +11,8 @@ from langchain_core.messages import BaseMessage
 
 from langchain_uimcp.errors import ConfigError
 from langchain_uimcp.prompt.meta_tools import find_definition
-from langchain_uimcp.prompt.notes import noted_replies
 from langchain_uimcp.prompt.placement import answers_code, place_before, takes_text
-from langchain_uimcp.prompt.prompt import Delivery, DeliveryInput
+from langchain_uimcp.prompt.prompt import Prompt, PromptInput
 from langchain_uimcp.prompt.references import own_tool, tool_key, tools_by_key
 from langchain_uimcp.ranking.select import Pick, RequestBudget, Selection
 from langchain_uimcp.schema.walk import Json
@@ -19,7 +22,7 @@ _GUESSED = ("likely", "used")
 _ASKED_FOR = 0.5  # the context from which a request is taken to need a tool
 
 
-def rebind_tools(given: DeliveryInput) -> Delivery:
+def rebind_tools(given: PromptInput) -> Prompt:
     note: dict[str, Json] = {}
     if given.is_small:
         own, selection, picks = [], None, given.pick_all("full")
@@ -33,18 +36,18 @@ def rebind_tools(given: DeliveryInput) -> Delivery:
     sent = given.render(picks)
     lines = [tool for tool in sent if isinstance(tool.body, str)] + given.instructions(tool.id for tool in sent)
     place = _place(given.messages) if lines else None
-    return Delivery(
-        lane=given.settings.mode,
+    return Prompt(
+        prefix_key=given.settings.mode,
         bound=[*own, *(tool for tool in sent if not isinstance(tool.body, str))],
         appended={} if place is None else {place: lines},
         picks=picks,
         selection=selection,
-        note=note,
-        promised={} if place is None else {tool.name: tool.id for tool in lines if tool.id},
+        to_remember=note,
+        listed_names={} if place is None else {tool.name: tool.id for tool in lines if tool.id},
     )
 
 
-def bind_every_tool(given: DeliveryInput) -> Delivery:
+def bind_every_tool(given: PromptInput) -> Prompt:
     """Bind the caller's whole view as its authors wrote it. Opcodes have no definitions, and are appended as text."""
     picks = [Pick(entry, "full", "policy is off") for entry in given.view.tools]
     tools = [pick.entry.as_written for pick in picks if not pick.entry.spec.as_text]
@@ -57,7 +60,7 @@ def bind_every_tool(given: DeliveryInput) -> Delivery:
         )
     opcodes = given.render(pick for pick in picks if pick.entry.spec.as_text)
     appended = {_place(given.messages): opcodes} if opcodes else {}
-    return Delivery(lane="off", bound=(), appended=appended, picks=picks, selection=None, as_written=tools)
+    return Prompt(prefix_key="off", bound=(), appended=appended, picks=picks, selection=None, as_written=tools)
 
 
 def _place(messages: Sequence[BaseMessage]) -> int:
@@ -68,7 +71,7 @@ def _place(messages: Sequence[BaseMessage]) -> int:
     return place_before(messages, len(messages))
 
 
-def stable_picks(given: DeliveryInput, selection: Selection, find_tokens: int) -> tuple[list[Pick], dict[str, Json]]:
+def stable_picks(given: PromptInput, selection: Selection, find_tokens: int) -> tuple[list[Pick], dict[str, Json]]:
     """Return the tools to send in their order, and what to note on the reply."""
     picks = selection.in_catalog_order()
     as_text = [pick for pick in picks if pick.entry.spec.as_text]
@@ -85,10 +88,10 @@ def stable_picks(given: DeliveryInput, selection: Selection, find_tokens: int) -
     return [*bound, *as_text], {_NOTE_KEY: {"agent": given.agent, "tools": " ".join(map(tool_key, ids))}}
 
 
-def _earlier_picks(given: DeliveryInput) -> dict[str, Pick]:
+def _earlier_picks(given: PromptInput) -> dict[str, Pick]:
     """Return the list that this agent last bound, by id, less what the caller no longer has."""
     keys = []
-    for *_, note in noted_replies(given.messages):
+    for _, note, _ in given.changes:
         if note.get(_NOTE_KEY, {}).get("agent") == given.agent:
             keys = note[_NOTE_KEY]["tools"].split()
     by_key = tools_by_key(given.view.snapshot)
@@ -96,7 +99,7 @@ def _earlier_picks(given: DeliveryInput) -> dict[str, Pick]:
     return {entry.id: Pick(entry, "full", "sent earlier") for entry in entries if given.view.allows(entry.id)}
 
 
-def _needed(given: DeliveryInput, selection: Selection, picks: Sequence[Pick]) -> set[str]:
+def _needed(given: PromptInput, selection: Selection, picks: Sequence[Pick]) -> set[str]:
     """Return the ids that are worth a change: any that is no guess, and those that a new request points to."""
     needed = {pick.entry.id for pick in picks if pick.reason not in _GUESSED}
     if picks and not (given.query.called or given.query.searches):
@@ -106,7 +109,7 @@ def _needed(given: DeliveryInput, selection: Selection, picks: Sequence[Pick]) -
     return needed
 
 
-def _within_limits(given: DeliveryInput, selection: Selection, picks: Sequence[Pick], tokens: int) -> list[Pick]:
+def _within_limits(given: PromptInput, selection: Selection, picks: Sequence[Pick], tokens: int) -> list[Pick]:
     """Return the picks in their order, less the least likely ones that the budget or the provider has no room for."""
     settings, rows = given.settings, given.view.snapshot.row
 

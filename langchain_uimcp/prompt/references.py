@@ -5,13 +5,12 @@ catalog. For a tool that has changed or gone since, it falls back on a copy in t
 """
 
 import contextlib
+import itertools
 import json
-import time
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
-from functools import cache, lru_cache
+from functools import lru_cache
 from pathlib import Path
-from typing import Any
 
 from cachetools import LRUCache
 
@@ -29,14 +28,19 @@ from langchain_uimcp.schema.walk import Json, compact
 
 _KEY_CHARS, _HASH_CHARS = 5, 9
 _CHARS_IN_MEMORY = 16_000_000
-_SECONDS_ON_DISK = 90 * 24 * 60 * 60
+_BYTES_ON_DISK, _BLOCK_BYTES = 50_000_000, 4096
+_SAVES_BETWEEN_SWEEPS = 500
 
-_lock = Lock()
+_lock, _saves = Lock(), itertools.count()
 _known: LRUCache[str, SentTool] = LRUCache(_CHARS_IN_MEMORY, lambda tool: min(len(compact(tool)), _CHARS_IN_MEMORY))
 
 
 def sent_tool(entry: CatalogTool, form: Form, style: Style, *, advice: bool, read_first: bool = False) -> SentTool:
-    tag = TAG if form == "line" else entry.spec.as_text.tag if entry.spec.as_text else "tools"
+    tag = "tools"
+    if form == "line":
+        tag = TAG
+    elif entry.spec.as_text:
+        tag = entry.spec.as_text.tag
     body = entry.body(form, style, advice=advice, read_first=read_first)
     return SentTool(entry.id, entry.spec.digest, entry.name, body, tag)
 
@@ -55,7 +59,7 @@ def instructions_by_server(snapshot: Snapshot) -> dict[str, SentTool]:
     return snapshot.memoize(INSTRUCTIONS, collect)
 
 
-def directory_head(view: ToolView, settings: Settings, *, as_text: bool) -> list[SentTool]:
+def directory_prefix(view: ToolView, settings: Settings, *, as_text: bool) -> list[SentTool]:
     """Return the listing, with what it says of each tool, and then the two tools that go with it."""
     listing = listing_for(view, settings)
 
@@ -96,7 +100,7 @@ def save_references(tools: Iterable[SentTool]) -> str:
         references.append(reference := _reference(tool))
         if _remember(reference, tool):
             with contextlib.suppress(OSError):  # without the copy, a changed tool costs one cache miss
-                (_folder(cache_folder()) / reference).write_text(json.dumps(tool), encoding="ascii")
+                _save_copy(reference, tool)
     return " ".join(references)
 
 
@@ -105,13 +109,8 @@ class ReferenceReader:
     view: ToolView
     settings: Settings
 
-    def read(self, noted: str | list[list[Any]]) -> list[SentTool | None]:
+    def read(self, noted: str) -> list[SentTool | None]:
         """Return the tools of a note's `head` or `added`, with `None` for each that can no longer be had."""
-        if not isinstance(noted, str):  # version 1 holds whole tools, and tells its two blocks apart by the name
-            return [
-                SentTool(key, digest, name, body, "opcodes" if "#" in name else "tools")
-                for key, digest, name, body in noted
-            ]
         return list(map(self._resolve, noted.split()))
 
     def _resolve(self, reference: str) -> SentTool | None:
@@ -129,7 +128,7 @@ class ReferenceReader:
             yield from instructions_by_server(self.view.snapshot).values()
             for as_text in (False, True):
                 if self.settings.mode == "directory":
-                    yield from directory_head(self.view, self.settings, as_text=as_text)
+                    yield from directory_prefix(self.view, self.settings, as_text=as_text)
                 else:
                     yield own_tool(find_definition(self.view, self.settings.provider)[0])
                     yield own_tool(call_definition(as_text=as_text))
@@ -145,7 +144,7 @@ class ReferenceReader:
             yield from (sent._replace(body=entry.verbatim_signature(advice=advice)) for advice in (True, False))
         with contextlib.suppress(OSError, ValueError, TypeError):
             if reference.isalnum():
-                yield SentTool(*json.loads((_folder(cache_folder()) / reference).read_bytes()))
+                yield SentTool(*json.loads((_copies() / reference).read_bytes()))
 
 
 def _reference(tool: SentTool) -> str:
@@ -161,12 +160,23 @@ def _remember(reference: str, tool: SentTool) -> bool:
     return is_new
 
 
-@cache
-def _folder(parent: Path) -> Path:
-    """Return the folder of copies, having cleared it of old ones once in this process."""
-    folder = parent / "sent-tools"
+def _copies() -> Path:
+    return cache_folder() / "sent-tools"
+
+
+def _save_copy(reference: str, tool: SentTool) -> None:
+    folder = _copies()
     folder.mkdir(0o700, parents=True, exist_ok=True)
-    for copy in folder.iterdir():
-        if time.time() - copy.stat().st_mtime > _SECONDS_ON_DISK:
-            copy.unlink(missing_ok=True)
-    return folder
+    (folder / reference).write_text(json.dumps(tool), encoding="ascii")
+    if next(_saves) % _SAVES_BETWEEN_SWEEPS == 0:
+        _keep_newest(folder)
+
+
+def _keep_newest(folder: Path) -> None:
+    """Delete the copies that were written longest ago, until the rest are within the bound."""
+    size = 0
+    copies = [(path.stat(), path) for path in folder.iterdir()]
+    for stat, path in sorted(copies, key=lambda copy: copy[0].st_mtime, reverse=True):
+        size += max(stat.st_size, _BLOCK_BYTES)
+        if size > _BYTES_ON_DISK:
+            path.unlink(missing_ok=True)

@@ -24,40 +24,17 @@ _GATEWAY_KEYS = ("reasoning_details", "thinking_blocks")  # where the clients of
 _NO_TEXT = "(no reply)"
 
 
-def with_valid_thinking(
-    messages: Sequence[BaseMessage], tools: Sequence[Any], lane: str, *, extends_lane: bool
-) -> tuple[list[BaseMessage], str]:
-    """Return the messages to send, and the hash to note on the reply.
-
-    Args:
-        extends_lane: Whether the request repeats all that its lane has sent. That is all we know of replies from
-            before notes had a hash, until a reply that has one shows whether they still fit.
-    """
-    head = [_tool_parts(tool) for tool in tools]
-    hashed = (index for index, message in enumerate(messages) if _noted_hash(message, lane))
-    first = next(hashed, len(messages))
-    if first == len(messages):
-        return _filtered(messages, head, trusted=first if extends_lane else 0)
-    fits = _filtered(messages[:first], head, trusted=first)[1] == _noted_hash(messages[first], lane)
-    return _filtered(messages, head, trusted=first if fits else 0)
-
-
-def _filtered(messages: Sequence[BaseMessage], head: Any, trusted: int) -> tuple[list[BaseMessage], str]:
-    """Drop the thinking that does not fit. A reply without a hash keeps it only among the first `trusted` messages."""
-    digest, sent = hashlib.sha256(_encoded(head)), []
-    for index, message in enumerate(messages):
+def with_valid_thinking(messages: Sequence[BaseMessage], tools: Sequence[Any]) -> tuple[list[BaseMessage], str]:
+    """Return the messages to send, and the hash to note on the reply."""
+    digest, sent = hashlib.sha256(_encoded([_tool_parts(tool) for tool in tools])), []
+    for message in messages:
         if message.type in REPLY_TYPES:
             noted = note_of(message).get(PREFIX)
-            if not (digest.hexdigest().startswith(noted) if noted else index < trusted):
+            if not (noted and digest.hexdigest().startswith(noted)):
                 message = _without_thinking(message)
         sent.append(message)
         digest.update(_encoded(_message_parts(message)))
     return sent, digest.hexdigest()[:_HASH_CHARS]
-
-
-def _noted_hash(message: BaseMessage, lane: str) -> str | None:
-    note = note_of(message) if message.type in REPLY_TYPES else {}
-    return note.get(PREFIX) if note.get("lane") == lane else None
 
 
 def _without_thinking(message: Any) -> Any:

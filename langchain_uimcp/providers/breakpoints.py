@@ -29,8 +29,6 @@ _LONG_LIFETIMES = ("1h", "12h")
 class Breakpoints:
     route: CacheRoute
     listing: str
-    marks_head: bool
-    """Whether the tools and the system prompt may be marked."""
 
     def add(self, messages: Sequence[BaseMessage], options: Json, model: Any) -> tuple[list[BaseMessage], Json]:
         """Return copies of a call's messages and options, with our breakpoints. `model` has the client's defaults."""
@@ -39,8 +37,7 @@ class Breakpoints:
         if not messages or _is_callers_affair(settings):
             return messages, options
         head = next((n for n, message in enumerate(messages) if not isinstance(message, SystemMessage)), len(messages))
-        if self.marks_head:
-            messages[:head] = [_with_content(each, _split(each.content, self.listing)) for each in messages[:head]]
+        messages[:head] = [_with_content(each, _split(each.content, self.listing)) for each in messages[:head]]
 
         tools = settings.get("tools") or (settings.get("toolConfig") or {}).get("tools")
         theirs = [*self._marks([tools, settings.get("system")]), *self._marks_in(messages)]
@@ -52,7 +49,7 @@ class Breakpoints:
             free -= self._mark_conversation(messages, options, head, theirs)
 
         # Given the option, Converse's client marks the tools and the system prompt, but knows nothing of a listing.
-        if self.marks_head and (self.listing or self.route != "converse" or "cache_control" not in options):
+        if self.listing or self.route != "converse" or "cache_control" not in options:
             for ending in (self.listing, "") if self.listing else ("",):
                 if free > 0 and (place := _last_text(messages[:head], ending)):
                     free -= self._mark_system(messages, *place, automatic)

@@ -8,12 +8,12 @@ from typing import Any
 
 from langchain_core.messages import AIMessage, BaseMessage
 
-from langchain_uimcp.calls.translation import calls_as_made
 from langchain_uimcp.catalog.langchain_tools import tool_name
 from langchain_uimcp.catalog.names import is_legal
 from langchain_uimcp.catalog.tool import READ_FIRST
 from langchain_uimcp.comparison.logs.additions import split
 from langchain_uimcp.monitoring.meter import DISPATCH_TOOLS, SEARCH_TOOLS
+from langchain_uimcp.prompt.past_calls import calls_as_made
 from langchain_uimcp.schema.line import SHARED
 from langchain_uimcp.schema.walk import Json, compact
 

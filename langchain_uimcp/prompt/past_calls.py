@@ -1,0 +1,171 @@
+"""Puts each past call back as the model made it, so that a request repeats the one before it."""
+
+import json
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from langchain_core.messages import AIMessage, BaseMessage, ToolCall, ToolMessage
+
+from langchain_uimcp._compat.messages import updated
+from langchain_uimcp.access.view import ToolView
+from langchain_uimcp.catalog.names import CALL, DOTTED, is_legal, legal_name
+from langchain_uimcp.prompt.notes import REPLY_TYPES, note_of, short_hash
+from langchain_uimcp.schema.arguments import rename
+from langchain_uimcp.schema.walk import Json
+
+_UNPARSED = "The arguments were not valid JSON, so the call did not run. Send it again."
+
+
+def with_calls_as_made(messages: Sequence[BaseMessage], view: ToolView, prefix_key: str) -> list[BaseMessage]:
+    """Return the history with each call as the model made it, and each result under that call's name."""
+    sent = list(messages)
+    changes: Mapping[str, tuple[str, Json]] = {}
+    message: Any
+    reply: Any = None
+    for index, message in enumerate(messages):
+        kind = message.type
+        if kind == "tool":
+            if new := changes.get(message.tool_call_id):
+                sent[index] = updated(message, {"name": new[0]})
+            elif reply and reply.invalid_tool_calls and isinstance(message.content, str):  # `create_agent`'s answer
+                text = _with_signature(message.content, reply, message.tool_call_id, view)
+                sent[index] = updated(message, {"content": text})
+        elif kind in REPLY_TYPES:
+            reply, note = message, note_of(message)
+            if "held_blocks" in note:
+                sent[index] = message = updated(message, {"content": message.content[note["held_blocks"] :]})
+            if message.tool_calls and (changes := _past_calls(message, note, view, prefix_key)):
+                sent[index] = replace_calls(message, changes)
+    return sent
+
+
+def _past_calls(message: AIMessage, note: Json, view: ToolView, prefix_key: str) -> dict[str, tuple[str, Json]]:
+    """Return the name and arguments to send for each of a past reply's calls that differs from the stored one."""
+    changes = {}
+    dispatched = note.get("dispatched", ()) if note.get("lane") == prefix_key and "calls" not in note else ()
+    for call in message.tool_calls:
+        name, args = call["name"], call["args"]
+        if call["id"] and name in dispatched:  # nearly every call of a long thread
+            changes[call["id"]] = (CALL, {"name": name, "arguments": args})
+            continue
+        record = record_of(call, note)
+        if record and _is_edited(call, record):
+            record = {"name": CALL, "tool": name} if record["name"] == CALL != name else None
+        # Another prefix may not have `tools_call`, so there a dispatched call goes out as a direct one.
+        if record and (note.get("lane") == prefix_key or record["name"] != CALL):
+            name, args = as_made(record, args)
+        if name != CALL and not is_legal(name):
+            entry = view.snapshot.by_local_name.get(name)  # providers check the names in past calls too
+            name = _legal(entry.name if entry and name not in DOTTED else name)
+        if call["id"] and (name != call["name"] or args is not call["args"]):
+            changes[call["id"]] = (name, args)
+    return changes
+
+
+def record_of(call: ToolCall, note: Json) -> Json | None:
+    if "calls" in note and call["id"] in note["calls"]:
+        record: Json = note["calls"][call["id"]]
+        return record
+    return {"name": CALL, "tool": call["name"]} if call["name"] in note.get("dispatched", ()) else None
+
+
+def call_hash(name: str, arguments: Json) -> str:
+    return short_hash(json.dumps([name, arguments], sort_keys=True, default=str), 6)
+
+
+def _is_edited(call: ToolCall, record: Json) -> bool:
+    """Whether middleware or a person may have cleared or changed the call, which the record would then undo."""
+    if "of" in record:
+        return bool(record["of"] != call_hash(call["name"], call["args"]))
+    return "args" in record and not call["args"]  # a record without a hash shows only that they were cleared
+
+
+def _legal(name: str) -> str:
+    return name if is_legal(name) else DOTTED.get(name) or legal_name(name)
+
+
+def with_unparsed_calls_answered(messages: list[BaseMessage], view: ToolView) -> list[BaseMessage]:
+    """Answer each call whose arguments are not JSON. A `ToolNode` ignores it, and providers want a result."""
+    replies: list[Any] = [(n, m) for n, m in enumerate(messages) if m.type in REPLY_TYPES and m.invalid_tool_calls]  # type: ignore[attr-defined]
+    if not replies:
+        return messages
+    sent, answered = list(messages), {m.__dict__.get("tool_call_id") for m in messages}
+    for index, reply in reversed(replies):
+        calls = [call | {"name": _legal(call["name"] or "")} for call in reply.invalid_tool_calls]
+        results = [
+            ToolMessage(
+                _with_signature(_UNPARSED, reply, call["id"], view),
+                name=call["name"],
+                tool_call_id=call["id"],
+                status="error",
+            )
+            for call in calls
+            if call["id"] and call["id"] not in answered
+        ]
+        sent[index : index + 1] = [reply.model_copy(update={"invalid_tool_calls": calls}), *results]
+    return sent
+
+
+def _with_signature(text: str, reply: AIMessage, call_id: str, view: ToolView) -> str:
+    """Add the signature that was noted with the reply, so that the text stays the same if the tool changes."""
+    tool_id, signature = note_of(reply).get("unparsed", {}).get(call_id, ("", ""))
+    return f"{text}\n{signature}" if view.allows(tool_id) else text
+
+
+def calls_as_made(message: AIMessage) -> list[tuple[str, Json]]:
+    note = note_of(message)
+    return [
+        as_made(record, call["args"]) if (record := record_of(call, note)) else (call["name"], call["args"])
+        for call in message.tool_calls
+    ]
+
+
+def as_made(record: Json, arguments: Json) -> tuple[str, Json]:
+    if "args" in record:
+        return record["name"], record["args"]
+    arguments = rename(arguments, record["keys"]) if "keys" in record else arguments
+    if "tool" not in record:
+        return record["name"], arguments
+    packed = json.dumps(arguments, ensure_ascii=False) if record.get("text") else arguments
+    return record["name"], {"name": record["tool"], "arguments": packed}
+
+
+def replace_calls(message: AIMessage, changes: Mapping[str, tuple[str, Json]]) -> AIMessage:
+    """Give calls a new name and arguments, in every place where a provider's message repeats them."""
+    calls: list[ToolCall] = []
+    for call in message.tool_calls:
+        if new := changes.get(call["id"] or ""):
+            call = {**call, "name": new[0], "args": new[1]}
+        calls.append(call)
+    update: Json = {"tool_calls": calls}
+    if isinstance(message.content, list):
+        update["content"] = [_replace_in(block, changes) for block in message.content]
+    if chunks := vars(message).get("tool_call_chunks"):
+        update["tool_call_chunks"] = [_replace_in(chunk, changes) for chunk in chunks]
+    if extra := message.additional_kwargs:
+        extra = dict(extra)
+        if isinstance(extra.get("tool_calls"), list):
+            extra["tool_calls"] = [_replace_in(call, changes) for call in extra["tool_calls"]]
+        if isinstance(extra.get("function_call"), dict) and calls:  # Gemini repeats the last call, with no id
+            extra["function_call"] = _rewritten(extra["function_call"], calls[-1]["name"], calls[-1]["args"])
+        update["additional_kwargs"] = extra
+    return updated(message, update)
+
+
+def _replace_in(block: Any, changes: Mapping[str, tuple[str, Json]]) -> Any:
+    if not isinstance(block, dict):
+        return block
+    new = changes.get(block.get("call_id") or "") or changes.get(block.get("id") or "")
+    if new and isinstance(block.get("function"), dict):
+        return block | {"function": _rewritten(block["function"], *new)}
+    return _rewritten(block, *new) if new and "name" in block else block
+
+
+def _rewritten(block: Json, name: str, args: Json) -> Json:
+    block = block | {"name": name}
+    for key in ("input", "args", "arguments", "partial_json"):
+        if isinstance(block.get(key), str):
+            block[key] = json.dumps(args, ensure_ascii=False, separators=(",", ":"))
+        elif key in block and "partial_json" not in block:
+            block[key] = args
+    return block
