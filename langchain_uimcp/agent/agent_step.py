@@ -17,8 +17,7 @@ from langchain_core.tools import StructuredTool
 from langgraph.types import Command
 
 from langchain_uimcp._compat.chat_model import configured_model
-from langchain_uimcp.agent.adoption import ToolSplitter
-from langchain_uimcp.agent.agent_setup import overridden_hooks
+from langchain_uimcp.agent.agent_toolset import AgentToolset, overridden_hooks
 from langchain_uimcp.agent.channel import CHANNEL, messages_of, state_of
 from langchain_uimcp.agent.engine import Engine
 from langchain_uimcp.agent.model_call import ModelCaller
@@ -33,9 +32,9 @@ _BINDERS = ("bind_tools", "bind")
 class AgentStep:
     """Passes a request on so that the model is called through us, whichever model later middleware picks."""
 
-    def __init__(self, engine: Engine, request: ModelRequest[Any], splitter: ToolSplitter) -> None:
-        self.engine, self.splitter, self.state = engine, splitter, request.state
-        self.late = splitter.late_tools(request.tools)
+    def __init__(self, engine: Engine, request: ModelRequest[Any], toolset: AgentToolset) -> None:
+        self.engine, self.toolset, self.state = engine, toolset, request.state
+        self.late = toolset.late_tools(request.tools)
         self.ending = self._direct_return()
         """The response that ends the run in place of a model call, if the last reply's tools ask for that."""
         self.observed: RankerState | None = None
@@ -48,15 +47,15 @@ class AgentStep:
     def _direct_return(self) -> ExtendedModelResponse[Any] | None:
         """Honour `return_direct` on a late tool, since the agent's own edge knows only the tools that it began with."""
         late = {tool.name: tool for tool in self.late.offered if tool.return_direct}
-        messages, setup = self.state["messages"], self.splitter.setup
+        messages, toolset = self.state["messages"], self.toolset
         if not (late and messages and isinstance(messages[-1], ToolMessage)):
             return None
         called = {call["name"] for call in last_reply(messages).tool_calls}
-        direct = late.keys() | {name for name, tool in setup.tools.items() if tool.return_direct}
+        direct = late.keys() | {name for name, tool in toolset.tools.items() if tool.return_direct}
         if messages[-1].status == "error" or called.isdisjoint(late) or not called <= direct:
             return None
-        expects_reply = any(overridden_hooks(each, "after_model") for each in setup.middleware)
-        expects_reply |= any(overridden_hooks(each, "wrap_model_call") for each in setup.earlier)
+        expects_reply = any(overridden_hooks(each, "after_model") for each in toolset.middleware)
+        expects_reply |= any(overridden_hooks(each, "wrap_model_call") for each in toolset.earlier)
         if expects_reply:
             return ExtendedModelResponse(ModelResponse([AIMessage(messages[-1].text)]))
         return ExtendedModelResponse(ModelResponse([]), Command(update={"jump_to": "end"}))
@@ -126,12 +125,12 @@ class _AgentModel(ModelCaller):
         runnable, for_output = list(self._tools), list[Any]()
         while runnable and _is_for_output(runnable[-1]):
             for_output.insert(0, runnable.pop())
-        tools = replace(step.splitter.for_model_call(runnable, thread_of(config), step.late), for_output=for_output)
+        tools = replace(step.toolset.for_model_call(runnable, thread_of(config), step.late), for_output=for_output)
         request = PreparedRequest(
             self._engine, tools, state_of(step.state), messages, model, config, thread=step.state["messages"], **call
         )
         step.observed = request.given.state
-        step.splitter.check_approval_rules(request.given.view.snapshot)
+        step.toolset.check_approval_rules(request.given.view.snapshot)
         return request
 
 

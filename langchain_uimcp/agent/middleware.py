@@ -18,14 +18,13 @@ from langgraph.prebuilt.tool_node import ToolCallRequest
 
 from langchain_uimcp._background import off_loop
 from langchain_uimcp._compat.create_agent import create_agent_arguments, tools_for_subagents
-from langchain_uimcp.agent.agent_setup import with_wrapped
 from langchain_uimcp.agent.agent_step import AgentStep, thread_of
+from langchain_uimcp.agent.agent_toolset import AgentRegistry, with_wrapped
 from langchain_uimcp.agent.call_context import ToolCallContext
 from langchain_uimcp.agent.channel import UIMCPChannel, messages_of, saved_state, state_of
 from langchain_uimcp.agent.engine import AgentTools, Engine, PromotionMixin
 from langchain_uimcp.agent.request import explain_request
 from langchain_uimcp.agent.routing import ToolCallRouter, ToolResult
-from langchain_uimcp.agent.served_agents import ServedAgents
 from langchain_uimcp.monitoring.explain import Explanation
 from langchain_uimcp.prompt.notes import last_reply, note_of
 from langchain_uimcp.providers.model_info import model_info
@@ -47,7 +46,7 @@ class EngineMiddleware(PromotionMixin, AgentMiddleware[_State, Any, Any]):
     def __init__(self, engine: Engine) -> None:
         super().__init__()
         self._engine = engine
-        self._agents = ServedAgents(engine, self._search_outside_run, self._tools_for_agent)
+        self._agents = AgentRegistry(engine, self._search_outside_run, self._tools_for_agent)
 
     @property
     def tools(self) -> Sequence[BaseTool]:
@@ -122,7 +121,7 @@ class EngineMiddleware(PromotionMixin, AgentMiddleware[_State, Any, Any]):
         return await self._router(request).awrap(request, handler)
 
     def _step(self, request: ModelRequest[Any]) -> AgentStep:
-        return AgentStep(self._engine, request, self._agents.splitter(request.tools))
+        return AgentStep(self._engine, request, self._agents.toolset(request.tools))
 
     def _subagent_middleware(self, middleware: Sequence[Any], inherits_tools: bool) -> Sequence[Any]:
         """Return a deepagents subagent's middleware with ours added, unless it has one of its own."""
@@ -131,26 +130,25 @@ class EngineMiddleware(PromotionMixin, AgentMiddleware[_State, Any, Any]):
         return [*middleware, self if inherits_tools else EngineMiddleware(self._engine.without_catalog())]
 
     def _router(self, request: ToolCallRequest) -> ToolCallRouter:
-        splitter = self._agents.splitter(request.runtime.tools)
+        toolset = self._agents.toolset(request.runtime.tools)
 
         def context(request: ToolCallRequest) -> ToolCallContext:
             messages, config = request.state["messages"], request.runtime.config
             offer = note_of(last_reply(messages)).get("offer")
-            tools = splitter.for_tool_call(request.runtime.tools, thread_of(config), offer)
-            setup = splitter.setup
+            tools = toolset.for_tool_call(request.runtime.tools, thread_of(config), offer)
             return ToolCallContext(
-                self._engine, tools, state_of(request.state), messages, config, setup.approval, setup.middleware
+                self._engine, tools, state_of(request.state), messages, config, toolset.approval, toolset.middleware
             )
 
         return ToolCallRouter(
-            context, splitter.is_in_catalog, shares_node=False, runs_agents_tool=self._engine.catalog is None
+            context, toolset.is_in_catalog, shares_node=False, runs_agents_tool=self._engine.catalog is None
         )
 
     def _tools_outside_run(self, config: RunnableConfig) -> AgentTools:
         if self._engine.catalog is not None:
             return self._engine.tools(config)
         if agent := self._agents.newest:
-            return agent.latest or agent.for_model_call(list(agent.setup.tools.values()), None)
+            return agent.latest or agent.for_model_call(list(agent.tools.values()), None)
         return self._engine.tools()
 
     def _search_outside_run(self, arguments: Json) -> tuple[str, list[str]]:

@@ -25,7 +25,7 @@ _NEAREST = 3
 
 
 def admit_call(
-    call: ToolCall, rules: CallRules, *, can_search: bool = True, tool: BaseTool | None = None, validates: bool = True
+    call: ToolCall, rules: CallRules, *, tool: BaseTool | None = None, validates: bool = True
 ) -> BaseTool | str:
     """Return the tool to invoke for `call`, or why it may not run, in words for the model.
 
@@ -33,14 +33,13 @@ def admit_call(
     A tool that earlier middleware withheld still runs when it is called by that name, as it does without us.
 
     Args:
-        can_search: Whether the model has `tools_find`, to be pointed to.
         tool: The object to run, if it is not the catalog's own.
         validates: Whether to check the arguments. Under `off` that is left to the tool.
     """
     entry = rules.view.snapshot.by_local_name.get(call["name"])
     if entry is None or not rules.view.permitted[rules.view.snapshot.row[entry.id]]:
         log.unknown(call["name"], rules.view)
-        return unknown_text(call["name"], rules.view, can_search)
+        return unknown_text(call["name"], rules.view, can_search=True)
     if rules.view.rules.archives(entry.names):
         log.refused(entry.name, "archived")
         return archived_text(call["name"])

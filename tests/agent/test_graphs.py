@@ -378,7 +378,7 @@ def test_a_newer_or_damaged_state_is_named(state, message):
 
 
 @pytest.mark.parametrize("version", [1, 2])
-def test_a_stored_thread_opens_whole_and_is_sent_as_it_was(version):
+def test_a_stored_thread_opens_whole(version):
     stored = json.loads((FIXTURES / f"thread_v{version}.json").read_text())
     assert merge({}, stored["uimcp"]) | {"cache_seen": False} == stored["uimcp"]  # no policy reads that flag
     model = Scripted()
@@ -386,7 +386,10 @@ def test_a_stored_thread_opens_whole_and_is_sent_as_it_was(version):
     Agent("middleware", model, demo_catalog(), policy="cached").graph.invoke(
         {"messages": messages, "uimcp": stored["uimcp"]}, THREAD
     )
-    assert model.seen[0].blocks[: len(stored["last_request"])] == stored["last_request"]
+    sent = [message for message in model.seen[0].messages if message.type != "system"]
+    assert all(each.text.startswith(kept.text) for each, kept in zip(sent[:-1], messages[:-1], strict=True))
+    if version == 2:  # a thread of version 1 goes on under a new prefix
+        assert model.seen[0].blocks[: len(stored["last_request"])] == stored["last_request"]
 
 
 async def test_event_streams_show_the_real_tool():

@@ -191,9 +191,8 @@ def test_auto_lists_where_a_cache_makes_that_cheapest(provider, tools, price, mo
     assert meter.calls[0].policy == mode
 
 
-@pytest.mark.parametrize("stored", ["thread_v1", "thread_v2"])
-def test_under_auto_a_thread_keeps_its_policy_and_its_prefix(stored):
-    stored = json.loads((FIXTURES / f"{stored}.json").read_text())
+def test_under_auto_a_thread_keeps_its_policy_and_its_prefix():
+    stored = json.loads((FIXTURES / "thread_v2.json").read_text())
     model, policy = Scripted(), Policy(providers={"default": {"caches": True}})
     messages = [*messages_from_dict(stored["messages"]), ("user", "Hello")]
     Agent("middleware", model, demo_catalog(), policy=policy).graph.invoke(

@@ -16,7 +16,7 @@ from langgraph.runtime import Runtime
 from langchain_uimcp._background import async_caller, off_loop, wait_if_async
 from langchain_uimcp._compat.graph import graph_channels, graph_loop, graph_state, node_owners, running_node, runtime
 from langchain_uimcp._compat.tool_hooks import Hook, has_async_hooks, node_hooks
-from langchain_uimcp.agent.agent_setup import overridden_hooks, with_wrapped
+from langchain_uimcp.agent.agent_toolset import overridden_hooks, with_wrapped
 from langchain_uimcp.agent.routing import ToolCallRouter
 from langchain_uimcp.automation.steps.names import RESERVED_SERVERS
 from langchain_uimcp.automation.steps.rules import request_for
