@@ -145,7 +145,7 @@ def test_tool_choice_can_name_a_natively_added_tool(providers, client):
     assert second["tool_choice"] == {"type": "function", "name": MERGE[0]} and second["tools"] == first["tools"]
 
 
-def test_gpt_6_gets_native_additions_unless_its_thread_began_with_text(providers, client):
+def test_gpt_6_gets_native_additions_also_in_a_thread_of_version_1(providers, client):
     from langchain_openai import ChatOpenAI
 
     model = ChatOpenAI(model="gpt-6-sol", base_url=f"{providers.url}/v1", api_key="unused")
@@ -159,5 +159,5 @@ def test_gpt_6_gets_native_additions_unless_its_thread_began_with_text(providers
     note = {"version": 1, "lane": "cached:openai:call", "head": head}
     bound.invoke(["Hello", AIMessage("Hi.", response_metadata={"uimcp": note}), "Merge the pull request"])
     new, old = providers.bodies("responses")
-    assert "additional_tools" in json.dumps(new) and "additional_tools" not in json.dumps(old)
-    assert [tool["description"] for tool in old["tools"]] == ["Old."] * 2 and f"{MERGE[0]}(" in json.dumps(old)
+    assert "additional_tools" in json.dumps(new) and "additional_tools" in json.dumps(old)
+    assert old["tools"] == new["tools"]

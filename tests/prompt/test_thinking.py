@@ -105,7 +105,7 @@ def test_a_thread_that_began_without_us(providers, client, preset):
 
 
 @pytest.mark.parametrize("narrows_at", [0, 2])
-def test_replies_without_a_hash_keep_their_thinking_while_the_prefix_holds(providers, client, narrows_at):
+def test_a_reply_without_a_hash_loses_its_thinking_and_later_ones_keep_theirs(providers, client, narrows_at):
     allowed, messages = ["*"], [HumanMessage("Merge the pull request")]
     bound = bind_tools(client("opus"), demo_catalog(), policy="cached", allow=lambda config: allowed)
     messages.append(bound.invoke(messages))
@@ -114,7 +114,7 @@ def test_replies_without_a_hash_keep_their_thinking_while_the_prefix_holds(provi
         allowed[:] = ["memory/*"] if step >= narrows_at else ["*"]
         messages = [*messages_from_dict(messages_to_dict(messages)), HumanMessage("Hello")]
         messages.append(bound.invoke(messages))
-    assert thinking_sent(providers)[1:] == ([1, 2, 0, 1] if narrows_at else [0, 1, 2, 3])
+    assert thinking_sent(providers)[1:] == ([0, 1, 0, 1] if narrows_at else [0, 1, 2, 3])
 
 
 class Named(Scripted):
