@@ -5,6 +5,7 @@ Tools belong to the *input* of a model call: the messages since the last reply, 
 
 import copy
 from collections.abc import Collection, Mapping, Sequence
+from functools import lru_cache
 from typing import Any
 
 from langchain_core.messages import BaseMessage, ChatMessage, HumanMessage, SystemMessage, ToolMessage
@@ -102,8 +103,13 @@ def _text_blocks(tools: Sequence[SentTool]) -> list[str]:
     blocks = []
     for tag in dict.fromkeys(["tools", *(tool.tag for tool in tools)]):
         if lines := [tool.body for tool in tools if isinstance(tool.body, str) and tool.tag == tag]:
-            blocks.append("\n".join([f"<{tag}>", *with_builtins_once(lines), f"</{tag}>"]))
+            blocks.append(_text_block(tag, *lines))
     return blocks
+
+
+@lru_cache(1024)  # each request of a thread writes all its earlier blocks again
+def _text_block(tag: str, *lines: str) -> str:
+    return "\n".join([f"<{tag}>", *with_builtins_once(lines), f"</{tag}>"])
 
 
 def _with_text(message: BaseMessage, text: str) -> BaseMessage:

@@ -204,3 +204,15 @@ def test_a_changed_tool_is_repeated_as_it_was_by_a_new_process(monkeypatch):
     assert model.seen[1].blocks[:2] == model.seen[2].blocks[:2] == model.seen[0].blocks
     reply("Sow bulbs.", messages)
     assert "Sow seeds." not in str(model.seen[3].blocks)
+
+
+def test_the_copies_of_sent_tools_are_bounded(monkeypatch, tmp_path):
+    from langchain_uimcp.prompt import references
+
+    monkeypatch.setenv("UIMCP_CACHE_DIR", str(tmp_path))
+    monkeypatch.setattr(references, "_BYTES_ON_DISK", 3 * 4096)
+    monkeypatch.setattr(references, "_SAVES_BETWEEN_SWEEPS", 1)
+    for number in range(6):
+        tools = [simple("sow", f"Sow seeds in bed {number} of {tmp_path.name}.")]
+        bind_tools(Scripted(), tools, policy="cached", always="sow", embeddings=None).invoke("Hello")
+    assert len(list((tmp_path / "sent-tools").iterdir())) == 3
