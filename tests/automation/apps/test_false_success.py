@@ -29,6 +29,9 @@ PAGES = {
     "/clock": f"<h1>Clock</h1><script>addEventListener('popstate', () => {{}})</script>{CLOCK}",
     "/bob": "<h1>Bob</h1><p>Nickname <input name=v></p><a href=/bob>Add user</a>",
     "/pay": "<a href=/ann>Add book</a><p>Amount <input name=v></p>",
+    "/numbered": f"""{DID}<ul><li><span>1. Lamp shade</span><button onclick="did('shade')">Drop</button>
+        <li><span>2. Desk lamp</span><button onclick="did('desk')">Drop</button>
+        <li><span>13. Lamp</span><button onclick="did('lamp')">Drop</button></ul>""",
     "/plain": FORM.format("/saved", ""),
     "/saved": "<p class=errors-today>3 errors today</p>",
     "/marked": FORM.format("/marked/", ""),
@@ -105,6 +108,13 @@ def test_values_and_rows_match_whole(site):
     registry.run('a#drop(row="Cy Orr"); a#drop(row="Di | Fox Hall")')
     Macros(registry).run_macro(click, {"name": "bo ek smith"})
     assert did == ["orr", "hall", "smith"]
+    did.clear()
+
+
+def test_a_lists_number_is_no_part_of_a_rows_name(site):
+    registry, did = site
+    registry.run('a#_open("/numbered"); a#drop(row="Lamp")')
+    assert did == ["lamp"]
     did.clear()
 
 

@@ -114,6 +114,8 @@ function placesOf(rows, row) {
     (cells) => cells.includes(clean(row)),
     (cells) => cells.map(folded).includes(folded(row)),
     (cells) => parts.length > 0 && parts.every((part) => hasRun(cells.map(folded), part)),
+    // The number of a numbered list, as in "3. Desk lamp", is no part of the record's name.
+    (cells) => cells.some((cell) => folded(cell).replace(/^\d+[.)] /, "") === folded(row)),
   ];
   return firstFilled(tests.map((test) => () => [...rows.keys()].filter((place) => test(rows[place]))));
 }
