@@ -18,9 +18,8 @@ from langchain_core.messages import AIMessage, HumanMessage, ToolMessage
 from langchain_uimcp import Catalog, LocalEmbeddings, Policy
 from langchain_uimcp.access.view import AccessRules, ToolView
 from langchain_uimcp.calls.search_answer import describe_found
-from langchain_uimcp.catalog.documents import document_for
 from langchain_uimcp.catalog.names import CALL, FIND
-from langchain_uimcp.catalog.snapshot import Snapshot
+from langchain_uimcp.catalog.snapshot import Snapshot, document_for
 from langchain_uimcp.prompt.meta_tools import call_definition, directory_definitions, find_definition
 from langchain_uimcp.ranking.detail import choose_detail, says_all_of_line
 from langchain_uimcp.ranking.habits import Habits, PastTurn

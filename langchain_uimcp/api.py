@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Any, TypedDict, TypeVar, Unpack
 
 from langgraph.store.base import BaseStore
 
-from langchain_uimcp.access.allow import Allow
+from langchain_uimcp.access.view import Allow
 from langchain_uimcp.agent.bound import BoundModel
 from langchain_uimcp.agent.engine import Engine, PolicyOption, Tools
 from langchain_uimcp.agent.middleware import EngineMiddleware

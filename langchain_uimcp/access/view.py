@@ -3,19 +3,21 @@
 import difflib
 import hashlib
 import warnings
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Awaitable, Callable, Iterable, Sequence
 from dataclasses import dataclass
 from typing import Literal
 
 import numpy as np
+from langchain_core.runnables import RunnableConfig
 from numpy.typing import NDArray
 
+from langchain_uimcp._background import wait_if_async
 from langchain_uimcp._fork import cached_property
 from langchain_uimcp.access.patterns import Patterns, is_id, refuse_prefix_globs
 from langchain_uimcp.catalog.snapshot import Snapshot
 from langchain_uimcp.catalog.spec import SharedName
 from langchain_uimcp.catalog.tool import CatalogTool
-from langchain_uimcp.errors import UIMCPWarning
+from langchain_uimcp.errors import ConfigError, UIMCPWarning
 
 Tier = Literal["always", "summoned", "archived"]
 Mask = NDArray[np.bool_]
@@ -25,6 +27,8 @@ PAPER_ALWAYS = tuple(
     f"{group}{joint}{verb}" for group, verb in (("shell", "execute"), ("fs", "read")) for joint in "./_"
 )
 NO_TOOLS = Patterns(())
+Names = str | Iterable[str]
+Allow = Names | Callable[[RunnableConfig], Names | Awaitable[Names]] | None
 
 
 @dataclass(frozen=True)
@@ -150,3 +154,22 @@ def warn_of_unmatched(option: str, patterns: Patterns, snapshot: Snapshot, other
             near = difflib.get_close_matches(text, [*snapshot.row, *snapshot.by_name, *servers], 1)
             hint = f" Did you mean {near[0]!r}?" if near else ""
             warnings.warn(f"{option}={text!r} matches no tool.{hint}", UIMCPWarning, stacklevel=1)
+
+
+class AllowList:
+    def __init__(self, allow: Allow) -> None:
+        if not (allow is None or callable(allow) or isinstance(allow, Iterable)):
+            raise ConfigError(f"allow must be names, ids or globs, or a function that gives them, not {allow!r}.")
+        self.is_set = allow is not None
+        self._function = allow if callable(allow) else None
+        self.fixed = None if allow is None or callable(allow) else Patterns(allow)
+
+    def for_run(self, config: RunnableConfig) -> Patterns | None:
+        """Return the caller's patterns, or `None` if everything is allowed. This may block."""
+        if self._function is None:
+            return self.fixed
+        try:
+            return Patterns(wait_if_async(self._function(config)))
+        except Exception as error:  # whatever the user's lookup raises, the caller gets no tools
+            warnings.warn(f"allow failed, so no tool is allowed on this call: {error!r}", UIMCPWarning, stacklevel=1)
+            return NO_TOOLS

@@ -9,9 +9,8 @@ from langchain_core.messages import BaseMessage
 from langchain_core.runnables import RunnableConfig
 
 from langchain_uimcp._background import wait_if_async
-from langchain_uimcp.access.allow import Allow, AllowList
 from langchain_uimcp.access.patterns import Patterns
-from langchain_uimcp.access.view import PAPER_ALWAYS, AccessRules, ToolView, warn_of_unmatched
+from langchain_uimcp.access.view import PAPER_ALWAYS, AccessRules, Allow, AllowList, ToolView, warn_of_unmatched
 from langchain_uimcp.agent.channel import CHANNEL, state_update
 from langchain_uimcp.calls.extension import Extension
 from langchain_uimcp.catalog.catalog import Catalog

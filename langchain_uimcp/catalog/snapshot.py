@@ -9,16 +9,15 @@ import numpy as np
 from numpy.typing import NDArray
 
 from langchain_uimcp._fork import cached_property
-from langchain_uimcp.catalog.documents import document_for
 from langchain_uimcp.catalog.memo import Memo, fingerprint, shared_work, values_kept
 from langchain_uimcp.catalog.names import assign_names, own_names, shared_names
 from langchain_uimcp.catalog.spec import ToolSpec, check_size
 from langchain_uimcp.catalog.tool import CatalogTool, Tuning
-from langchain_uimcp.schema.prose import Boilerplate
+from langchain_uimcp.schema.prose import Boilerplate, sentences
 from langchain_uimcp.schema.tokens import tokenizer
-from langchain_uimcp.schema.walk import compact
+from langchain_uimcp.schema.walk import compact, descendants
 from langchain_uimcp.search.embedder import Embedder
-from langchain_uimcp.search.index import SearchIndex
+from langchain_uimcp.search.index import Document, SearchIndex
 from langchain_uimcp.search.weights import SEARCH_WEIGHTS, SearchWeights
 
 T = TypeVar("T")
@@ -200,3 +199,20 @@ def _boilerplate(specs: Sequence[ToolSpec]) -> dict[str, Boilerplate]:
     for spec in specs:
         texts[spec.server].extend([] if spec.as_text else [spec.text])
     return {server: Boilerplate.of(descriptions) for server, descriptions in texts.items()}
+
+
+def document_for(entry: CatalogTool) -> Document:
+    nodes = list(descendants(entry.spec.schema))
+    summary = sentences(entry.description[:600])[0]
+    return Document(
+        identifiers=(entry.name, entry.id),
+        alias=entry.spec.name,
+        name=entry.name if entry.name.endswith(entry.spec.name) else entry.spec.name,  # the one that was not cut
+        server=entry.spec.server,
+        summary=summary,
+        details=entry.description[len(summary) :],
+        argument_names=" ".join(name for node in nodes for name in node.get("properties", ())),
+        argument_descriptions=" ".join(node["description"] for node in nodes if "description" in node),
+        choices=" ".join(value for node in nodes for value in node.get("enum", ()) if isinstance(value, str)),
+        examples=" ".join(entry.tuning.examples),
+    )

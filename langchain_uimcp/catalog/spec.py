@@ -3,23 +3,34 @@
 import hashlib
 import json
 import operator
+import re
 from dataclasses import dataclass, field, fields
+from typing import Any
 
 from langchain_core.tools import BaseTool
 
 from langchain_uimcp._compat.handoffs import hands_off
 from langchain_uimcp._fork import cached_property
-from langchain_uimcp.catalog.effects import only_reads
 from langchain_uimcp.catalog.extras import need_definition, provider_extras
 from langchain_uimcp.catalog.memo import fingerprint
 from langchain_uimcp.errors import ConfigError
 from langchain_uimcp.schema.distill import distill
 from langchain_uimcp.schema.prose import tidy
 from langchain_uimcp.schema.walk import Json
+from langchain_uimcp.search.words import spaced
 
 LOCAL = "local"  # the server of tools that name none
 ORIGIN = "uimcp_tool"  # metadata by which a tool that left a catalog remembers its server and name
 MAX_TOOLS = 100_000
+_READING_VERBS = frozenset({"get", "list", "search"})
+_CONJUNCTIONS = frozenset({"and", "or", "then", "but", "plus", "also", "n"})
+# Names also join actions with no conjunction, as `search_replace` and `list_append` do.
+_CHANGING_VERBS = frozenset(
+    "add append apply cancel clear consume create del delete destroy drop edit erase execute incr insert mark modify "  # noqa: SIM905
+    "move pop prepend purge push put refresh remove rename renew replace reset revoke rotate save send set submit "
+    "sync trim update upsert write".split()
+)
+_JOINING_SIGN = re.compile(r"[&+]")
 
 
 def check_size(tools: int, where: str = "The catalog") -> None:
@@ -153,3 +164,16 @@ class ToolSpec:
 
 
 _definition = operator.attrgetter(*(each.name for each in fields(ToolSpec) if each.name != "tool"))
+
+
+def only_reads(name: str, hints: Any) -> bool:
+    """Whether a tool is known to change nothing. A wrong "no" costs only tokens, so any doubt gives that."""
+    hints = hints if isinstance(hints, dict) else {}
+    if hints.get("destructiveHint") is True and hints.get("readOnlyHint") is not True:
+        return False
+    if hints.get("readOnlyHint") is not None:
+        return hints["readOnlyHint"] is True
+    first, *rest = spaced(name).lower().split() or [""]
+    if first not in _READING_VERBS or _JOINING_SIGN.search(name):
+        return False
+    return _CONJUNCTIONS.isdisjoint(rest) and _CHANGING_VERBS.isdisjoint(rest)

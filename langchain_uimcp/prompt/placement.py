@@ -17,8 +17,7 @@ from langchain_uimcp.catalog.json_tool import JsonTool
 from langchain_uimcp.catalog.names import FIND
 from langchain_uimcp.prompt.notes import REPLY_TYPES, SentTool, last_reply
 from langchain_uimcp.providers.model_info import ModelInfo
-from langchain_uimcp.providers.native import Native
-from langchain_uimcp.providers.quirks import refuses_circular_references
+from langchain_uimcp.providers.quirks import Native, refuses_circular_references
 from langchain_uimcp.ranking.history import is_from_user
 from langchain_uimcp.schema.budget import can_unfold
 from langchain_uimcp.schema.decoders import without_cycles

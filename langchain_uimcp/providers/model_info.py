@@ -10,7 +10,7 @@ from langchain_core.runnables.base import RunnableBindingBase
 
 from langchain_uimcp._compat.chat_model import tracing_params
 from langchain_uimcp.errors import ConfigError
-from langchain_uimcp.providers.native import Native, native_additions
+from langchain_uimcp.providers.quirks import Native, native_additions
 from langchain_uimcp.providers.result_limits import ResultLimits, result_limits
 
 CacheRoute = Literal["anthropic", "bedrock", "converse", "openai", "gateway", "openai_gateway"]

@@ -11,17 +11,16 @@ from langchain_core.messages import ToolCall, ToolMessage
 from langchain_core.runnables import RunnableConfig, ensure_config
 from langchain_core.tools import ToolException
 
-from langchain_uimcp.access.allow import Allow, AllowList
 from langchain_uimcp.access.patterns import Patterns
-from langchain_uimcp.access.view import ToolView
+from langchain_uimcp.access.view import Allow, AllowList, ToolView
 from langchain_uimcp.automation.apps.executor import Executor
 from langchain_uimcp.automation.apps.matching import exact_matches
 from langchain_uimcp.automation.apps.opcodes import Opcode, parse_opcodes
 from langchain_uimcp.automation.apps.sequence import answer_element, answer_opcodes
 from langchain_uimcp.automation.macros.macros import Macros
 from langchain_uimcp.automation.steps.grants import Action, Grant
-from langchain_uimcp.automation.steps.names import RUN, RUN_ID
 from langchain_uimcp.automation.steps.step_tool import Invocation
+from langchain_uimcp.automation.steps.tool_names import RUN, RUN_ID
 from langchain_uimcp.calls import log
 from langchain_uimcp.calls.admission import admit_call, argument_problems_of, repaired_arguments
 from langchain_uimcp.calls.call_rules import CallRules

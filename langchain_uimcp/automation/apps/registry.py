@@ -19,11 +19,11 @@ from langchain_uimcp.automation.apps.adapters import adapter, is_url, scan_app, 
 from langchain_uimcp.automation.apps.installed import InstalledApp
 from langchain_uimcp.automation.apps.model import App, Outcome
 from langchain_uimcp.automation.apps.opcodes import Opcode, parse_opcodes
+from langchain_uimcp.automation.apps.run_report import images
 from langchain_uimcp.automation.apps.runtime import AppRuntime
 from langchain_uimcp.automation.apps.sequence import (
     run_sequence,
 )
-from langchain_uimcp.automation.apps.summary import images
 from langchain_uimcp.automation.steps.approval import Approve, Rules
 from langchain_uimcp.automation.steps.grants import Grant
 from langchain_uimcp.catalog.catalog import Catalog

@@ -9,7 +9,7 @@ from langchain_core.messages import ToolMessage
 from langchain_uimcp.automation.apps.executor import Executor
 from langchain_uimcp.automation.apps.matching import choose
 from langchain_uimcp.automation.apps.opcodes import Opcode, head, parse_opcodes
-from langchain_uimcp.automation.apps.summary import progress, summarize, tool_message
+from langchain_uimcp.automation.apps.run_report import progress, summarize, tool_message
 from langchain_uimcp.automation.apps.table import AppTable
 from langchain_uimcp.errors import ActionError, ConfigError
 from langchain_uimcp.schema.walk import Json

@@ -16,7 +16,7 @@ from langchain_uimcp.automation.apps.syntax import quoted
 from langchain_uimcp.automation.macros.interpreter import Frame, LimitExceeded, MacroFinder, MacroInterpreter
 from langchain_uimcp.automation.macros.model import Macro, steps_in
 from langchain_uimcp.automation.macros.tool import entry_step
-from langchain_uimcp.automation.macros.values import Unknown, is_unknown
+from langchain_uimcp.automation.macros.variables import Unknown, is_unknown
 from langchain_uimcp.automation.steps.runner import ENTER, PreparedStep
 from langchain_uimcp.automation.steps.secrets import is_secret_name
 from langchain_uimcp.errors import ActionError

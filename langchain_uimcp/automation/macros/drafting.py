@@ -23,7 +23,7 @@ from langchain_uimcp.automation.macros.recall import Recalled
 from langchain_uimcp.automation.macros.replies import read_reply
 from langchain_uimcp.automation.macros.runtime import MacroRuntime
 from langchain_uimcp.automation.macros.stored import PLAN
-from langchain_uimcp.automation.macros.values import Ref, Template
+from langchain_uimcp.automation.macros.variables import Ref, Template
 from langchain_uimcp.errors import ConfigError
 
 ADAPT_ABOVE, MAX_GOAL_CHARS = 0.85, 16_000

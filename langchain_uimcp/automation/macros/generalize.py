@@ -9,7 +9,7 @@ from langchain_uimcp.automation.macros.lifting import fresh_name
 from langchain_uimcp.automation.macros.line import Line
 from langchain_uimcp.automation.macros.model import Macro
 from langchain_uimcp.automation.macros.traces import LONG, TracedCall
-from langchain_uimcp.automation.macros.values import Path, Ref, Template, as_text
+from langchain_uimcp.automation.macros.variables import Path, Ref, Template, as_text
 
 _TELLING = 4  # a shorter value that never varies may be in a result by chance
 _IDENTIFIER = re.compile(r"(?:^|_)(?:id|number)$|[a-z](?:Id|ID|Number)$")

@@ -12,7 +12,7 @@ from langchain_uimcp.automation.apps.matching import ExactName, WholeLabel, same
 from langchain_uimcp.automation.apps.opcodes import Opcode
 from langchain_uimcp.automation.macros.line import DECLARATIONS, EXACT, Line
 from langchain_uimcp.automation.macros.model import Macro
-from langchain_uimcp.automation.macros.values import Unknown, as_text, filled, is_unknown
+from langchain_uimcp.automation.macros.variables import Unknown, as_text, filled, is_unknown
 from langchain_uimcp.errors import ActionError
 from langchain_uimcp.schema.validate import argument_problems
 from langchain_uimcp.schema.walk import Json

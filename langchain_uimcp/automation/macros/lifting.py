@@ -9,7 +9,7 @@ from langchain_uimcp._secrets import Secrets
 from langchain_uimcp.automation.apps.ids import slug
 from langchain_uimcp.automation.macros.line import DECLARATIONS, LABEL_VERBS, Line
 from langchain_uimcp.automation.macros.model import Macro, with_lines
-from langchain_uimcp.automation.macros.values import NAME, Ref, Template
+from langchain_uimcp.automation.macros.variables import NAME, Ref, Template
 from langchain_uimcp.schema.walk import Json
 
 _NEVER = ("nav", "key", "mouse", "hover", "drag")

@@ -5,7 +5,7 @@ from typing import Any
 
 from langchain_uimcp.automation.apps.opcodes import head
 from langchain_uimcp.automation.apps.syntax import Writer, as_name
-from langchain_uimcp.automation.macros.values import ValueWriter
+from langchain_uimcp.automation.macros.variables import ValueWriter
 from langchain_uimcp.schema.walk import Json
 
 MACRO_VERSION = 1

@@ -7,7 +7,7 @@ from itertools import islice
 from typing import Any
 
 from langchain_uimcp._fork import cached_property
-from langchain_uimcp.automation.macros.values import Path, Ref, Result, looked_up
+from langchain_uimcp.automation.macros.variables import Path, Ref, Result, looked_up
 from langchain_uimcp.errors import ActionError
 
 _LEAVES, _DEPTH, _EMBEDDED, _AROUND = 5000, 6, 8, 2000

@@ -9,7 +9,7 @@ from langchain_uimcp.automation.apps.controls import MOUSE_ACTIONS
 from langchain_uimcp.automation.apps.opcodes import read_arguments, read_opcode
 from langchain_uimcp.automation.apps.syntax import WORD, Reader, quoted
 from langchain_uimcp.automation.macros.line import DECLARATIONS, MACRO_VERSION, TYPES, Line
-from langchain_uimcp.automation.macros.values import NAME, ValueReader
+from langchain_uimcp.automation.macros.variables import NAME, ValueReader
 from langchain_uimcp.schema.prose import shorten
 from langchain_uimcp.schema.validate import argument_problems
 from langchain_uimcp.schema.walk import Json

@@ -23,7 +23,7 @@ from langchain_uimcp.automation.macros.lifting import stands_in
 from langchain_uimcp.automation.macros.line import DECLARATIONS, EXACT, LABEL_VERBS, Line
 from langchain_uimcp.automation.macros.model import Macro
 from langchain_uimcp.automation.macros.runner import MacroExecution
-from langchain_uimcp.automation.macros.values import Ref, Result, as_text, filled
+from langchain_uimcp.automation.macros.variables import Ref, Result, as_text, filled
 from langchain_uimcp.automation.steps.runner import PreparedStep
 from langchain_uimcp.errors import ActionError
 

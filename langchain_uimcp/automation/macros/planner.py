@@ -9,7 +9,7 @@ from langchain_core.runnables import RunnableConfig
 from langchain_core.tools import BaseTool
 
 from langchain_uimcp._background import off_loop
-from langchain_uimcp.automation.apps.summary import tool_message
+from langchain_uimcp.automation.apps.run_report import tool_message
 from langchain_uimcp.automation.macros.drafting import Drafter
 from langchain_uimcp.automation.macros.macros import Macros
 from langchain_uimcp.automation.macros.planning import Plan

@@ -20,7 +20,7 @@ from langchain_uimcp.automation.macros.replies import read_reply
 from langchain_uimcp.automation.macros.run_record import run_record
 from langchain_uimcp.automation.macros.runner import MacroError, MacroRun
 from langchain_uimcp.automation.macros.stored import RUN
-from langchain_uimcp.automation.macros.values import as_text
+from langchain_uimcp.automation.macros.variables import as_text
 from langchain_uimcp.automation.steps.runner import StepResult
 from langchain_uimcp.errors import ActionError
 from langchain_uimcp.schema.prose import counted, shorten

@@ -10,15 +10,15 @@ from typing import Any
 from langchain_uimcp.automation.apps.boundaries import has_phrase
 from langchain_uimcp.automation.apps.executor import Executor
 from langchain_uimcp.automation.apps.opcodes import Opcode
-from langchain_uimcp.automation.apps.summary import progress, summarize
+from langchain_uimcp.automation.apps.run_report import progress, summarize
 from langchain_uimcp.automation.apps.syntax import Writer
 from langchain_uimcp.automation.macros.check import MacroCheck, Step
 from langchain_uimcp.automation.macros.interpreter import MacroFinder, MacroInterpreter
 from langchain_uimcp.automation.macros.model import Macro
 from langchain_uimcp.automation.macros.tool import entry_step
-from langchain_uimcp.automation.macros.values import Result, as_text
-from langchain_uimcp.automation.steps.names import MACRO_SERVER
+from langchain_uimcp.automation.macros.variables import Result, as_text
 from langchain_uimcp.automation.steps.runner import PreparedStep, StepResult
+from langchain_uimcp.automation.steps.tool_names import MACRO_SERVER
 from langchain_uimcp.errors import ActionError
 from langchain_uimcp.schema.prose import shorten
 from langchain_uimcp.schema.walk import Json

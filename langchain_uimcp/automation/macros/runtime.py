@@ -11,8 +11,8 @@ from langgraph.store.memory import InMemoryStore
 from langchain_uimcp._fork import Lock
 from langchain_uimcp.access.caller import UNNAMED, Caller, is_unnamed
 from langchain_uimcp.automation.apps.executor import Executor
+from langchain_uimcp.automation.apps.run_report import tool_message
 from langchain_uimcp.automation.apps.runtime import AppRuntime
-from langchain_uimcp.automation.apps.summary import tool_message
 from langchain_uimcp.automation.macros.check import MacroCheck
 from langchain_uimcp.automation.macros.learning import keep_turn, promote_frequent
 from langchain_uimcp.automation.macros.library import Library, Source

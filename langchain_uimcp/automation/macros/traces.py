@@ -14,9 +14,9 @@ from langchain_uimcp._secrets import MASK, Secrets
 from langchain_uimcp.automation.apps.opcodes import Opcode, parse_opcodes
 from langchain_uimcp.automation.macros.lifting import stands_in
 from langchain_uimcp.automation.macros.origins import Origins
-from langchain_uimcp.automation.macros.values import Result, as_text, parts_of
-from langchain_uimcp.automation.steps.names import MACRO_SERVER, RUN_ID
+from langchain_uimcp.automation.macros.variables import Result, as_text, parts_of
 from langchain_uimcp.automation.steps.secrets import secrets_in, write_only
+from langchain_uimcp.automation.steps.tool_names import MACRO_SERVER, RUN_ID
 from langchain_uimcp.catalog.snapshot import Snapshot
 from langchain_uimcp.catalog.tool import CatalogTool
 from langchain_uimcp.errors import ConfigError

@@ -18,8 +18,8 @@ from langchain_uimcp._compat.graph import graph_channels, graph_loop, graph_stat
 from langchain_uimcp._compat.tool_hooks import Hook, has_async_hooks, node_hooks
 from langchain_uimcp.agent.agent_toolset import overridden_hooks, with_wrapped
 from langchain_uimcp.agent.routing import ToolCallRouter
-from langchain_uimcp.automation.steps.names import RESERVED_SERVERS
 from langchain_uimcp.automation.steps.rules import request_for
+from langchain_uimcp.automation.steps.tool_names import RESERVED_SERVERS
 from langchain_uimcp.calls import log
 from langchain_uimcp.calls.call_rules import CallRules, CompositeTool, StepRuntime
 from langchain_uimcp.errors import ActionError

@@ -5,7 +5,8 @@ from collections import deque
 from dataclasses import replace
 
 from langchain_uimcp.automation.apps import controls
-from langchain_uimcp.automation.apps.android_xml import gestures, summary
+from langchain_uimcp.automation.apps.android_xml import gestures
+from langchain_uimcp.automation.apps.android_xml import screen_changes
 from langchain_uimcp.automation.apps.android_xml.actions import Actions
 from langchain_uimcp.automation.apps.android_xml.device import Device, check_typable
 from langchain_uimcp.automation.apps.android_xml.finding import Finder
@@ -73,17 +74,17 @@ class AndroidBackend:
     def _act(self, device: Device, element: Element, arguments: Json) -> Outcome:
         if element.id == controls.LOOK:
             screen = self._read(device)
-            return self._outcome(summary.describe(screen), None, screen)
+            return self._outcome(screen_changes.describe(screen), None, screen)
         if element.id == controls.OPEN or element.kind == "route":
             device.start(self._package, element.locator.get("activity") or self._activity(arguments["route"]))
             screen = self._read(device)
-            return self._outcome(summary.changes(None, screen), None, screen)
+            return self._outcome(screen_changes.changes(None, screen), None, screen)
         before = self._read_ours(device)
         secret = self._operate(device, element, arguments, before)
         if secret and arguments.get("text"):
             self._secrets.append(arguments["text"])
         after = self._read(device) if device.touched else before
-        text = summary.changes(before, after)
+        text = screen_changes.changes(before, after)
         if element.kind == "slider":  # a dump seldom has a slider's value, so "No change" would mislead
             text = f"Tapped at about {arguments['percent']:g}% of its length. {text.removeprefix('No change.')}".strip()
         return replace(self._outcome(text, before, after), secret=secret)
@@ -130,7 +131,7 @@ class AndroidBackend:
                 return self._outcome(f"{quoted(text)} is {'gone' if gone else 'there'}.", first, screen)
             if time.monotonic() >= deadline:
                 problem = f"{quoted(text)} did not {'go' if gone else 'show'} in {seconds:g} s."
-                raise ActionError(f"{problem} {summary.changes(None, screen)}")
+                raise ActionError(f"{problem} {screen_changes.changes(None, screen)}")
             time.sleep(_POLL_SECONDS)
 
     def _activity(self, route: str) -> str:
@@ -154,7 +155,7 @@ class AndroidBackend:
         screen = self._read(device)
         if not screen.is_ours:
             raise ActionError(
-                f"{summary.describe(screen)} Open {self._package} with _open, or correct the setting package."
+                f"{screen_changes.describe(screen)} Open {self._package} with _open, or correct the setting package."
             )
         if not screen.views:
             raise ActionError("The app shows nothing yet. Try _wait.")

@@ -12,7 +12,7 @@ from itertools import chain, count
 from typing import Any
 
 from langchain_uimcp.automation.apps.cli_argparse.commands import Command, Option
-from langchain_uimcp.automation.apps.cli_argparse.static.values import HOLE, is_word
+from langchain_uimcp.automation.apps.cli_argparse.static.python_values import HOLE, is_word
 from langchain_uimcp.automation.apps.controls import ROW
 from langchain_uimcp.automation.apps.ids import slug, with_distinct_ids
 from langchain_uimcp.automation.apps.model import Element, Param

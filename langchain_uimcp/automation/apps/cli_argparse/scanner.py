@@ -16,7 +16,7 @@ from langchain_uimcp.automation.apps.cli_argparse.project import IMPORTS_FRAMEWO
 from langchain_uimcp.automation.apps.cli_argparse.static import reflection, standard
 from langchain_uimcp.automation.apps.cli_argparse.static.interpreter import Interpreter
 from langchain_uimcp.automation.apps.cli_argparse.static.objects import FAULTS, Budget, Stop
-from langchain_uimcp.automation.apps.cli_argparse.static.values import Function, Instance, Module, is_a, is_word
+from langchain_uimcp.automation.apps.cli_argparse.static.python_values import Function, Instance, Module, is_a, is_word
 from langchain_uimcp.automation.apps.ids import slug
 from langchain_uimcp.automation.apps.model import Scan
 from langchain_uimcp.schema.walk import Json

@@ -4,7 +4,7 @@ from typing import Any
 
 from langchain_uimcp.automation.apps.cli_argparse.commands import Command
 from langchain_uimcp.automation.apps.cli_argparse.static.interpreter import Interpreter
-from langchain_uimcp.automation.apps.cli_argparse.static.values import UNKNOWN, External, Instance, items_of
+from langchain_uimcp.automation.apps.cli_argparse.static.python_values import UNKNOWN, External, Instance, items_of
 from langchain_uimcp.automation.apps.model import ParamType
 
 _TYPES: dict[str, ParamType] = {

@@ -13,7 +13,7 @@ from langchain_uimcp.automation.apps.cli_argparse.frameworks.common import (
     unseen_command,
 )
 from langchain_uimcp.automation.apps.cli_argparse.static.interpreter import Interpreter
-from langchain_uimcp.automation.apps.cli_argparse.static.values import (
+from langchain_uimcp.automation.apps.cli_argparse.static.python_values import (
     MISSING,
     UNKNOWN,
     Class,

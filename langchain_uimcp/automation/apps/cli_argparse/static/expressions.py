@@ -6,7 +6,7 @@ from typing import Any
 
 from langchain_uimcp.automation.apps.cli_argparse.static import operations
 from langchain_uimcp.automation.apps.cli_argparse.static.objects import FAULTS, Objects
-from langchain_uimcp.automation.apps.cli_argparse.static.values import (
+from langchain_uimcp.automation.apps.cli_argparse.static.python_values import (
     MAX_ITEMS,
     SCALARS,
     UNKNOWN,

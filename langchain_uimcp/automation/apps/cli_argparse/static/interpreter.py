@@ -13,7 +13,7 @@ from typing import Any
 from langchain_uimcp.automation.apps.cli_argparse.static import operations
 from langchain_uimcp.automation.apps.cli_argparse.static.expressions import Expressions
 from langchain_uimcp.automation.apps.cli_argparse.static.objects import FAULTS, Stop
-from langchain_uimcp.automation.apps.cli_argparse.static.values import (
+from langchain_uimcp.automation.apps.cli_argparse.static.python_values import (
     MISSING,
     UNKNOWN,
     Class,

@@ -14,7 +14,7 @@ from typing import Any
 
 from langchain_uimcp.automation.apps.cli_argparse.project import Project
 from langchain_uimcp.automation.apps.cli_argparse.static import operations
-from langchain_uimcp.automation.apps.cli_argparse.static.values import (
+from langchain_uimcp.automation.apps.cli_argparse.static.python_values import (
     MISSING,
     UNKNOWN,
     Class,

@@ -6,7 +6,7 @@ import re
 from collections.abc import Callable
 from typing import Any
 
-from langchain_uimcp.automation.apps.cli_argparse.static.values import (
+from langchain_uimcp.automation.apps.cli_argparse.static.python_values import (
     BY_NAME,
     HOLE,
     MAX_CHARS,

@@ -4,7 +4,7 @@ from importlib.util import resolve_name
 from typing import Any
 
 from langchain_uimcp.automation.apps.cli_argparse.static.interpreter import Interpreter
-from langchain_uimcp.automation.apps.cli_argparse.static.values import (
+from langchain_uimcp.automation.apps.cli_argparse.static.python_values import (
     BY_NAME,
     MISSING,
     UNKNOWN,

@@ -7,9 +7,9 @@ from urllib.parse import unquote
 from playwright.async_api import Error
 
 from langchain_uimcp.automation.apps.matching import same_screen
+from langchain_uimcp.automation.apps.web_react.browser.page_changes import quoted
 from langchain_uimcp.automation.apps.web_react.browser.routes import route_paths
 from langchain_uimcp.automation.apps.web_react.browser.settings import origin_of
-from langchain_uimcp.automation.apps.web_react.browser.summary import quoted
 from langchain_uimcp.automation.apps.web_react.browser.tab import Survey, Tab
 from langchain_uimcp.errors import ActionError
 

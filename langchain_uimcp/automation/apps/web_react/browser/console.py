@@ -7,7 +7,7 @@ from collections.abc import Callable
 from playwright.async_api import ConsoleMessage, WebError
 
 from langchain_uimcp._secrets import MASK, mask_passwords
-from langchain_uimcp.automation.apps.web_react.browser.summary import quoted
+from langchain_uimcp.automation.apps.web_react.browser.page_changes import quoted
 from langchain_uimcp.automation.steps.secrets import is_secret_name
 
 _KEPT, _TOLD, _KEPT_CHARS, _TOLD_CHARS = 50, 3, 4000, 200

@@ -13,7 +13,7 @@ from typing import BinaryIO
 from playwright.async_api import Download, Error
 
 from langchain_uimcp.automation.apps.web_react.browser.chromium import reason
-from langchain_uimcp.automation.apps.web_react.browser.summary import quoted
+from langchain_uimcp.automation.apps.web_react.browser.page_changes import quoted
 
 _MAX_PER_STEP, _STEM_BYTES, _SUFFIX_BYTES, _PATH_CHARS = 10, 120, 24, 1000
 _DEVICE = re.compile(r"(?:con|prn|aux|nul|com\d|lpt\d) *(?:\.|$)", re.IGNORECASE)  # as Windows reserves them

@@ -9,7 +9,7 @@ from langchain_uimcp.automation.apps.matching import exact_matches
 from langchain_uimcp.automation.apps.model import Element
 from langchain_uimcp.automation.apps.web_react.browser.actions import point_at, upload
 from langchain_uimcp.automation.apps.web_react.browser.frames import ANY_FRAME, FRAME
-from langchain_uimcp.automation.apps.web_react.browser.summary import quoted
+from langchain_uimcp.automation.apps.web_react.browser.page_changes import quoted
 from langchain_uimcp.automation.apps.web_react.browser.tab import Tab
 from langchain_uimcp.errors import ActionError
 from langchain_uimcp.schema.walk import Json

@@ -5,7 +5,7 @@ import textwrap
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
-from langchain_uimcp.automation.apps.web_react.browser.summary import Line, quoted
+from langchain_uimcp.automation.apps.web_react.browser.page_changes import Line, quoted
 from langchain_uimcp.errors import ActionError
 
 PAGE_CHARS = 2400

@@ -9,9 +9,9 @@ from cachetools import FIFOCache
 
 from langchain_uimcp.automation.apps.model import App
 from langchain_uimcp.automation.apps.web_react.browser.chromium import Chromium, reason
+from langchain_uimcp.automation.apps.web_react.browser.page_changes import quoted
 from langchain_uimcp.automation.apps.web_react.browser.settings import Settings
 from langchain_uimcp.automation.apps.web_react.browser.side_effects import console_errors
-from langchain_uimcp.automation.apps.web_react.browser.summary import quoted
 from langchain_uimcp.automation.apps.web_react.browser.tab import Tab
 from langchain_uimcp.errors import ActionError, UIMCPError
 

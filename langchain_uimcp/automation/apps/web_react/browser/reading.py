@@ -8,7 +8,12 @@ from dataclasses import replace
 from langchain_uimcp.automation.apps.controls import CONTROLS_LISTED
 from langchain_uimcp.automation.apps.model import Element, Outcome
 from langchain_uimcp.automation.apps.web_react.browser import looking
-from langchain_uimcp.automation.apps.web_react.browser.summary import NO_CHANGE, changes, quoted, with_old_background
+from langchain_uimcp.automation.apps.web_react.browser.page_changes import (
+    NO_CHANGE,
+    changes,
+    quoted,
+    with_old_background,
+)
 from langchain_uimcp.automation.apps.web_react.browser.tab import POLL_SECONDS, Survey, Tab
 from langchain_uimcp.errors import ActionError
 from langchain_uimcp.schema.walk import Json

@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 from playwright.async_api import Error, Response
 
-from langchain_uimcp.automation.apps.web_react.browser.summary import quoted
+from langchain_uimcp.automation.apps.web_react.browser.page_changes import quoted
 from langchain_uimcp.schema.walk import Json
 
 _LISTED = 5

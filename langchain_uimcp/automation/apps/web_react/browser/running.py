@@ -5,11 +5,11 @@ from langchain_uimcp.automation.apps.model import Element, Outcome
 from langchain_uimcp.automation.apps.web_react.browser import builtin_actions, gestures, reading
 from langchain_uimcp.automation.apps.web_react.browser.actions import operate
 from langchain_uimcp.automation.apps.web_react.browser.live import LiveControls
+from langchain_uimcp.automation.apps.web_react.browser.page_changes import NO_CHANGE
 from langchain_uimcp.automation.apps.web_react.browser.pool import Pool
 from langchain_uimcp.automation.apps.web_react.browser.routes import fill_path
 from langchain_uimcp.automation.apps.web_react.browser.screenshot import screenshot
 from langchain_uimcp.automation.apps.web_react.browser.side_effects import with_side_effects
-from langchain_uimcp.automation.apps.web_react.browser.summary import NO_CHANGE
 from langchain_uimcp.automation.apps.web_react.browser.tab import Survey, Tab
 from langchain_uimcp.errors import ActionError
 from langchain_uimcp.schema.prose import printable

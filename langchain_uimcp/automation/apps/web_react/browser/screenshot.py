@@ -5,7 +5,7 @@ import base64
 from playwright.async_api import Locator
 
 from langchain_uimcp.automation.apps.model import Outcome
-from langchain_uimcp.automation.apps.web_react.browser.summary import quoted
+from langchain_uimcp.automation.apps.web_react.browser.page_changes import quoted
 from langchain_uimcp.automation.apps.web_react.browser.tab import Tab
 from langchain_uimcp.errors import ActionError
 from langchain_uimcp.schema.walk import Json

@@ -6,7 +6,7 @@ from dataclasses import replace
 
 from langchain_uimcp._secrets import Secrets
 from langchain_uimcp.automation.apps.model import Outcome
-from langchain_uimcp.automation.apps.web_react.browser.summary import NO_CHANGE
+from langchain_uimcp.automation.apps.web_react.browser.page_changes import NO_CHANGE
 from langchain_uimcp.automation.apps.web_react.browser.tab import Tab
 
 _START_SECONDS, _DOWNLOAD_SECONDS = 0.2, 5.0  # a download that a script made may start after the page is at rest

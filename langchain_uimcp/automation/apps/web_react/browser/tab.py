@@ -25,11 +25,11 @@ from langchain_uimcp.automation.apps.web_react.browser.chromium import Chromium,
 from langchain_uimcp.automation.apps.web_react.browser.console import Console
 from langchain_uimcp.automation.apps.web_react.browser.downloads import Downloads
 from langchain_uimcp.automation.apps.web_react.browser.frames import CALL, Embedded, add_frame_survey, visible_frames
+from langchain_uimcp.automation.apps.web_react.browser.page_changes import Line, quoted
 from langchain_uimcp.automation.apps.web_react.browser.refusals import Refusals, is_page
 from langchain_uimcp.automation.apps.web_react.browser.routes import Router
 from langchain_uimcp.automation.apps.web_react.browser.scripts import driver_script
 from langchain_uimcp.automation.apps.web_react.browser.settings import Settings
-from langchain_uimcp.automation.apps.web_react.browser.summary import Line, quoted
 from langchain_uimcp.errors import ActionError
 from langchain_uimcp.schema.walk import Json
 

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from playwright.async_api import FilePayload
 
-from langchain_uimcp.automation.apps.web_react.browser.summary import quoted
+from langchain_uimcp.automation.apps.web_react.browser.page_changes import quoted
 from langchain_uimcp.errors import ActionError
 
 _MAX_BYTES, _MAX_FILES = 48 * 1024 * 1024, 100  # Playwright takes under 50 MB at once

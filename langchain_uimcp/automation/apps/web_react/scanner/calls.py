@@ -5,10 +5,7 @@ import re
 from tree_sitter import Node
 
 from langchain_uimcp.automation.apps.web_react.scanner.evaluator import Evaluator
-from langchain_uimcp.automation.apps.web_react.scanner.modules import ROUTER_CALLS, Module
-from langchain_uimcp.automation.apps.web_react.scanner.route_calls import ROUTE_ID, route_call
-from langchain_uimcp.automation.apps.web_react.scanner.syntax import parts
-from langchain_uimcp.automation.apps.web_react.scanner.values import (
+from langchain_uimcp.automation.apps.web_react.scanner.js_values import (
     UNKNOWN,
     Class,
     Function,
@@ -26,6 +23,9 @@ from langchain_uimcp.automation.apps.web_react.scanner.values import (
     merged,
     translation,
 )
+from langchain_uimcp.automation.apps.web_react.scanner.modules import ROUTER_CALLS, Module
+from langchain_uimcp.automation.apps.web_react.scanner.route_calls import ROUTE_ID, route_call
+from langchain_uimcp.automation.apps.web_react.scanner.syntax import parts
 
 _SAME_AS_ARGUMENT = frozenset(
     {"memo", "forwardRef", "observer", "useCallback", "createPortal", "freeze", "toArray", "createRoutesFromElements"}

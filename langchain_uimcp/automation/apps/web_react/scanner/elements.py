@@ -10,13 +10,13 @@ from langchain_uimcp.automation.apps.controls import params_for
 from langchain_uimcp.automation.apps.ids import slug, with_distinct_ids
 from langchain_uimcp.automation.apps.model import Element, Param
 from langchain_uimcp.automation.apps.web_react.scanner import locators
+from langchain_uimcp.automation.apps.web_react.scanner.accessible_names import Names
 from langchain_uimcp.automation.apps.web_react.scanner.handlers import navigation
 from langchain_uimcp.automation.apps.web_react.scanner.interpreter import Interpreter
+from langchain_uimcp.automation.apps.web_react.scanner.js_values import options
 from langchain_uimcp.automation.apps.web_react.scanner.labels import component_of, handler_of, label_and_id
-from langchain_uimcp.automation.apps.web_react.scanner.names import Names
 from langchain_uimcp.automation.apps.web_react.scanner.screens import Screens
 from langchain_uimcp.automation.apps.web_react.scanner.tags import Tag, flattened
-from langchain_uimcp.automation.apps.web_react.scanner.values import options
 from langchain_uimcp.schema.walk import Json
 
 _Draft = tuple[Element, list[str]]

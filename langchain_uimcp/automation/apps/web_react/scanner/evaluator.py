@@ -5,8 +5,8 @@ from typing import Protocol
 
 from tree_sitter import Node
 
+from langchain_uimcp.automation.apps.web_react.scanner.js_values import Function, Jsx, Scope, Value
 from langchain_uimcp.automation.apps.web_react.scanner.modules import Module
-from langchain_uimcp.automation.apps.web_react.scanner.values import Function, Jsx, Scope, Value
 
 
 class Evaluator(Protocol):

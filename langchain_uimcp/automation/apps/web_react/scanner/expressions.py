@@ -6,16 +6,7 @@ from tree_sitter import Node
 
 from langchain_uimcp.automation.apps.web_react.scanner.calls import read_call
 from langchain_uimcp.automation.apps.web_react.scanner.evaluator import Evaluator
-from langchain_uimcp.automation.apps.web_react.scanner.syntax import (
-    FUNCTIONS,
-    JSX,
-    first,
-    jsx_text,
-    parts,
-    unescape,
-    without_entities,
-)
-from langchain_uimcp.automation.apps.web_react.scanner.values import (
+from langchain_uimcp.automation.apps.web_react.scanner.js_values import (
     MAX_ITEMS,
     MAX_TEXT,
     UNKNOWN,
@@ -36,6 +27,15 @@ from langchain_uimcp.automation.apps.web_react.scanner.values import (
     one_of,
     options,
     truth,
+)
+from langchain_uimcp.automation.apps.web_react.scanner.syntax import (
+    FUNCTIONS,
+    JSX,
+    first,
+    jsx_text,
+    parts,
+    unescape,
+    without_entities,
 )
 
 

@@ -4,8 +4,8 @@ import re
 from collections.abc import Iterator
 
 from langchain_uimcp.automation.apps.web_react.scanner.interpreter import Interpreter, OutOfSteps
+from langchain_uimcp.automation.apps.web_react.scanner.js_values import Function, Record, Scope, Unknown, Value, one_of
 from langchain_uimcp.automation.apps.web_react.scanner.syntax import parts
-from langchain_uimcp.automation.apps.web_react.scanner.values import Function, Record, Scope, Unknown, Value, one_of
 
 _NAVIGATES = re.compile(r"(?:useNavigate\(\)|\bnavigate|(?:router|history)(?:\(\))?\.(?:push|replace))$", re.IGNORECASE)
 _MAX_STEPS, _MAX_DEPTH = 300, 2

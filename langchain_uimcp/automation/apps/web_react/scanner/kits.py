@@ -2,8 +2,7 @@
 
 import re
 
-from langchain_uimcp.automation.apps.web_react.scanner.tags import FIELD, FOREIGN, SELECT_PART, Tag
-from langchain_uimcp.automation.apps.web_react.scanner.values import (
+from langchain_uimcp.automation.apps.web_react.scanner.js_values import (
     UNKNOWN,
     Items,
     Jsx,
@@ -15,6 +14,7 @@ from langchain_uimcp.automation.apps.web_react.scanner.values import (
     merged,
     truth,
 )
+from langchain_uimcp.automation.apps.web_react.scanner.tags import FIELD, FOREIGN, SELECT_PART, Tag
 
 _Markup = tuple[str, dict[str, Value]]
 

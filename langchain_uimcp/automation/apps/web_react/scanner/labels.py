@@ -6,9 +6,16 @@ from collections.abc import Iterator
 from itertools import islice
 
 from langchain_uimcp.automation.apps.ids import slug
-from langchain_uimcp.automation.apps.web_react.scanner.names import FIELDS, Names, tidy
+from langchain_uimcp.automation.apps.web_react.scanner.accessible_names import FIELDS, Names, tidy
+from langchain_uimcp.automation.apps.web_react.scanner.js_values import (
+    Function,
+    Unknown,
+    Value,
+    literal,
+    options,
+    pieces,
+)
 from langchain_uimcp.automation.apps.web_react.scanner.tags import FIELD, Tag, ancestors
-from langchain_uimcp.automation.apps.web_react.scanner.values import Function, Unknown, Value, literal, options, pieces
 from langchain_uimcp.schema.walk import Json
 from langchain_uimcp.search.words import spaced
 

@@ -2,9 +2,8 @@
 
 import re
 
-from langchain_uimcp.automation.apps.web_react.scanner.names import Names, fragments, name_keys, tidy
-from langchain_uimcp.automation.apps.web_react.scanner.tags import FOREIGN, ROWS, SELECT_PART, TEXT, Tag
-from langchain_uimcp.automation.apps.web_react.scanner.values import (
+from langchain_uimcp.automation.apps.web_react.scanner.accessible_names import Names, fragments, name_keys, tidy
+from langchain_uimcp.automation.apps.web_react.scanner.js_values import (
     Items,
     Record,
     Unknown,
@@ -14,6 +13,7 @@ from langchain_uimcp.automation.apps.web_react.scanner.values import (
     pieces,
     truth,
 )
+from langchain_uimcp.automation.apps.web_react.scanner.tags import FOREIGN, ROWS, SELECT_PART, TEXT, Tag
 from langchain_uimcp.schema.walk import Json
 
 _KINDS = {

@@ -7,12 +7,12 @@ from dataclasses import dataclass
 from functools import partial
 
 from langchain_uimcp.automation.apps.web_react.scanner.interpreter import Interpreter, OutOfSteps
+from langchain_uimcp.automation.apps.web_react.scanner.js_values import Items, Jsx, Record, Rows, Value
 from langchain_uimcp.automation.apps.web_react.scanner.modules import Frame, Module, Site
 from langchain_uimcp.automation.apps.web_react.scanner.render import Rendering
 from langchain_uimcp.automation.apps.web_react.scanner.route_trees import Route, read_routes
 from langchain_uimcp.automation.apps.web_react.scanner.routers import NextRoutes
 from langchain_uimcp.automation.apps.web_react.scanner.tags import ASIDE, GROUP, ROUTE, Tag
-from langchain_uimcp.automation.apps.web_react.scanner.values import Items, Jsx, Record, Rows, Value
 
 _BASE_STEPS, _SPARE_STEPS = 50_000, 500
 _MAX_FAILURES, _MAX_HOSTS = 2, 20

@@ -5,9 +5,7 @@ from itertools import islice
 
 from langchain_uimcp.automation.apps.web_react.scanner import kits, routers
 from langchain_uimcp.automation.apps.web_react.scanner.interpreter import Interpreter, OutOfSteps
-from langchain_uimcp.automation.apps.web_react.scanner.modules import Frame
-from langchain_uimcp.automation.apps.web_react.scanner.tags import ASIDE, EITHER, GROUP, ROWS, TEXT, UNROLLED, Tag
-from langchain_uimcp.automation.apps.web_react.scanner.values import (
+from langchain_uimcp.automation.apps.web_react.scanner.js_values import (
     UNKNOWN,
     Class,
     Function,
@@ -25,6 +23,8 @@ from langchain_uimcp.automation.apps.web_react.scanner.values import (
     one_of,
     truth,
 )
+from langchain_uimcp.automation.apps.web_react.scanner.modules import Frame
+from langchain_uimcp.automation.apps.web_react.scanner.tags import ASIDE, EITHER, GROUP, ROWS, TEXT, UNROLLED, Tag
 
 _MAX_COMPONENT_DEPTH = 100
 _ROW_PROPS = frozenset({"renderItem", "renderRow", "rowRenderer", "itemContent", "renderOption", "columns"})

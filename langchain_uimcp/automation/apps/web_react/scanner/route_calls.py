@@ -1,7 +1,7 @@
 """What the route helpers of TanStack Router and of React Router's `routes.ts` return."""
 
 from langchain_uimcp.automation.apps.web_react.scanner.evaluator import Evaluator
-from langchain_uimcp.automation.apps.web_react.scanner.values import (
+from langchain_uimcp.automation.apps.web_react.scanner.js_values import (
     UNKNOWN,
     Function,
     Items,

@@ -8,10 +8,10 @@ from dataclasses import dataclass
 from tree_sitter import Node
 
 from langchain_uimcp.automation.apps.web_react.scanner.interpreter import Interpreter, OutOfSteps
+from langchain_uimcp.automation.apps.web_react.scanner.js_values import Items, Record, Value, literal, options
 from langchain_uimcp.automation.apps.web_react.scanner.modules import Module, Site
 from langchain_uimcp.automation.apps.web_react.scanner.project import stem
 from langchain_uimcp.automation.apps.web_react.scanner.route_calls import ROUTE_CONFIG, ROUTE_ID, is_tanstack
-from langchain_uimcp.automation.apps.web_react.scanner.values import Items, Record, Value, literal, options
 
 _MAX_STEPS, _MAX_DEPTH = 20_000, 20
 _CREATES = re.compile(r"create(?:Lazy)?(?:File|Root)?Route")

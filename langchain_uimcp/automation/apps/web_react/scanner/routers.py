@@ -6,10 +6,7 @@ from collections.abc import Iterator
 
 from langchain_uimcp.automation.apps.web_react.scanner.calls import loaded
 from langchain_uimcp.automation.apps.web_react.scanner.interpreter import Interpreter
-from langchain_uimcp.automation.apps.web_react.scanner.modules import ROUTER_CALLS, Module, Site
-from langchain_uimcp.automation.apps.web_react.scanner.project import Project, stem
-from langchain_uimcp.automation.apps.web_react.scanner.tags import GROUP, ROUTE, Tag
-from langchain_uimcp.automation.apps.web_react.scanner.values import (
+from langchain_uimcp.automation.apps.web_react.scanner.js_values import (
     UNKNOWN,
     Items,
     Jsx,
@@ -20,6 +17,9 @@ from langchain_uimcp.automation.apps.web_react.scanner.values import (
     merged,
     options,
 )
+from langchain_uimcp.automation.apps.web_react.scanner.modules import ROUTER_CALLS, Module, Site
+from langchain_uimcp.automation.apps.web_react.scanner.project import Project, stem
+from langchain_uimcp.automation.apps.web_react.scanner.tags import GROUP, ROUTE, Tag
 
 _ROUTE = Unknown("Route", "react-router")
 _RESOURCE_PATHS = {"list": "", "create": "/create", "edit": "/:id", "show": "/:id/show"}

@@ -5,8 +5,8 @@ import re
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 
+from langchain_uimcp.automation.apps.web_react.scanner.js_values import Items, Value, literal, options, pieces, truth
 from langchain_uimcp.automation.apps.web_react.scanner.tags import ROUTE, ROWS, UNROLLED, Tag
-from langchain_uimcp.automation.apps.web_react.scanner.values import Items, Value, literal, options, pieces, truth
 
 NOT_FOUND = "/*rest"
 _ANY = "\0"

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 
-from langchain_uimcp.automation.apps.web_react.scanner.values import Jsx, Value
+from langchain_uimcp.automation.apps.web_react.scanner.js_values import Jsx, Value
 
 TEXT, GROUP, EITHER, ROUTE = "#text", "#group", "#either", "#route"
 ROWS = "#rows"

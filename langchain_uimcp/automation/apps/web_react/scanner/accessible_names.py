@@ -5,17 +5,7 @@ from bisect import bisect_left
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 
-from langchain_uimcp.automation.apps.web_react.scanner.tags import (
-    ASIDE,
-    EITHER,
-    FIELD,
-    FOREIGN,
-    ROWS,
-    TEXT,
-    Tag,
-    ancestors,
-)
-from langchain_uimcp.automation.apps.web_react.scanner.values import (
+from langchain_uimcp.automation.apps.web_react.scanner.js_values import (
     UNKNOWN,
     Jsx,
     Unknown,
@@ -27,6 +17,16 @@ from langchain_uimcp.automation.apps.web_react.scanner.values import (
     pieces,
     translation,
     truth,
+)
+from langchain_uimcp.automation.apps.web_react.scanner.tags import (
+    ASIDE,
+    EITHER,
+    FIELD,
+    FOREIGN,
+    ROWS,
+    TEXT,
+    Tag,
+    ancestors,
 )
 from langchain_uimcp.schema.walk import Json
 
