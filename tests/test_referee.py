@@ -14,14 +14,14 @@ from tests.support.cli import output_of
 SLACK = 1.01  # embeddings differ in their last digits from one processor to another
 COLUMNS = ("overhead", "finds", "misses", "unread", "failed", "uncached", "cached")
 FIGURES = {
-    ("devtools", "directory"): (5_658, 9.5, 0.0, 0.0, 0, 476_133, 72_992),
-    ("devtools", "lean"): (1_814, 43.2, 0.0, 0.0, 0, 342_472, 399_545),
+    ("devtools", "directory"): (5_624, 9.5, 0.0, 0.0, 0, 474_490, 72_775),
+    ("devtools", "lean"): (1_812, 43.2, 0.0, 0.0, 0, 342_338, 399_381),
     ("devtools", "cached"): (4_883, 28.4, 0.0, 0.0, 0, 478_934, 75_016),
     ("livemcp", "directory"): (4_040, 19.3, 0.0, 0.0, 0, 50_161, 15_998),
     ("livemcp", "lean"): (1_218, 41.2, 4.5, 0.0, 0, 32_999, 28_578),
     ("livemcp", "cached"): (1_460, 38.7, 4.5, 0.0, 0, 34_249, 16_042),
     ("bfcl", "directory"): (1_616, 9.6, 0.0, 0.0, 0, 18_197, 3_779),
-    ("bfcl", "lean"): (649, 34.0, 9.9, 0.0, 0, 9_813, 10_439),
+    ("bfcl", "lean"): (648, 34.0, 9.9, 0.0, 0, 9_811, 10_437),
     ("bfcl", "cached"): (795, 28.7, 8.5, 0.0, 0, 11_302, 7_114),
     ("fine-print", "directory"): (1_309, 0.0, 0.0, 0.0, 0, 3_026, 920),
     ("fine-print", "lean"): (325, 0.0, 0.0, 0.0, 0, 854, 854),

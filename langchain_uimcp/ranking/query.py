@@ -24,8 +24,6 @@ class RankingQuery:
     previous_reply: str = ""
     """What the assistant said just before `request`."""
     earlier_requests: Sequence[str] = ()
-    unanswered: bool = False
-    """Whether no tool ran for the previous request, so that the latest may only supply a detail."""
     called: Sequence[str] = ()
     """The local names of the tools called in this turn."""
     succeeded: Sequence[str] = ()
@@ -71,7 +69,6 @@ def read_query(
         request=_ends(requests[0], limit) if requests else "",
         previous_reply=next((reply.text[-limit:] for reply in previous_replies if reply.text), ""),
         earlier_requests=[_ends(text, limit) for text in requests[1:]],
-        unanswered=len(requests) > 1 and not _tools_called(previous_replies),
         called=_tools_called(replies),
         succeeded=[
             each.name for each in turns[0] if isinstance(each, ToolMessage) and each.name and each.status != "error"

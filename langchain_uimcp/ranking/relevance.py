@@ -102,9 +102,7 @@ class Relevance:
         texts = [(weights.clause, clause) for clause in _clauses(query.request)]
         texts.append((weights.question, _question(query.previous_reply)))
         texts += [(weights.search_query, text) for text in query.queries[:_MAX_TEXTS]]
-        for age, text in enumerate(query.earlier_requests, 1):
-            unanswered = query.unanswered and age == 1
-            texts.append((weights.unanswered_request if unanswered else weights.earlier_request / age, text))
+        texts += [(weights.earlier_request / age, text) for age, text in enumerate(query.earlier_requests, 1)]
         return [
             (weights.request, index.scores(query.request)),
             *((weight, index.scores(text)) for weight, text in texts if text),

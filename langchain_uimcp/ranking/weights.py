@@ -106,10 +106,8 @@ class Weights:
     error: float = 0.5
     """For an error that the latest call gave, which often says what to do first. Set by judgement."""
     search_query: float = 0.08
-    unanswered_request: float = 0.1
-    """For the previous request, if no tool ran for it."""
     earlier_request: float = 0.02
-    """For any other earlier request, divided by its age in turns."""
+    """For an earlier request, divided by its age in turns."""
     max_fulfilled: float = 0.5
     """The most that a text loses of its weight once a tool that fits it has been called."""
 

@@ -32,6 +32,13 @@ def test_a_tools_name_counts_for_more_than_its_words(conversation):
     assert named.bound and 1 - named.context < (1 - worded.context) / 2
 
 
+@pytest.mark.parametrize("policy", ["lean", "directory"])
+def test_a_request_still_counts_when_the_user_has_only_added_a_detail(policy):
+    conversation = [HumanMessage("Create a gist"), AIMessage("Under which name?"), HumanMessage("notes.txt")]
+    assert explained(conversation, policy=policy)["create_gist"].bound
+    assert not explained(conversation[1:], policy=policy)["create_gist"].bound
+
+
 def test_a_demoted_tool_loses_ground():
     text, schema = "Sow seeds. " * 30, {"properties": {}}
     tools = [StructuredTool(name=n, description=text, args_schema=schema, func=list) for n in ("sow", "sow_again")]
