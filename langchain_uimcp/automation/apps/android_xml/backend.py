@@ -5,8 +5,7 @@ from collections import deque
 from dataclasses import replace
 
 from langchain_uimcp.automation.apps import controls
-from langchain_uimcp.automation.apps.android_xml import gestures
-from langchain_uimcp.automation.apps.android_xml import screen_changes
+from langchain_uimcp.automation.apps.android_xml import gestures, screen_changes
 from langchain_uimcp.automation.apps.android_xml.actions import Actions
 from langchain_uimcp.automation.apps.android_xml.device import Device, check_typable
 from langchain_uimcp.automation.apps.android_xml.finding import Finder
