@@ -1,6 +1,7 @@
 """`uimcp login` and `uimcp logout`."""
 
 import asyncio
+import importlib.util
 import threading
 import webbrowser
 from pathlib import Path
@@ -10,7 +11,7 @@ import typer
 
 from langchain_uimcp.automation.apps.adapters import app_name
 from langchain_uimcp.cli.output import note, show
-from langchain_uimcp.errors import ConfigError, RecordError
+from langchain_uimcp.errors import ConfigError, RecordError, missing_extra
 from langchain_uimcp.mcp_client.auth import why_no_login
 from langchain_uimcp.mcp_client.config import ServerConfig, read_mcp_config
 from langchain_uimcp.mcp_client.oauth import sign_in
@@ -56,6 +57,8 @@ def logout(source: Config, server: Server) -> None:
 
 
 def _remote_server(source: Path, name: str) -> ServerConfig:
+    if importlib.util.find_spec("filelock") is None:  # say so before anyone signs in
+        raise missing_extra("Signing in to an MCP server", "mcp")
     configs = {config.name: config for config in read_mcp_config(source, {})}
     if name not in configs:  # `uimcp serve` names a server as an app, such as `my_server` for "my server"
         name = next((each for each in configs if app_name(each) == name), name)
