@@ -1,5 +1,6 @@
 """Translates a reply's tool calls inside the model's own run, before a stream or a trace shows them."""
 
+import inspect
 from collections.abc import AsyncIterator, Callable, Collection, Iterator, Mapping
 from typing import Any, Protocol
 
@@ -173,9 +174,9 @@ def uses_responses_api(model: Any, options: Mapping[str, Any]) -> bool:
 
 
 def _manager(method: Any, run_manager: Any) -> dict[str, Any]:
-    code = getattr(method, "__code__", None)
-    takes_one = code and "run_manager" in code.co_varnames[: code.co_argcount + code.co_kwonlyargcount]
-    return {"run_manager": run_manager} if takes_one else {}
+    if "run_manager" in inspect.signature(method).parameters:  # as LangChain decides it
+        return {"run_manager": run_manager}
+    return {}
 
 
 class _CallBuffer:

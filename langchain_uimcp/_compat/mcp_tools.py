@@ -12,6 +12,8 @@ from typing import Any
 
 from langchain_core.tools import BaseTool, ToolException
 
+from langchain_uimcp._compat.closures import captured_values
+
 _ADAPTERS, _LANGCHAIN_MCP = "langchain_mcp_adapters", "langchain.mcp"
 _CONVERTER = "_convert_call_tool_result"
 _ERRORS = {f"{_ADAPTERS}.tools": "_MCPToolExecutionError", f"{_LANGCHAIN_MCP}.tools": "_MCPToolError"}
@@ -83,20 +85,29 @@ def session_loop(coroutine: Callable[..., Any]) -> asyncio.AbstractEventLoop | N
     return task.get_loop() if isinstance(task, asyncio.Task) and not task.done() else None
 
 
+def may_have_interceptors(function: Any) -> bool:
+    """Return whether a tool function is langchain-mcp-adapters' and is not known to be without interceptors."""
+    if getattr(function, "__module__", "") != f"{_ADAPTERS}.tools":
+        return False
+    captured = captured_values(function) or {}
+    return "tool_interceptors" not in captured or bool(captured["tool_interceptors"])
+
+
 def with_converter(coroutine: Any, convert: Converter) -> Any:
     """Return a copy of either package's tool function that converts results with `convert`. Others come back as is.
 
     Neither package has a hook for that, so the copy gets its own globals, and the package is left untouched.
     """
-    if not isinstance(coroutine, types.FunctionType) or _CONVERTER not in coroutine.__code__.co_names:
+    if not isinstance(coroutine, types.FunctionType):
         return coroutine
     scope = coroutine.__globals__
-    if (error_class := scope.get(_ERRORS.get(scope.get("__name__", ""), ""))) is None:
+    error_class = scope.get(_ERRORS.get(scope.get("__name__", ""), ""))
+    if error_class is None or _CONVERTER not in scope:
         return coroutine
     scope = scope | {_CONVERTER: lambda result: convert(result, error_class)}
     copy = types.FunctionType(coroutine.__code__, scope, None, coroutine.__defaults__, coroutine.__closure__)
     # An interceptor may redact results, so one that it has not seen must not get through.
-    is_intercepted = bool(_closure_value(coroutine, _ADAPTERS, "tool_interceptors"))
+    is_intercepted = may_have_interceptors(coroutine)
 
     @functools.wraps(coroutine)
     async def call(*args: Any, **arguments: Any) -> Any:
@@ -131,6 +142,5 @@ def _client(coroutine: Any) -> Any:
 def _closure_value(function: Any, module: str, name: str) -> Any:
     if not (getattr(function, "__module__", None) or "").startswith(module):
         return None
-    function = inspect.unwrap(function)  # our wrapper, or a user's
-    cells = dict(zip(function.__code__.co_freevars, function.__closure__ or (), strict=False))
-    return cells[name].cell_contents if name in cells else None
+    captured = captured_values(inspect.unwrap(function)) or {}  # past our wrapper, or a user's
+    return captured.get(name)

@@ -7,6 +7,8 @@ from typing import Any
 from langchain.agents.middleware import AgentMiddleware
 from langgraph.prebuilt import ToolNode
 
+from langchain_uimcp._compat.closures import captured_values
+
 Hook = Callable[..., Any]
 
 
@@ -42,4 +44,4 @@ def _hooks_in(chain: Hook) -> list[Hook]:
 def _chain_parts(function: Hook) -> dict[str, Any]:
     if not inspect.isfunction(function) or function.__globals__["__name__"] != "langchain.agents.factory":
         return {}
-    return dict(inspect.getclosurevars(function).nonlocals)
+    return captured_values(function) or {}

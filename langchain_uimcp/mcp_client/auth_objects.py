@@ -10,9 +10,9 @@ import threading
 import uuid
 import warnings
 import weakref
-from types import FunctionType
 from typing import Any
 
+from langchain_uimcp._compat.closures import captured_values, definition_of
 from langchain_uimcp._fork import Lock
 from langchain_uimcp.errors import UIMCPWarning
 
@@ -64,11 +64,8 @@ def _comparable(value: Any, depth: int = 0) -> object:
         return tuple(_comparable(each, depth + 1) for each in value)
     if type(value) is dict and depth == 0:  # a deeper one may be a store that all the objects share
         return {name: _comparable(each, depth + 1) for name, each in value.items()}
-    if isinstance(value, FunctionType):
-        with contextlib.suppress(ValueError):  # a cell is empty
-            captured = tuple(cell.cell_contents for cell in value.__closure__ or ())
-            defaults = value.__defaults__, value.__kwdefaults__
-            return value.__module__, value.__code__, defaults, vars(value), _comparable(captured, depth)
+    if (captured := captured_values(value)) is not None:  # a function that cannot be read equals only itself
+        return definition_of(value), _comparable(tuple(captured.values()), depth)
     if isinstance(value, type) and "<locals>" in value.__qualname__:
         members = {name: each for name, each in vars(value).items() if callable(each) or not name.startswith("__")}
         return value.__bases__, {name: _comparable(each, depth + 1) for name, each in members.items()}
