@@ -24,6 +24,8 @@ from langchain_uimcp.mcp_client.protocol import (
 from langchain_uimcp.mcp_client.running import NO_ANSWER, Caller, Question, RunningCall, RunningCalls
 from langchain_uimcp.schema.walk import Json
 
+_METHOD_NOT_FOUND = {"code": -32601, "message": "Method not found"}
+
 
 class Connection:
     """Sends requests through the SDK, and sees the server's messages before the SDK does."""
@@ -156,7 +158,11 @@ class Connection:
             self._to_sdk.send_nowait(message)
 
     def _handle(self, message: Any) -> bool:
-        """Act on a message from the server, and return whether the SDK has no need of it."""
+        """Act on a message from the server, and return whether the SDK has no need of it.
+
+        The SDK gets only replies that may be to its requests. mcp 1.x writes anything else that it cannot read to the
+        root logger, with any secret in it.
+        """
         method, params = getattr(message, "method", ""), getattr(message, "params", None) or {}
         if method == "notifications/tools/list_changed":
             self._on_tools_changed()
@@ -171,14 +177,27 @@ class Connection:
             question = self._questions[str(message.id)] = Question(params, self._asking_calls.pop(message.id, None))
             self._tasks.start_soon(self._send_answer, message.id, question)
             self.calls.ask(question)
-            return True
-        return method.startswith("notifications/")
+        elif method == "ping" and hasattr(message, "id"):
+            self._tasks.start_soon(self._reply, message.id, {"result": {}})
+        elif method and hasattr(message, "id"):
+            self._tasks.start_soon(self._reply, message.id, {"error": _METHOD_NOT_FOUND})
+        return not _may_answer_us(message)
 
     async def _send_answer(self, request_id: Any, question: Question) -> None:
         answer = await question.answer
         if self._questions.pop(str(request_id), None):
-            with contextlib.suppress(anyio.ClosedResourceError, anyio.BrokenResourceError):
-                await self._write.send(sdk.wrap({"jsonrpc": "2.0", "id": request_id, "result": answer}))
+            await self._reply(request_id, {"result": answer})
+
+    async def _reply(self, request_id: Any, outcome: Json) -> None:
+        with contextlib.suppress(anyio.ClosedResourceError, anyio.BrokenResourceError):
+            await self._write.send(sdk.wrap({"jsonrpc": "2.0", "id": request_id, **outcome}))
+
+
+def _may_answer_us(message: Any) -> bool:
+    """Return whether a message is a reply that may be ours. The SDK numbers its requests."""
+    if hasattr(message, "method"):
+        return False
+    return not isinstance(message.id, str) or message.id.isdecimal()
 
 
 async def _declares_elicitation(context: Any, params: Any) -> None:

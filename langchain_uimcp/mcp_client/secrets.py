@@ -14,14 +14,14 @@ _KEY_NAME = re.compile(r"key|token|secret|pass|pwd|auth|credential|cookie|header
 _KEY_SHAPE = re.compile(r"(?=\D*\d)[\w+=~-]{16,}")
 _SETTING = re.compile(r"[A-Za-z]{1,12}|\d{1,5}|(?:[A-Z]:)?[/\\][\w ./\\-]*")
 _URL = re.compile(r"\b[a-z][a-z0-9+]{0,20}://\S+", re.IGNORECASE)
-# A logger's filter does not apply to its children, so each is named. The MCP client also uses the root logger.
+# A logger's filter does not apply to its children, so each is named.
 _LOGGERS = (
-    "",
     "client",
     "httpx",
     "httpx2",
     *(f"{core}.{name}" for core in ("httpcore", "httpcore2") for name in ("connection", "http11", "http2", "proxy")),
     *(f"mcp.client.{name}" for name in ("sse", "stdio", "streamable_http")),
+    *(f"mcp.shared.{name}" for name in ("dispatcher", "jsonrpc_dispatcher")),
 )
 
 

@@ -2,6 +2,7 @@
 
 import asyncio
 import json
+import logging
 import os
 import signal
 import threading
@@ -36,6 +37,24 @@ def cancelled_naps(server):
         return len([event for event in server.got("hung up") if event["on"] == "nap"])
     naps = {event["id"] for event in server.got("tools/call") if event["params"]["name"] == "nap"}
     return len(naps & {event["params"]["requestId"] for event in server.got("notifications/cancelled")})
+
+
+def test_a_key_in_a_servers_odd_messages_is_not_logged_and_its_requests_are_answered(tmp_path, caplog):
+    caplog.set_level(logging.DEBUG)
+    key = "swordfish-1234"
+    odd = [
+        {"id": "a", "method": "sampling/createMessage", "params": {"messages": key}},
+        {"id": "b", "method": "ping"},
+        {"method": "unheard/of", "params": {"key": key}},
+        {"id": key, "result": {}},
+    ]
+    server = ProtocolServer(tmp_path, "handshake-stdio")
+    with live({"s": server.entry | {"env": {"API_KEY": key}}}) as catalog:
+        assert run(catalog, "echo", send_first=odd).status == "success"
+        wait_until(lambda: len(server.got(None)) == 2)
+    replies = {reply["id"]: reply for reply in server.got(None)}
+    assert replies["a"]["error"]["code"] == -32601 and replies["b"]["result"] == {}
+    assert key not in caplog.text and logging.getLogger().filters == []
 
 
 def test_malformed_tools_and_odd_results_cost_only_themselves(server, caplog):

@@ -67,6 +67,8 @@ def call(params, send):
         for step in (1, 2):
             update = {"progressToken": params["_meta"]["progressToken"], "progress": step, "total": 2}
             send({"method": "notifications/progress", "params": update})
+    for message in arguments.get("send_first", ()):
+        send(message)
     if name == "nap":
         time.sleep(arguments.get("seconds", 60))
     if name == "change":
@@ -95,7 +97,7 @@ def tools():
 def handle(message, send):
     note(**message)
     method, params = message.get("method"), message.get("params") or {}
-    if method is None:
+    if method is None and message["id"] in answers:
         answers[message["id"]].put(message.get("result"))
     if method is None or "id" not in message:
         return
