@@ -27,13 +27,18 @@ def running_loop() -> asyncio.AbstractEventLoop | None:
         return None
 
 
-def submit(work: Coroutine[Any, Any, T]) -> Future[T]:
-    """Run `work` on the background event loop, which holds the sessions that sync and async callers share."""
+def background_loop() -> asyncio.AbstractEventLoop:
+    """Return the event loop that holds the sessions that sync and async callers share."""
     with _lock:
         if (loop := _loops.get(os.getpid())) is None:
             loop = _loops[os.getpid()] = asyncio.new_event_loop()
             threading.Thread(target=loop.run_forever, name="uimcp", daemon=True).start()
-    return asyncio.run_coroutine_threadsafe(work, loop)
+    return loop
+
+
+def submit(work: Coroutine[Any, Any, T]) -> Future[T]:
+    """Run `work` on the background event loop."""
+    return asyncio.run_coroutine_threadsafe(work, background_loop())
 
 
 @dataclass(frozen=True)

@@ -44,7 +44,7 @@ class Slow:
         return "free"
 
 def child():
-    with lock, delay_fork():
+    with lock, delay_fork(), delay_fork():
         return Slow().value, *done
 
 threading.Thread(target=lambda: Slow().value, daemon=True).start()
@@ -75,12 +75,30 @@ print(answer(), flush=True)
 join(*children, fork(answer))
 """
 
+HOOKS = """
+import logging
+hooks, register = [], os.register_at_fork
+os.register_at_fork = lambda **given: (hooks.append(sys._getframe(1).f_globals["__name__"]), register(**given))
+
+def ours():
+    return [module for module in hooks if module.startswith("langchain_uimcp")]
+
+from langchain_uimcp import *
+print(ours(), logging.getLogger().filters, logging.getLogger("httpx").filters)
+with Memory.open(":memory:"), Memory.open(":memory:"):
+    print(ours())
+"""
+
 
 def printed(program, **environment):
     command = [sys.executable, "-c", START + program]
     done = subprocess.run(command, cwd=ROOT, env=os.environ | environment, capture_output=True, text=True, check=False)
     assert (done.returncode, done.stderr) == (0, "")
     return done.stdout.splitlines()
+
+
+def test_the_one_hook_is_installed_on_first_need_and_not_on_import():
+    assert printed(HOOKS) == ["[] [] []", "['langchain_uimcp._fork']"]
 
 
 def test_a_fork_waits_for_delicate_work_and_frees_other_threads_locks():

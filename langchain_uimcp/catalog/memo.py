@@ -10,7 +10,7 @@ from typing import Any, TypeVar
 
 from cachetools import LRUCache
 
-from langchain_uimcp._fork import ForkAware, Lock
+from langchain_uimcp._fork import Lock
 from langchain_uimcp.schema.prose import Boilerplate
 from langchain_uimcp.search.index import SearchIndex
 
@@ -21,32 +21,29 @@ _VIEW_VALUES_KEPT, _VIEW_ROWS_KEPT = 24_000, 120_000_000
 _TOOLS_KEPT, _CATALOGS_KEPT = 16_000, 32
 
 
-class Memo(ForkAware):
+class Memo:
     """The most recently used results of computations, by key."""
 
     def __init__(self, size: int = _VALUES_KEPT, size_of: Callable[[Any], int] | None = None) -> None:
         self._values: LRUCache[Hashable, Any] = LRUCache(size, size_of)
         self._lock = Lock()
         self._in_use = False
-        super().__init__()
 
     def get(self, key: Hashable, make: Callable[[], T]) -> T:
         """Return the value for `key`. Threads that miss together each call `make`, and all get the first's result."""
-        value: T | None = self._use(self._values.get, key)
+        value: T | None = self._use(LRUCache.get, key)
         if value is None:
             made = make()
-            value = self._use(self._values.setdefault, key, made)
+            value = self._use(LRUCache.setdefault, key, made)
         return value
-
-    def after_fork(self) -> None:
-        if self._in_use:  # the cache may be half updated
-            self._values, self._in_use = LRUCache(self._values.maxsize, self._values.getsizeof), False
 
     def _use(self, method: Callable[..., Any], *arguments: Any) -> Any:
         with self._lock:
+            if self._in_use:  # a fork left another thread's update half done
+                self._values = LRUCache(self._values.maxsize, self._values.getsizeof)
             self._in_use = True
             try:
-                return method(*arguments)
+                return method(self._values, *arguments)
             finally:
                 self._in_use = False
 

@@ -6,23 +6,45 @@ import re
 import subprocess
 import sys
 import threading
+import weakref
 from collections.abc import AsyncIterator
-from typing import Any, TextIO
+from typing import IO, Any, TextIO
 
 import anyio
 from anyio.abc import Process
 from mcp import StdioServerParameters, stdio_client
 
 from langchain_uimcp._compat.mcp_stdio import process_of, stdin_of
+from langchain_uimcp._fork import ForkAware
 from langchain_uimcp._reaper import reaper_command
 from langchain_uimcp.mcp_client.config import ServerConfig
-from langchain_uimcp.mcp_client.forks import close_in_forks
 from langchain_uimcp.mcp_client.secrets import ServerSecrets
 from langchain_uimcp.mcp_client.text import STDIO_ENCODING
 from langchain_uimcp.schema.prose import printable
 
 _COLOUR = re.compile(r"\x1b\[[\d;]*m")
 _LINE_CHARS = 1 << 16
+
+
+class _ParentPipes(ForkAware):
+    """Pipes that a forked child must not hold open, since their readers wait for them to end."""
+
+    def __init__(self) -> None:
+        self._pipes: weakref.WeakSet[IO[Any]] = weakref.WeakSet()
+        super().__init__()
+
+    def add(self, pipe: IO[Any]) -> None:
+        self._pipes.add(pipe)
+
+    def after_fork(self) -> None:
+        for pipe in [pipe for pipe in self._pipes if not pipe.closed]:
+            null = os.open(os.devnull, os.O_WRONLY)
+            os.dup2(null, pipe.fileno(), inheritable=False)  # the number stays taken, as its object expects
+            os.close(null)
+        self._pipes = weakref.WeakSet()
+
+
+_parent_pipes = _ParentPipes()  # this module is imported with the SDK, when servers are first needed
 
 
 @contextlib.asynccontextmanager
@@ -54,7 +76,7 @@ async def _reap(server: Process) -> None:
 
 def _keep_stdin_from_forks(process: Process) -> None:
     if pipe := stdin_of(process):
-        close_in_forks(pipe)
+        _parent_pipes.add(pipe)
 
 
 @contextlib.asynccontextmanager
@@ -64,7 +86,7 @@ async def _relayed(secrets: ServerSecrets) -> AsyncIterator[TextIO]:
     relay.start()
     try:
         with os.fdopen(sink, "w") as stream:
-            close_in_forks(stream)
+            _parent_pipes.add(stream)
             yield stream
     finally:
         with anyio.move_on_after(0.1, shield=True):  # its last lines say why it stopped

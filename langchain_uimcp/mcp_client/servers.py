@@ -10,16 +10,14 @@ from concurrent.futures import Future, wait
 from functools import partial
 from typing import TYPE_CHECKING, Any, TypeVar
 
-import anyio.to_thread
 from langchain_core.runnables import RunnableConfig
 
-from langchain_uimcp._background import running_loop, submit
-from langchain_uimcp._fork import ForkAware, Lock
+from langchain_uimcp._background import background_loop, running_loop, submit
+from langchain_uimcp._fork import ForkAware, Lock, delay_fork, never_finalize
 from langchain_uimcp.errors import ServerError, UIMCPWarning, missing_extra
 from langchain_uimcp.mcp_client.auth import UserAccess, is_per_user, user_access
 from langchain_uimcp.mcp_client.calls import ToolCall
 from langchain_uimcp.mcp_client.config import ServerConfig
-from langchain_uimcp.mcp_client.forks import delaying_forks, never_finalize, pause_loop_for_forks
 from langchain_uimcp.mcp_client.outages import Outage
 from langchain_uimcp.mcp_client.pool import ConnectionPool, OnTools, UserListing
 from langchain_uimcp.mcp_client.questions import Elicitation
@@ -62,7 +60,7 @@ class LiveServers(ForkAware):
         self._read_configs, self._on_listing, self._fail_fast = read_configs, on_listing, fail_fast
         self._limits = connect_timeout, call_timeout, max_tools
         self._elicitation = elicitation
-        self._lock = Lock()
+        self._lock, self._loading = Lock(), Lock()
         self._configs: Sequence[ServerConfig] | None = None
         self._sessions: dict[str, ServerSession] = {}
         self._per_user: dict[str, ServerConfig] = {}
@@ -92,7 +90,7 @@ class LiveServers(ForkAware):
     def load(self) -> Sequence[ServerConfig]:
         """Read the configs and import the MCP SDK, once. Both block."""
         if self._configs is None:
-            with delaying_forks():
+            with delay_fork(), self._loading:
                 if self._configs is None:
                     configs = self._read_configs()
                     try:
@@ -108,7 +106,7 @@ class LiveServers(ForkAware):
         """Start the servers once. The future is done when each has had its first attempt to connect."""
         with self._lock:
             if self._starting is None:
-                pause_loop_for_forks()
+                delay_fork.for_callbacks_of(background_loop())
                 self._starting = _submit_as_nobody(self._start())
                 atexit.register(self._close_at_exit)
             return self._starting
@@ -192,6 +190,8 @@ class LiveServers(ForkAware):
             submit(self._close()).result(timeout=10)
 
     async def _start(self) -> None:
+        import anyio.to_thread
+
         # With the configs at hand nothing is awaited here, so a child's first call finds its session.
         configs = await anyio.to_thread.run_sync(self.load) if self._configs is None else self._configs
         self._sessions = {
@@ -259,7 +259,7 @@ class LiveServers(ForkAware):
         await asyncio.gather(self._pool.close(), *(session.close() for session in self._sessions.values()))
 
     def _listed(self, server: str, definitions: list[Json], instructions: str) -> None:
-        with delaying_forks():
+        with delay_fork():
             self._on_listing(server, definitions, instructions)
 
     def _failed(self, server: str, reason: str) -> None:

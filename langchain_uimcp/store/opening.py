@@ -6,17 +6,17 @@ import random
 import re
 import sqlite3
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 from typing import Any
 
-from langgraph.store.base import BaseStore
+from langgraph.store.base import BaseStore, Op, Result
 from platformdirs import user_data_path
 
 from langchain_uimcp._files import StrPath
+from langchain_uimcp._fork import Lock, delay_fork, never_finalize
 from langchain_uimcp.errors import ConfigError, ServerError, missing_extra
 from langchain_uimcp.store.faults import reason_of
-from langchain_uimcp.store.reconnecting import Reconnecting
 
 _SETUP_ATTEMPTS = 6
 # The driver would take the rest of such a password for a host or a port, and name that in its error.
@@ -34,6 +34,30 @@ def open_store(location: StrPath | None) -> contextlib.AbstractContextManager[Ba
     if "://" in text:
         raise ConfigError("A store is the path of a SQLite file, or a URL that starts with postgresql://.")
     return _sqlite(Path(text).expanduser())
+
+
+class _ConnectionPerProcess:
+    """A first base for LangGraph's stores. A forked child connects again, since processes cannot share a connection."""
+
+    conn: Any
+
+    def __init__(self, connect: Callable[[], Any]) -> None:
+        self._connect, self._connecting = connect, Lock()
+        self._open()
+
+    def batch(self, ops: Iterable[Op]) -> list[Result]:
+        with self._connecting:
+            if self._pid != os.getpid():
+                self.close()
+                self._open()
+        return super().batch(ops)  # type: ignore[misc, no-any-return]
+
+    def close(self) -> None:
+        self.conn.close()
+
+    def _open(self) -> None:
+        super().__init__(self._connect())  # type: ignore[call-arg]
+        self._pid = os.getpid()
 
 
 class _Connection(sqlite3.Connection):
@@ -61,8 +85,10 @@ def _sqlite(path: Path) -> Iterator[BaseStore]:
     except ImportError:
         raise missing_extra("A SQLite store", "sqlite") from None
 
-    class Store(Reconnecting, SqliteStore):
-        pass
+    class Store(_ConnectionPerProcess, SqliteStore):
+        def batch(self, ops: Iterable[Op]) -> list[Result]:
+            with delay_fork():  # a child would take an open transaction's file lock to be held for ever
+                return super().batch(ops)
 
     def connect() -> sqlite3.Connection:
         return sqlite3.connect(file, 30, check_same_thread=False, isolation_level=None, factory=_Connection)
@@ -73,8 +99,9 @@ def _sqlite(path: Path) -> Iterator[BaseStore]:
         try:
             if is_file:
                 _create_privately(file)
-            store = stack.enter_context(contextlib.closing(Store(connect, is_sqlite=True)))
-            _set_up(store.setup, sqlite3.OperationalError, sqlite3.IntegrityError)
+            store = stack.enter_context(contextlib.closing(Store(connect)))
+            with delay_fork():
+                _set_up(store.setup, sqlite3.OperationalError, sqlite3.IntegrityError)
             if is_file:  # only now, so that a file that is no store is left as it was
                 _restrict_to_owner(file)
         except (OSError, sqlite3.Error) as error:
@@ -124,8 +151,12 @@ def _postgres(url: str) -> Iterator[BaseStore]:
         reason = reason_of(error) if isinstance(error, psycopg.OperationalError) else type(error).__name__
         raise ServerError(f"The Postgres store cannot be opened: {reason}. Check the URL.") from None
 
-    class Store(Reconnecting, PostgresStore):
-        pass
+    class Store(_ConnectionPerProcess, PostgresStore):
+        def close(self) -> None:
+            if self._pid == os.getpid():
+                super().close()
+            else:
+                never_finalize(self.conn)
 
     def connect() -> ConnectionPool:
         """Return a pool that checks its connections, so that the store outlives a restart of the server."""
@@ -133,7 +164,7 @@ def _postgres(url: str) -> Iterator[BaseStore]:
         check = ConnectionPool.check_connection
         return ConnectionPool(url, min_size=1, max_size=8, timeout=10, check=check, kwargs=options, open=True)
 
-    with contextlib.closing(Store(connect, is_sqlite=False)) as store:
+    with contextlib.closing(Store(connect)) as store:
         yield store
 
 
