@@ -227,8 +227,9 @@ def test_serve_uses_and_refreshes_the_tokens(server, config, expired):
 
 
 @pytest.mark.parametrize("entry", [{"oauth": False}, {"headers": {"Authorization": "Bearer stale"}}])
-def test_signing_in_is_not_advised_where_its_token_would_not_be_sent(config, entry):
-    assert outcome(config(**entry)).endswith("(HTTP 401); fix its credentials")
+def test_uimcp_login_is_not_advised_where_its_token_would_not_be_sent(config, entry):
+    reason = outcome(config(**entry))
+    assert "(HTTP 401)" in reason and reason.endswith("fix its credentials") and "uimcp login" not in reason
 
 
 @pytest.mark.parametrize("server", [GitHubLike], indirect=True)

@@ -24,7 +24,8 @@ def test_a_server_killed_in_mid_call_is_not_called_again_and_its_children_go_too
         os.kill(server, signal.SIGKILL)
         assert "lost in mid-call. The call may have taken effect" in result.result().text
     assert (tmp_path / "log").read_text() == "ran\n"
-    assert not running(its_child) and set(psutil.Process().children()) <= before
+    wait_until(lambda: not running(its_child))  # a process that was sent SIGKILL has yet to be scheduled
+    assert set(psutil.Process().children()) <= before
 
 
 def use_servers(pipe, log):
