@@ -60,7 +60,9 @@ def _chance_of_round_trip(view: ToolView, partial_line: float) -> Vector:
     def chance(entry: CatalogTool) -> float:
         if view.reads_first(entry) or entry.spec.as_text:
             return 1
-        return partial_line if entry.line_is_partial else 0
+        if entry.line_is_partial:
+            return partial_line
+        return 0
 
     key = ("chance of round trip", view.rules.digest, partial_line)
     return view.snapshot.memoize(key, lambda: np.fromiter(map(chance, view.snapshot.entries), np.float32), shared=True)

@@ -17,6 +17,8 @@ _TOP_IN_SUMMARY = 5
 
 @dataclass(frozen=True)
 class PastTurn:
+    """One turn of an earlier conversation, as warming stores it."""
+
     words: list[str]
     """Stems from the request, in alphabetical order."""
     tools: list[str]
@@ -33,6 +35,8 @@ class PastTurn:
 
 
 class Habits:
+    """Counts from one user's past turns, from which the next tool is predicted."""
+
     def __init__(self, turns: Sequence[PastTurn], project: str = "", weights: HabitWeights = WEIGHTS.habits) -> None:
         self._turns, self.weights = turns, weights
         self._turn_weights = [
@@ -44,7 +48,7 @@ class Habits:
         self._opens: dict[str, dict[str, float]] = defaultdict(lambda: defaultdict(float))
         self._turns_with_word: dict[str, list[int]] = defaultdict(list)
         self.uses: dict[str, float] = defaultdict(float)
-        """In how many turns each tool was used."""
+        """The number of turns that used each tool."""
         for number, (turn, weight) in enumerate(zip(turns, self._turn_weights, strict=True)):
             tools = list(dict.fromkeys(turn.tools))
             self._opens[turn.previous][next(iter(tools), "")] += weight
@@ -73,8 +77,10 @@ class Habits:
             chances[tool] += weight * count / (sum(counts.values()) + doubt)
         for turn, share in self._similar_turns(request):
             uncalled = [tool for tool in dict.fromkeys(turn.tools) if tool not in called]
-            for place, tool in enumerate(uncalled):
-                chances[tool] += weights.similar_request * share * (weights.later_tool if place else 1)
+            for tool in uncalled[:1]:
+                chances[tool] += weights.similar_request * share
+            for tool in uncalled[1:]:
+                chances[tool] += weights.similar_request * share * weights.later_tool
         for tool, count in self.uses.items():
             chances[tool] += weights.frequent * count / (len(self._turns) + weights.frequent_doubt)
         return chances

@@ -18,21 +18,22 @@ STEPS = "uimcp_steps"  # in the artifact of a result: the inner steps that ran f
 
 def observe(state: RankerState, messages: Sequence[BaseMessage], snapshot: Snapshot) -> RankerState:
     """Return `state`, brought up to date with the messages after its cursor."""
-    # Without ids there is no telling what is new, so all is counted afresh. With them, a cursor that is
-    # gone was trimmed, and what is left came after it.
-    known = bool(state.cursor and messages and messages[-1].id)
-    start = next((n for n in range(len(messages), 0, -1) if messages[n - 1].id == state.cursor), 0) if known else 0
-    turn, position = (state.turn, state.position) if known else (0, 0)
-    used, repeats = (dict(state.used), dict(state.repeats)) if known else ({}, {})
+    if state.cursor and messages and messages[-1].id:
+        earlier, unread = state, _messages_after(state.cursor, messages)
+    else:  # without ids there is no telling what is new, so everything is counted afresh
+        earlier, unread = RankerState(), messages
+    turn, position = earlier.turn, earlier.position
+    used, repeats = dict(earlier.used), dict(earlier.repeats)
     found: dict[str, Stamp] = {}
     names: dict[str | None, str] = {}
     stamp = (turn, position)
     message: Any
-    for message in messages[start:]:
+    for message in unread:
         position += 1
         kind = _kind(message.__class__)
         if kind is HumanMessage or (kind is None and is_from_user(message)):
-            turn += message.additional_kwargs.get("lc_source") != "summarization"
+            if message.additional_kwargs.get("lc_source") != "summarization":
+                turn += 1
         elif kind is AIMessage:
             stamp = (turn, position)
             names = {call["id"]: call["name"] for call in message.tool_calls}
@@ -47,12 +48,18 @@ def observe(state: RankerState, messages: Sequence[BaseMessage], snapshot: Snaps
                     if used.get(tool, stamp)[0] < stamp[0]:
                         repeats[tool] = repeats.get(tool, 0) + 1
                     used[tool] = stamp
-    cursor = (messages[-1].id or "") if messages else ""
+    cursor = ""
+    if messages:
+        cursor = messages[-1].id or ""
     return state.merge(RankerState(turn, position, cursor, used, found, repeats))
 
 
 def last_turn(messages: Sequence[BaseMessage]) -> Sequence[BaseMessage]:
-    return messages[next((n for n in reversed(range(len(messages))) if is_from_user(messages[n])), 0) :]
+    """Return the user's latest message and all that follows it."""
+    for place in reversed(range(len(messages))):
+        if is_from_user(messages[place]):
+            return messages[place:]
+    return messages[:]
 
 
 def is_from_user(message: BaseMessage) -> bool:
@@ -60,13 +67,28 @@ def is_from_user(message: BaseMessage) -> bool:
 
 
 def steps_of(message: ToolMessage) -> list[Json]:
-    steps = message.artifact.get(STEPS) if isinstance(message.artifact, dict) else None
-    return [step for step in steps if isinstance(step, dict) and "tool" in step] if isinstance(steps, list) else []
+    """Return the inner steps that ran for a tool's result."""
+    if not isinstance(message.artifact, dict):
+        return []
+    steps = message.artifact.get(STEPS)
+    if not isinstance(steps, list):
+        return []
+    return [step for step in steps if isinstance(step, dict) and "tool" in step]
+
+
+def _messages_after(cursor: str, messages: Sequence[BaseMessage]) -> Sequence[BaseMessage]:
+    """Return the messages after the one with this id. If that was trimmed away, all that are left came after it."""
+    for place in reversed(range(len(messages))):
+        if messages[place].id == cursor:
+            return messages[place + 1 :]
+    return messages
 
 
 def _tools_used(message: ToolMessage, entry: CatalogTool, snapshot: Snapshot) -> list[str]:
     """Return the ids that a result counts for. Only a runner's steps count, since only their lines were sent."""
-    used = [] if message.status == "error" else [entry.id]
+    used = []
+    if message.status != "error":
+        used.append(entry.id)
     if entry.id in snapshot.runners:
         used += [step["tool"] for step in steps_of(message) if step["tool"] in snapshot.row]
     return used

@@ -110,13 +110,11 @@ def resolve_settings(
     policy: Policy, provider: Provider, past_mode: str | None = None, weights: Weights = WEIGHTS
 ) -> Settings:
     """Fill in what the policy leaves open. `past_mode` is what `auto` came to on a call that has been made already."""
-    mode = policy.preset
-    if mode == "auto":
-        can_dispatch = provider.caches and not provider.bound_tools_only
-        past_mode = past_mode or ("directory" if can_dispatch else "lean")
-        mode = "directory" if past_mode == "directory" else "cached" if past_mode == "cached" else "lean"
+    mode = _resolve_mode(policy, provider, past_mode)
     preset = _preset_weights(weights, mode)
-    threshold = weights.threshold if provider.threshold is None else provider.threshold
+    threshold = weights.threshold
+    if provider.threshold is not None:
+        threshold = provider.threshold
     values: dict[str, Any] = {
         # A summoned tool's priority starts from half the tier weight, so the threshold moves with that weight.
         "threshold": threshold + (policy.tier_weight - 2) / 2,
@@ -134,6 +132,18 @@ def resolve_settings(
         values["budget"] = min(provider.budget, _LOCAL_BUDGET)
     values |= {key: chosen for key in values if (chosen := getattr(policy, key)) is not None}
     return Settings(policy, provider, mode, weights, **values)
+
+
+def _resolve_mode(policy: Policy, provider: Provider, past_mode: str | None) -> Mode:
+    if policy.preset != "auto":
+        return policy.preset
+    if past_mode == "directory":
+        return "directory"
+    if past_mode == "cached":
+        return "cached"
+    if not past_mode and provider.caches and not provider.bound_tools_only:
+        return "directory"
+    return "lean"
 
 
 def _may_reuse_prefixes(policy: Policy, provider: Provider) -> bool:

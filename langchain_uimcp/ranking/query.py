@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import takewhile
 
 from langchain_core.messages import AIMessage, BaseMessage, ToolMessage
 
@@ -13,6 +14,7 @@ from langchain_uimcp.ranking.state import RankerState
 
 _CHARS_PER_TOKEN = 4
 _MAX_LOOK_BACK = 200  # messages; one turn of a long-running agent can have thousands
+_NO_REPLY = AIMessage("")
 
 
 @dataclass(frozen=True)
@@ -27,7 +29,7 @@ class RankingQuery:
     called: Sequence[str] = ()
     """The local names of the tools called in this turn."""
     succeeded: Sequence[str] = ()
-    """The same, of the calls that succeeded."""
+    """The local names of the tools whose calls succeeded in this turn."""
     previous_tool: str = ""
     """The id of the last tool that succeeded before this turn."""
     habits: Habits | None = None
@@ -56,39 +58,41 @@ class RankingQuery:
 def read_query(
     messages: Sequence[BaseMessage], state: RankerState, policy: Policy, system_prompt: str = ""
 ) -> RankingQuery:
-    limit = _CHARS_PER_TOKEN * policy.context_tokens // policy.context_turns or 1
+    """Return what tools are ranked against, read from the last `policy.context_turns` turns."""
+    limit = max(_CHARS_PER_TOKEN * policy.context_tokens // policy.context_turns, 1)
     if not system_prompt and messages and messages[0].type == "system":
         system_prompt = messages[0].text
     recent = messages[-_MAX_LOOK_BACK:]
     requests, turns = _split_turns(recent, policy.context_turns)
-    replies, previous_replies = ([each for each in turn if isinstance(each, AIMessage)] for turn in turns[:2])
-    latest_step = turns[0][: next((n for n, each in enumerate(turns[0]) if isinstance(each, AIMessage)), None)]
+    requests = [_ends(text, limit) for text in requests]
+    replies, previous_replies = _replies(turns[0]), _replies(turns[1])
+    latest_reply = next(iter(replies), _NO_REPLY)
+    results = [each for each in turns[0] if isinstance(each, ToolMessage)]
+    latest_step = takewhile(lambda each: not isinstance(each, AIMessage), turns[0])
     searches = [_queries_in(reply) for reply in replies if _searches(reply)]
     used_before = {tool: stamp for tool, stamp in state.used.items() if stamp[0] < state.turn}
     return RankingQuery(
-        request=_ends(requests[0], limit) if requests else "",
+        request=next(iter(requests), ""),
         previous_reply=next((reply.text[-limit:] for reply in previous_replies if reply.text), ""),
-        earlier_requests=[_ends(text, limit) for text in requests[1:]],
+        earlier_requests=requests[1:],
         called=_tools_called(replies),
-        succeeded=[
-            each.name for each in turns[0] if isinstance(each, ToolMessage) and each.name and each.status != "error"
-        ],
+        succeeded=[result.name for result in results if result.name and result.status != "error"],
         previous_tool=max(used_before, key=used_before.__getitem__, default=""),
         queries=[query for queries in searches for query in queries],
         planned_queries=[query for queries in searches if len(queries) > 1 for query in queries],
-        latest_queries=_queries_in(replies[0]) if replies else (),
+        latest_queries=_queries_in(latest_reply),
         searches=len(searches),
-        searching=bool(replies) and _searches(replies[0]),
-        remark=_ends(replies[0].text, limit) if replies else "",
+        searching=_searches(latest_reply),
+        remark=_ends(latest_reply.text, limit),
         results=[each.text[:limit] for each in latest_step if isinstance(each, ToolMessage) and each.name != FIND],
         system_prompt=system_prompt,
         message_count=len(messages),
-        history_tokens=sum(len(m.content if isinstance(m.content, str) else m.text) for m in recent)
-        // _CHARS_PER_TOKEN,
+        history_tokens=sum(map(_text_length, recent)) // _CHARS_PER_TOKEN,
     )
 
 
 def as_queries(query: object) -> list[str]:
+    """Return the distinct texts in a search's `query` argument, which is one text or a list of them."""
     values = query if isinstance(query, list) else [query]
     return list(dict.fromkeys(value.strip() for value in values if isinstance(value, str) and value.strip()))
 
@@ -107,6 +111,16 @@ def _split_turns(messages: Sequence[BaseMessage], count: int) -> tuple[list[str]
     return requests, turns
 
 
+def _replies(messages: Sequence[BaseMessage]) -> list[AIMessage]:
+    return [message for message in messages if isinstance(message, AIMessage)]
+
+
+def _text_length(message: BaseMessage) -> int:
+    if isinstance(message.content, str):  # quicker than `text`, which counts on a long history
+        return len(message.content)
+    return len(message.text)
+
+
 def _searches(reply: AIMessage) -> bool:
     return any(call["name"] == FIND for call in reply.tool_calls)
 
@@ -121,4 +135,7 @@ def _tools_called(replies: Sequence[AIMessage]) -> list[str]:
 
 def _ends(text: str, limit: int) -> str:
     """Keep both ends of a long message, which is usually a paste with the request before or after it."""
-    return text if len(text) <= limit else f"{text[: limit // 2]}\n{text[-(limit // 2 or 1) :]}"
+    if len(text) <= limit:
+        return text
+    half = limit // 2
+    return f"{text[:half]}\n{text[-max(half, 1) :]}"

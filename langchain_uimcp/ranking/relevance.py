@@ -4,6 +4,7 @@ Each text (the request, its clauses, the assistant's question, a search) gives c
 them". The chances are added up with a weight for each kind of text, and a share goes to each tool's siblings.
 """
 
+import math
 import re
 from collections.abc import Mapping
 
@@ -109,6 +110,7 @@ class Relevance:
         ]
 
     def _share_with_siblings(self, chance: Vector) -> None:
+        """Add, in place, some chance for the other tools on the servers of likely tools and of the one just called."""
         weights = self._weights
         likely = best_rows(chance, weights.likely_tools)
         amounts = {row: weights.sibling_of_likely * float(chance[row]) for row in likely}
@@ -145,20 +147,26 @@ def _tuning_prior(snapshot: Snapshot, weights: Weights) -> Vector:
 
 
 def _errors(query: RankingQuery) -> list[str]:
+    """Return the start of each of the latest results that reports an error."""
     has_failed = bool(query.called) and query.called[0] not in query.succeeded
     return [text[:_EXCERPT_CHARS] for text in query.results[:_MAX_TEXTS] if has_failed or _ERROR.match(text)]
 
 
 def _clauses(request: str) -> list[str]:
+    """Return the clauses of a request that has several, since each may ask for a different tool."""
     parts = [part.strip() for sentence in sentences(request) for part in _CLAUSE_BREAK.split(sentence)]
     parts = [part for part in parts if terms(part)]
     if len(parts) > _MAX_TEXTS:  # neighbours are joined, so that no part of the request goes unread
-        size = -(-len(parts) // _MAX_TEXTS)
+        size = math.ceil(len(parts) / _MAX_TEXTS)
         parts = [" ".join(parts[start : start + size]) for start in range(0, len(parts), size)]
-    return parts if len(parts) > 1 else []
+    if len(parts) < 2:
+        return []
+    return parts
 
 
 def _question(reply: str) -> str:
     """Return the end of the assistant's reply if it asks something, since "yes" means whatever that was."""
     last = sentences(reply[-_EXCERPT_CHARS:])[-2:]
-    return " ".join(last) if any(sentence.endswith(("?", "？")) for sentence in last) else ""
+    if any(sentence.endswith(("?", "？")) for sentence in last):
+        return " ".join(last)
+    return ""

@@ -21,9 +21,11 @@ _MAX_LOADED = 64
 
 @dataclass
 class SearchResult:
+    """What one call of `tools_find` found, for all its queries together."""
+
     loaded: list[CatalogTool] = field(default_factory=list)
     named: list[CatalogTool] = field(default_factory=list)
-    """Those of `loaded` that were asked for by name."""
+    """The loaded tools that were asked for by name."""
     present: list[CatalogTool] = field(default_factory=list)
     """The best matches that the model has already."""
     twins: dict[CatalogTool, list[CatalogTool]] = field(default_factory=dict)
@@ -77,7 +79,9 @@ def search(
         if not (names.rows or rows or best_present):
             found.unmatched.append(text)
     entries, asked = snapshot.entries, list(dict.fromkeys(asked))
-    room = _MAX_LOADED if settings.appends else min(_MAX_LOADED, settings.provider.max_tools - 1 - view.pinned.sum())
+    room = _MAX_LOADED
+    if not settings.appends:  # loaded tools are bound, beside the pinned ones and `tools_find`
+        room = min(room, settings.provider.max_tools - 1 - view.pinned.sum())
     kept = asked[: max(room, 1)]
     found.named = [entries[row] for row in kept]
     found.loaded = [entries[row] for row in dict.fromkeys([*kept, *loaded])]
@@ -106,11 +110,14 @@ def _worth_loading(odds: Vector, view: ToolView, query: RankingQuery, settings: 
     rows: list[int] = []
     for row in best_rows(odds, 2 * settings.search_k):
         share = odds[row] / total
-        if len(rows) == settings.search_k or (rows and share < preset.min_share):
+        if len(rows) == settings.search_k:
+            break
+        if rows and share < preset.min_share:
             break
         tokens = view.snapshot.entries[row].tokens(form, settings.provider.style)
         needed = preset.min_share + preset.share_per_round_trip * tokens / round_trip
-        if not rows or (share >= needed and tokens <= budget):
+        pays = share >= needed and tokens <= budget
+        if pays or not rows:
             rows.append(row)
             budget -= tokens
     return rows

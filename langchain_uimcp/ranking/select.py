@@ -43,6 +43,8 @@ _CANDIDATES = 64
 
 @dataclass(frozen=True)
 class Pick:
+    """A tool to send, the form in which it is sent, and why."""
+
     entry: CatalogTool
     form: Form
     reason: Reason
@@ -121,7 +123,9 @@ def select(
 
 def round_trip_tokens(view: ToolView, query: RankingQuery, settings: Settings) -> float:
     """Estimate the cost of one more search, in tokens: the tools that it loads, and the history read again."""
-    history_price = settings.provider.cache_read if settings.appends else settings.weights.history_per_round_trip
+    history_price = settings.weights.history_per_round_trip
+    if settings.appends:
+        history_price = settings.provider.cache_read
     if settings.mode == "directory":
         history_price += settings.weights.long_thread
     return settings.weights.tools_per_round_trip * view.snapshot.typical_tokens + history_price * query.history_tokens
@@ -165,18 +169,24 @@ class _Chooser:
         self._tokens, self._tools = budget.tokens, budget.tools or 0
 
     def take(self, row: int, reason: Reason, *, within_budget: bool = False, again: bool = False) -> None:
+        """Pick one tool, or record why it was refused. With `again`, it is sent even if the model has it."""
         entry = self._view.snapshot.entries[row]
-        if row in self.selection.picks or (entry.id in self._budget.shown and not again):
+        if row in self.selection.picks:
+            return
+        if entry.id in self._budget.shown and not again:
             return
         form = self._form(entry, reason)
-        tokens, bound = entry.tokens(form, self._style), self._budget.tools is not None and not entry.spec.as_text
+        tokens = entry.tokens(form, self._style)
+        bound = self._budget.tools is not None and not entry.spec.as_text
         if within_budget and self._tokens + tokens > self._settings.budget:
             self.selection.refusals[row] = "over budget"
         elif bound and self._tools >= self._settings.provider.max_tools:
             self.selection.refusals[row] = "over the provider's tool limit"
         else:
             self.selection.picks[row] = Pick(entry, form, reason)
-            self._tokens, self._tools = self._tokens + tokens, self._tools + int(bound)
+            self._tokens += tokens
+            if bound:
+                self._tools += 1
             for step in self._view.steps_to_read(entry):  # or the macro would be held for them
                 self.take(self._view.snapshot.row[step.id], "step of a macro")
 
@@ -201,10 +211,12 @@ class _Chooser:
             tokens = entry.tokens(self._form(entry, "likely"), self._style, advice=settings.mode != "directory")
             if margin < self._token_price * tokens:
                 self.selection.refusals[row] = "not worth its tokens"
-            else:
-                worth[row] = margin / tokens if self._token_price else margin
-                if entry.id not in used:
-                    new += 1
+                continue
+            worth[row] = margin
+            if self._token_price:
+                worth[row] /= tokens
+            if entry.id not in used:
+                new += 1
         for row in sorted(worth, key=worth.__getitem__, reverse=True):
             self.take(row, "used" if entries[row].id in used else "likely", within_budget=True)
 
@@ -230,4 +242,6 @@ class _Chooser:
             return self._budget.form
         call_in_history = self._state.position - used[1] < self._query.message_count
         asked_again = reason == "found" and self._state.found[entry.id] >= used
-        return "skeleton" if call_in_history and not asked_again else "full"
+        if call_in_history and not asked_again:
+            return "skeleton"
+        return "full"

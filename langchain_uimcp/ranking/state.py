@@ -17,11 +17,11 @@ _Value = TypeVar("_Value", int, Stamp)
 @dataclass(frozen=True)
 class RankerState:
     turn: int = 0
-    """User messages so far, trimmed ones included."""
+    """The number of user messages so far, trimmed ones included."""
     position: int = 0
-    """Messages read so far."""
+    """The number of messages read so far."""
     cursor: str = ""
-    """The id of the last of them."""
+    """The id of the last message read."""
     used: Mapping[str, Stamp] = field(default_factory=dict)
     """Each tool's last successful call."""
     found: Mapping[str, Stamp] = field(default_factory=dict)
@@ -66,7 +66,7 @@ class RankerState:
         }
 
     def merge(self, other: "RankerState") -> "RankerState":
-        """Maximum and union only, so the order of writes does not matter, nor does applying one twice."""
+        """Combine two states by maximum and union, so that writes may come in any order, or twice."""
         position, cursor = max((self.position, self.cursor), (other.position, other.cursor))
         return RankerState(
             max(self.turn, other.turn),
@@ -79,7 +79,7 @@ class RankerState:
         )
 
     def since(self, earlier: "RankerState") -> "RankerState":
-        """The least that has to be merged into `earlier` to give this."""
+        """Return the smallest update that, merged into `earlier`, gives this state."""
         return replace(
             self,
             used=dict(self.used.items() - earlier.used.items()),
@@ -89,7 +89,7 @@ class RankerState:
         )
 
     def finding(self, ids: Iterable[str]) -> "RankerState":
-        """The update for tools loaded by the reply that came after this state was taken."""
+        """Return the update for tools loaded by the reply that came after this state was taken."""
         return RankerState(found=dict.fromkeys(ids, (self.turn, self.position + 1)))
 
 

@@ -19,6 +19,7 @@ class Usage(NamedTuple):
 
 
 def reported_usage(reply: AIMessage) -> Usage | None:
+    """Return the token counts of a reply, or `None` if the provider reported none."""
     if not (usage := reply.usage_metadata):
         return None
     details: Mapping[str, Any] = usage.get("input_token_details") or {}
