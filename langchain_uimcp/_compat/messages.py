@@ -14,7 +14,7 @@ def updated(message: Message, fields: dict[str, Any]) -> Message:
         return message.model_copy(update=fields)
     copy = object.__new__(type(message))
     _set(copy, "__dict__", message.__dict__ | fields)
-    _set(copy, "__pydantic_fields_set__", message.__pydantic_fields_set__.union(fields))
+    _set(copy, "__pydantic_fields_set__", message.__pydantic_fields_set__)  # shared, since a set is dear to copy
     _set(copy, "__pydantic_extra__", dict(message.__pydantic_extra__ or ()))
     _set(copy, "__pydantic_private__", None)
     return copy

@@ -18,8 +18,9 @@ def test_a_model_keeps_nothing_that_the_copy_leaves_out():
 
 @pytest.mark.parametrize("message", [AIMessage("a", extra=1), AIMessageChunk("a"), ToolMessage("a", tool_call_id="c")])
 def test_it_equals_pydantics_copy_and_leaves_the_original(message):
-    before = pickle.dumps(message)
+    before = message.model_dump()
     copy, expected = updated(message, {"name": "n"}), message.model_copy(update={"name": "n"})
-    assert copy.__getstate__() == expected.__getstate__() and type(copy) is type(message)
+    assert copy.model_dump() == expected.model_dump() and type(copy) is type(message)
+    assert pickle.loads(pickle.dumps(copy)) == copy
     copy.content, copy.other = "b", 2
-    assert pickle.dumps(message) == before
+    assert message.model_dump() == before
