@@ -6,7 +6,6 @@ import statistics
 from collections import Counter
 
 from common import DEMO, data_folder, print_table, read_lines
-from huggingface_hub import hf_hub_download
 from langchain.agents.middleware import AgentMiddleware
 
 from langchain_uimcp import Catalog, LocalEmbeddings, Policy
@@ -17,27 +16,16 @@ from langchain_uimcp.comparison.replay.strategies import NAIVE, Strategy, ToolRu
 from langchain_uimcp.comparison.sources import load_conversations
 from langchain_uimcp.providers.prices import Prices
 from langchain_uimcp.ranking.provider import Provider
-from langchain_uimcp.schema.tokens import tokenizer
 
 POLICIES = ("paper", "lean", "cached", "directory")
 PINS = 5
 MARKS = (1, 5, 10, 30, 50, 100)
 
 
-def counters():
-    """Two vocabularies of OpenAI's current models, and GPT-2's for one that is poor at JSON."""
-    import tokenizers
-
-    gpt2 = tokenizers.Tokenizer.from_file(hf_hub_download("openai-community/gpt2", "tokenizer.json"))
-    gpt2 = gpt2.compile() if hasattr(gpt2, "compile") else gpt2
-    exact = {name: tokenizer(name) for name in ("o200k_base", "cl100k_base")}
-    if any(each.name != name for name, each in exact.items()):
-        raise SystemExit("tiktoken's vocabularies are missing. Set TIKTOKEN_CACHE_DIR, or go online.")
-    return {name: each.count for name, each in exact.items()} | {"gpt2": lambda text: len(gpt2.encode(text).ids)}
-
-
 class Binding(AgentMiddleware):
-    """Binds a fixed list of definitions, with no search."""
+    """Binds a fixed list of definitions, with no search. It stands in for a `Strategy` too."""
+
+    side, is_auto = "today", False
 
     def __init__(self, definitions):
         self.definitions = definitions
@@ -54,12 +42,10 @@ class DataSet:
         self.snapshot = Catalog.from_file(catalog, embeddings=LocalEmbeddings()).internal.snapshot()
         self.conversations = Workload.of(load_conversations(conversations), self.snapshot).conversations
 
-    def play(self, strategy, conversations=None, always=(), count=None):
+    def play(self, strategy, conversations=None, always=()):
         if isinstance(strategy, str | Policy):
             strategy = Strategy("", strategy)
-        replay = Replay(
-            ReplaySetup(self.snapshot, self.snapshot.embedder.embeddings, ToolRules(always), count=count), strategy
-        )
+        replay = Replay(ReplaySetup(self.snapshot, self.snapshot.embedder.embeddings, ToolRules(always)), strategy)
         return [replay.play(each, lambda: None) for each in conversations or self.conversations]
 
     def pinned_halves(self):
@@ -68,9 +54,9 @@ class DataSet:
             calls = Counter(call.tool for each in others for turn in each.turns for call in turn.calls)
             yield mine, [self.snapshot.get(tool).name for tool, _ in calls.most_common(PINS)]
 
-    def everything(self, count=None):
+    def everything(self):
         first = dataclasses.replace(self.conversations[0], turns=self.conversations[0].turns[:1])
-        return self.play(NAIVE, [first], count=count)[0].steps[0].schema_tokens
+        return self.play(NAIVE, [first])[0].steps[0].schema_tokens
 
 
 def mean(steps, field):
@@ -84,15 +70,13 @@ def spread(ratios):
 
 def spreads(sets):
     rows = []
-    for (name, data), (vocabulary, count) in itertools.product(sets.items(), counters().items()):
-        if name != "demo" and vocabulary != "o200k_base":  # one set shows that the tokenizer matters little
-            continue
-        everything = data.everything(count)
-        played = {policy: data.play(policy, count=count) for policy in POLICIES}
+    for name, data in sets.items():
+        everything = data.everything()
+        played = {policy: data.play(policy) for policy in POLICIES}
         columns = [("paper", "schema_tokens"), *((policy, "overhead") for policy in POLICIES)]
         ratios = [[everything / mean(each.steps, field) for each in played[policy]] for policy, field in columns]
-        rows.append([name, vocabulary, everything, *map(spread, ratios)])
-    headings = ["set", "tokenizer", "all tools", "`paper`, bound only", "`paper`", "`lean`", "`cached`", "`directory`"]
+        rows.append([name, everything, *map(spread, ratios)])
+    headings = ["set", "all tools", "`paper`, bound only", "`paper`", "`lean`", "`cached`", "`directory`"]
     print_table("Ratio per conversation: median (10th to 90th percentile)", headings, rows)
 
 
@@ -150,5 +134,5 @@ if __name__ == "__main__":
     }
     every = {"demo": DataSet(DEMO / "catalog.json", DEMO / "conversation.jsonl")} | shared
     spreads(every)
-    by_turn(every)
-    ablation(shared)
+    by_turn({"demo": every["demo"]})
+    ablation({"devtools": shared["devtools"]})
