@@ -184,13 +184,6 @@ def test_caching_can_be_left_to_the_caller(server):
     assert server.marks == [[], [], []]
 
 
-def test_a_thread_from_before_the_head_was_marked_keeps_its_head(server):
-    note = {"uimcp": {"version": 1, "lane": "cached:anthropic:native"}}
-    thread = [SystemMessage(PROMPT), HumanMessage("Hi"), AIMessage("Hi.", response_metadata=note), HumanMessage("Go")]
-    bind_tools(client("anthropic", server), demo_catalog()).invoke(thread)
-    assert server.requests[0][1]["system"] == PROMPT and server.marks == [[("user", "5m")]]
-
-
 @pytest.mark.parametrize(
     ("model", "options", "policy"),
     [

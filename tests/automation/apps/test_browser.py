@@ -17,7 +17,7 @@ from playwright.sync_api import sync_playwright
 
 from langchain_uimcp.automation.apps import controls, web_react
 from langchain_uimcp.automation.apps.model import App, Element
-from langchain_uimcp.automation.apps.web_react.browser import summary as account
+from langchain_uimcp.automation.apps.web_react.browser import page_changes as account
 from langchain_uimcp.automation.apps.web_react.browser.backend import WebBackend
 from langchain_uimcp.automation.apps.web_react.browser.routes import Router, fill_path
 from langchain_uimcp.errors import ActionError, ConfigError
