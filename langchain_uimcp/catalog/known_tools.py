@@ -8,10 +8,12 @@ from collections.abc import Iterable
 from pathlib import Path
 
 from langchain_uimcp._files import cache_folder, read_json, write_text
+from langchain_uimcp._fork import Lock
 from langchain_uimcp.errors import ConfigError
 
 FORMAT_VERSION = 1
 _FILES_KEPT = 1000
+_lock = Lock()  # servers list on threads of their own, and one write must not undo another
 
 
 class KnownTools:
@@ -34,9 +36,8 @@ class KnownTools:
 
     def update(self, listed: dict[str, list[str]]) -> None:
         """Note these servers' tools, and keep those of the others. A failure to write is ignored."""
-        known = self.read()
-        with contextlib.suppress(OSError, ConfigError, RuntimeError):
-            file = self._file()
+        with _lock, contextlib.suppress(OSError, ConfigError, RuntimeError):
+            known, file = self.read(), self._file()
             if known | listed == known:
                 os.utime(file)  # a file in use is the last to be deleted
                 return

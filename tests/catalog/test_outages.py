@@ -2,6 +2,7 @@
 
 import json
 import os
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
@@ -112,3 +113,10 @@ def test_a_tool_added_in_an_outage_keeps_the_other_names_that_it_came_with(tmp_p
     with live(file_servers(tmp_path, hub=HUB, lab=None)) as catalog:
         catalog.internal.add([ToolSpec("docs", "wipe", "Wipe it.", {}, unsure_names=(UnsureName("wiki/wipe"),))])
         assert catalog.remove("wiki/wipe") == ["docs/wipe"]
+
+
+def test_servers_that_list_at_once_are_all_remembered():
+    servers = [f"server{number}" for number in range(16)]
+    with ThreadPoolExecutor(len(servers)) as pool:
+        list(pool.map(lambda server: KnownTools(servers).update({server: ["tool"]}), servers))
+    assert KnownTools(servers).read().keys() == set(servers)
