@@ -106,6 +106,13 @@ class ToolView:
         row = self.snapshot.row.get(entry.id)
         return self.rules.permits(entry.names) if row is None else bool(self.existing[row])
 
+    def permitted_tool(self, local_name: str) -> CatalogTool | None:
+        """Return the tool that a stored call names, if `allow` covers it."""
+        entry = self.snapshot.by_local_name.get(local_name)
+        if entry is None or not self.permitted[self.snapshot.row[entry.id]]:
+            return None
+        return entry
+
     @property
     def tools(self) -> list[CatalogTool]:
         """The tools that the caller may see and run."""

@@ -22,6 +22,7 @@ from langchain_uimcp.agent.channel import CHANNEL, messages_of, state_of
 from langchain_uimcp.agent.engine import Engine
 from langchain_uimcp.agent.model_call import ModelCaller
 from langchain_uimcp.agent.request import PreparedRequest
+from langchain_uimcp.calls.log import thread_of
 from langchain_uimcp.prompt.notes import last_reply
 from langchain_uimcp.providers.model_info import ModelInfo
 from langchain_uimcp.ranking.state import RankerState
@@ -132,10 +133,6 @@ class _AgentModel(ModelCaller):
         step.observed = request.given.state
         step.toolset.check_approval_rules(request.given.view.snapshot)
         return request
-
-
-def thread_of(config: RunnableConfig) -> object:
-    return config.get("configurable", {}).get("thread_id")
 
 
 def _is_for_output(tool: Any) -> bool:

@@ -81,9 +81,9 @@ class ToolCallContext:
 
     def admit(self, call: ToolCall, *, shares_node: bool = True, tool: BaseTool | None = None) -> BaseTool | str:
         """Return the tool that runs a call to a catalog tool, or why it may not run."""
-        if not self._permits(call["name"]):
+        if self.view.permitted_tool(call["name"]) is None:
             self._wait_for_servers()
-        if not self._permits(call["name"]):
+        if self.view.permitted_tool(call["name"]) is None:
             log.unknown(call["name"], self.view)
             return self._unknown_text(call["name"])
         rules = self.rules(call, shares_node=shares_node)
@@ -119,10 +119,6 @@ class ToolCallContext:
 
     def _has(self, entry: CatalogTool | None) -> bool:
         return entry is not None and self.view.has(entry)
-
-    def _permits(self, name: str) -> bool:
-        entry = self.view.snapshot.by_local_name.get(name)
-        return entry is not None and bool(self.view.permitted[self.view.snapshot.row[entry.id]])
 
     def _unknown_text(self, name: str) -> str:
         return unknown_text(name, self.view, self._can_search, self._report_outages())

@@ -18,13 +18,14 @@ from langgraph.prebuilt.tool_node import ToolCallRequest
 
 from langchain_uimcp._background import off_loop
 from langchain_uimcp._compat.create_agent import create_agent_arguments, tools_for_subagents
-from langchain_uimcp.agent.agent_step import AgentStep, thread_of
+from langchain_uimcp.agent.agent_step import AgentStep
 from langchain_uimcp.agent.agent_toolset import AgentRegistry, with_wrapped
 from langchain_uimcp.agent.call_context import ToolCallContext
 from langchain_uimcp.agent.channel import UIMCPChannel, messages_of, saved_state, state_of
 from langchain_uimcp.agent.engine import AgentTools, Engine, PromotionMixin
 from langchain_uimcp.agent.request import explain_request
 from langchain_uimcp.agent.routing import ToolCallRouter, ToolResult
+from langchain_uimcp.calls.log import thread_of
 from langchain_uimcp.monitoring.explain import Explanation
 from langchain_uimcp.prompt.notes import last_reply, note_of
 from langchain_uimcp.providers.model_info import model_info

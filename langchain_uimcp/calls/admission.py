@@ -36,8 +36,8 @@ def admit_call(
         tool: The object to run, if it is not the catalog's own.
         validates: Whether to check the arguments. Under `off` that is left to the tool.
     """
-    entry = rules.view.snapshot.by_local_name.get(call["name"])
-    if entry is None or not rules.view.permitted[rules.view.snapshot.row[entry.id]]:
+    entry = rules.view.permitted_tool(call["name"])
+    if entry is None:
         log.unknown(call["name"], rules.view)
         return unknown_text(call["name"], rules.view, can_search=True)
     if rules.view.rules.archives(entry.names):
