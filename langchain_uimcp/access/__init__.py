@@ -1,1 +1,1 @@
-"""Who may use what: patterns, the caller, and the view that they give of a catalog."""
+"""Who may use what: the view that one caller has of a catalog."""

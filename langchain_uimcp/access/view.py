@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 
 from langchain_uimcp._background import wait_if_async
 from langchain_uimcp._fork import cached_property
-from langchain_uimcp.access.patterns import Patterns, is_id, refuse_prefix_globs
+from langchain_uimcp.catalog.patterns import Patterns, is_id, refuse_prefix_globs
 from langchain_uimcp.catalog.snapshot import Snapshot
 from langchain_uimcp.catalog.spec import SharedName
 from langchain_uimcp.catalog.tool import CatalogTool

@@ -18,7 +18,6 @@ from langchain_core.tools import tool as make_tool
 
 from langchain_uimcp._background import running_loop
 from langchain_uimcp._fork import Lock, cached_property
-from langchain_uimcp.access.patterns import Patterns, refuse_prefix_globs
 from langchain_uimcp.access.view import warn_of_unmatched
 from langchain_uimcp.agent.engine import AgentTools, Engine
 from langchain_uimcp.catalog.langchain_tools import (
@@ -29,6 +28,7 @@ from langchain_uimcp.catalog.langchain_tools import (
     tool_name,
 )
 from langchain_uimcp.catalog.names import FIND, RESERVED, assign_names, is_legal
+from langchain_uimcp.catalog.patterns import Patterns, refuse_prefix_globs
 from langchain_uimcp.catalog.snapshot import Snapshot
 from langchain_uimcp.errors import ConfigError, UIMCPWarning
 from langchain_uimcp.prompt.meta_tools import MetaTool, find_tool, is_meta_tool

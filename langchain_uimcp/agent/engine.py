@@ -9,12 +9,12 @@ from langchain_core.messages import BaseMessage
 from langchain_core.runnables import RunnableConfig
 
 from langchain_uimcp._background import wait_if_async
-from langchain_uimcp.access.patterns import Patterns
 from langchain_uimcp.access.view import PAPER_ALWAYS, AccessRules, Allow, AllowList, ToolView, warn_of_unmatched
 from langchain_uimcp.agent.channel import CHANNEL, state_update
 from langchain_uimcp.calls.extension import Extension
 from langchain_uimcp.catalog.catalog import Catalog
 from langchain_uimcp.catalog.langchain_tools import as_list, is_provider_defined, names_of, tool_name
+from langchain_uimcp.catalog.patterns import Patterns
 from langchain_uimcp.catalog.per_user import user_tools
 from langchain_uimcp.catalog.snapshot import Snapshot
 from langchain_uimcp.errors import ConfigError

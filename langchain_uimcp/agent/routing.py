@@ -18,13 +18,13 @@ from langgraph.types import Command
 
 from langchain_uimcp._background import off_loop
 from langchain_uimcp._compat.tool_hooks import split_handler
-from langchain_uimcp.access.patterns import Patterns
 from langchain_uimcp.agent.call_context import ToolCallContext
 from langchain_uimcp.agent.channel import CHANNEL, state_of, state_update
 from langchain_uimcp.calls.call_rules import Approval, CompositeTool, StepRuntime
 from langchain_uimcp.calls.stand_ins import error_result
 from langchain_uimcp.catalog.langchain_tools import names_of, origin_of, runnable_anywhere
 from langchain_uimcp.catalog.names import CALL, FIND
+from langchain_uimcp.catalog.patterns import Patterns
 from langchain_uimcp.catalog.snapshot import Snapshot
 from langchain_uimcp.prompt.meta_tools import find_tool, is_meta_tool
 from langchain_uimcp.ranking.history import found_ids

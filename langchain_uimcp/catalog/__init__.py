@@ -1,1 +1,1 @@
-"""Tool specs, their names, where they come from, and search over them."""
+"""Tool specs, their names and the patterns that select them, where they come from, and search over them."""

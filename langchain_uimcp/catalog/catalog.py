@@ -11,11 +11,11 @@ from langchain_core.tools import BaseTool
 
 from langchain_uimcp._background import submit
 from langchain_uimcp._files import StrPath, read_json
-from langchain_uimcp.access.patterns import Patterns
 from langchain_uimcp.catalog.contents import CatalogContents
 from langchain_uimcp.catalog.files import parse_catalog, write_catalog
 from langchain_uimcp.catalog.json_tool import tool_for
 from langchain_uimcp.catalog.langchain_tools import ToolLike, as_list, is_kept_from_models, specs_of
+from langchain_uimcp.catalog.patterns import Patterns
 from langchain_uimcp.catalog.spec import ToolSpec
 from langchain_uimcp.errors import ConfigError
 from langchain_uimcp.mcp_client.auth import Auth

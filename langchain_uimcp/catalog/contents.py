@@ -8,12 +8,12 @@ from langchain_core.runnables import RunnableConfig
 
 from langchain_uimcp._background import running_loop
 from langchain_uimcp._fork import Lock
-from langchain_uimcp.access.patterns import Patterns, refuse_prefix_globs
 from langchain_uimcp.catalog.files import ServerListing, parse_tool
 from langchain_uimcp.catalog.json_tool import tool_for
 from langchain_uimcp.catalog.known_tools import KnownTools
 from langchain_uimcp.catalog.memo import Memo
 from langchain_uimcp.catalog.names import assign_names, own_names, possible_names, prefixed_names, shared_names
+from langchain_uimcp.catalog.patterns import Patterns, refuse_prefix_globs
 from langchain_uimcp.catalog.per_user import with_user_tool
 from langchain_uimcp.catalog.snapshot import Snapshot
 from langchain_uimcp.catalog.spec import MAX_TOOLS, ToolSpec, UnsureName, check_size

@@ -12,13 +12,13 @@ from typing import Annotated
 import typer
 from langgraph.store.base import BaseStore
 
-from langchain_uimcp.access.patterns import Patterns
 from langchain_uimcp.access.view import warn_of_unmatched
 from langchain_uimcp.automation.apps.mcp_server.backend import Timeouts
 from langchain_uimcp.automation.apps.registry import Registry
 from langchain_uimcp.automation.macros.macros import Macros
 from langchain_uimcp.calls.log import logger
 from langchain_uimcp.catalog.catalog import Catalog
+from langchain_uimcp.catalog.patterns import Patterns
 from langchain_uimcp.cli.output import Grants, Lexical, Scope, Store, embeddings_for, note, warn
 from langchain_uimcp.errors import ConfigError, missing_extra
 from langchain_uimcp.server.tools import FixedTools

@@ -7,9 +7,9 @@ from typing import Any
 
 from langchain_core.language_models import BaseChatModel
 
-from langchain_uimcp.access.patterns import Patterns, refuse_prefix_globs
 from langchain_uimcp.access.view import AccessRules, warn_of_unmatched
 from langchain_uimcp.catalog.catalog import Catalog
+from langchain_uimcp.catalog.patterns import Patterns, refuse_prefix_globs
 from langchain_uimcp.catalog.snapshot import Snapshot
 from langchain_uimcp.catalog.sources import is_config_file
 from langchain_uimcp.catalog.tool import CatalogTool

@@ -18,9 +18,9 @@ from pydantic import BaseModel, SecretBytes, SecretStr
 
 from langchain_uimcp._compat.graph import runtime
 from langchain_uimcp._compat.tool import takes_run_inputs
-from langchain_uimcp.access.caller import Caller
 from langchain_uimcp.calls.extension import AdmittedCall
 from langchain_uimcp.catalog.per_user import user_call
+from langchain_uimcp.store.caller import Caller
 from langchain_uimcp.store.scopes import id_text
 
 _IDS = ("tenant_id", "user_id")

@@ -23,15 +23,15 @@ from langgraph.store.memory import InMemoryStore
 
 from langchain_uimcp._background import off_loop
 from langchain_uimcp._fork import Lock
-from langchain_uimcp.access.caller import caller_of
-from langchain_uimcp.access.patterns import Patterns
 from langchain_uimcp.calls.extension import AdmittedCall, Extension
+from langchain_uimcp.catalog.patterns import Patterns
 from langchain_uimcp.catalog.tool import CatalogTool
 from langchain_uimcp.errors import ConfigError, UIMCPError
 from langchain_uimcp.extensions.cache_key import cache_key
 from langchain_uimcp.ranking.history import NOT_RUN
 from langchain_uimcp.schema.walk import Json
 from langchain_uimcp.store.best_effort import BestEffortStore
+from langchain_uimcp.store.caller import caller_of
 from langchain_uimcp.store.locator import StoreLocator
 from langchain_uimcp.store.records import EVERYONE, Records
 

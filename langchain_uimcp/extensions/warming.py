@@ -10,12 +10,12 @@ from cachetools import LRUCache
 from langchain_core.runnables import RunnableConfig
 
 from langchain_uimcp._fork import Lock
-from langchain_uimcp.access.caller import Caller, caller_of, run_value
 from langchain_uimcp.calls.extension import Extension, FinishedTurn
 from langchain_uimcp.errors import UIMCPWarning
 from langchain_uimcp.ranking.habits import Habits, PastTurn
 from langchain_uimcp.search.words import terms
 from langchain_uimcp.store.best_effort import BestEffortStore
+from langchain_uimcp.store.caller import Caller, caller_of, run_value
 from langchain_uimcp.store.locator import StoreLocator
 from langchain_uimcp.store.records import Records
 

@@ -15,10 +15,10 @@ from langchain_core.runnables import RunnableConfig
 
 from langchain_uimcp._background import wait_if_async
 from langchain_uimcp._compat.graph import ambient_config
-from langchain_uimcp.access.caller import caller_of
 from langchain_uimcp.errors import ConfigError, SignInError
 from langchain_uimcp.mcp_client.auth_objects import credentials_key
 from langchain_uimcp.mcp_client.config import ServerConfig
+from langchain_uimcp.store.caller import caller_of
 from langchain_uimcp.store.locator import Scope
 
 Headers = Mapping[str, str]

@@ -11,7 +11,6 @@ from langchain_core.messages import ToolCall, ToolMessage
 from langchain_core.runnables import RunnableConfig, ensure_config
 from langchain_core.tools import ToolException
 
-from langchain_uimcp.access.patterns import Patterns
 from langchain_uimcp.access.view import Allow, AllowList, ToolView
 from langchain_uimcp.automation.apps.executor import Executor
 from langchain_uimcp.automation.apps.matching import exact_matches
@@ -28,6 +27,7 @@ from langchain_uimcp.calls.envelope import called_name, envelope_refusal, tool_i
 from langchain_uimcp.calls.search_answer import left_out_lines, search_queries
 from langchain_uimcp.catalog.instructions import quoted_instructions
 from langchain_uimcp.catalog.names import CALL, FIND
+from langchain_uimcp.catalog.patterns import Patterns
 from langchain_uimcp.catalog.tool import CatalogTool
 from langchain_uimcp.errors import ActionError, ConfigError, UIMCPError
 from langchain_uimcp.prompt.meta_tools import overview

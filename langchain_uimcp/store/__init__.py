@@ -1,1 +1,1 @@
-"""Versioned records over any LangGraph store."""
+"""Who is calling, and their versioned records over any LangGraph store."""

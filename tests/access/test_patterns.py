@@ -9,8 +9,8 @@ import pytest
 from langchain_core.tools import StructuredTool
 
 from langchain_uimcp import Catalog, ConfigError, ToolResultCache, UIMCPMiddleware, UIMCPWarning, bind_tools
-from langchain_uimcp.access.patterns import Patterns
 from langchain_uimcp.access.view import AccessRules, ToolView
+from langchain_uimcp.catalog.patterns import Patterns
 from tests.support import need_modules
 from tests.support.model import Scripted, call
 from tests.support.ways import WAYS, Agent, demo_catalog

@@ -14,8 +14,6 @@ from langgraph.store.memory import InMemoryStore
 
 from langchain_uimcp._compat.graph import in_graph
 from langchain_uimcp._files import StrPath
-from langchain_uimcp.access.caller import Caller, caller_of
-from langchain_uimcp.access.patterns import Patterns
 from langchain_uimcp.access.view import AccessRules, ToolView
 from langchain_uimcp.automation.apps.executor import Executor
 from langchain_uimcp.automation.apps.ids import with_stored_ids
@@ -38,10 +36,12 @@ from langchain_uimcp.automation.steps.tool_names import OWN_SERVER, RUN
 from langchain_uimcp.calls.call_rules import CallRules
 from langchain_uimcp.catalog.catalog import Catalog
 from langchain_uimcp.catalog.json_tool import tool_for
+from langchain_uimcp.catalog.patterns import Patterns
 from langchain_uimcp.catalog.snapshot import Snapshot
 from langchain_uimcp.catalog.spec import ToolSpec
 from langchain_uimcp.errors import ConfigError, UIMCPWarning
 from langchain_uimcp.schema.walk import Json
+from langchain_uimcp.store.caller import Caller, caller_of
 from langchain_uimcp.store.locator import DEFAULT_SCOPE, StoreLocator
 from langchain_uimcp.store.opening import open_store
 from langchain_uimcp.store.records import Records

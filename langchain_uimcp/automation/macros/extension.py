@@ -5,10 +5,10 @@ from collections.abc import Collection
 
 from langchain_core.runnables import RunnableConfig
 
-from langchain_uimcp.access.caller import caller_of
 from langchain_uimcp.automation.macros.macros import Macros
 from langchain_uimcp.calls.extension import Extension, FinishedTurn
 from langchain_uimcp.catalog.snapshot import Snapshot
+from langchain_uimcp.store.caller import caller_of
 from langchain_uimcp.store.locator import StoreLocator
 
 

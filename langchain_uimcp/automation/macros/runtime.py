@@ -9,7 +9,6 @@ from langchain_core.runnables import RunnableConfig
 from langgraph.store.memory import InMemoryStore
 
 from langchain_uimcp._fork import Lock
-from langchain_uimcp.access.caller import UNNAMED, Caller, is_unnamed
 from langchain_uimcp.automation.apps.executor import Executor
 from langchain_uimcp.automation.apps.run_report import tool_message
 from langchain_uimcp.automation.apps.runtime import AppRuntime
@@ -39,6 +38,7 @@ from langchain_uimcp.catalog.snapshot import Snapshot
 from langchain_uimcp.errors import ActionError, ConfigError
 from langchain_uimcp.schema.walk import Json
 from langchain_uimcp.store.best_effort import BestEffortStore
+from langchain_uimcp.store.caller import UNNAMED, Caller, is_unnamed
 from langchain_uimcp.store.records import Records
 
 _UNNAMED_KEPT = 256

@@ -18,7 +18,6 @@ from langchain_uimcp._compat.approval import approval_middleware
 from langchain_uimcp._compat.graph import UNREADABLE_GRAPH, StepScope, step_scope
 from langchain_uimcp._fork import cached_property
 from langchain_uimcp._secrets import MASK, Secrets
-from langchain_uimcp.access.patterns import Patterns
 from langchain_uimcp.automation.steps.approval import OuterCall, Question, StepApprover, StepUnderReview
 from langchain_uimcp.automation.steps.grants import Action
 from langchain_uimcp.automation.steps.journal import Journal
@@ -32,6 +31,7 @@ from langchain_uimcp.calls.call_rules import CallRules, CompositeTool
 from langchain_uimcp.calls.extension import AdmittedCall, run_wrapped
 from langchain_uimcp.calls.stand_ins import error_result
 from langchain_uimcp.catalog.langchain_tools import names_of, origin_of
+from langchain_uimcp.catalog.patterns import Patterns
 from langchain_uimcp.catalog.tool import CatalogTool
 from langchain_uimcp.errors import ActionError, UIMCPError
 from langchain_uimcp.schema.prose import shorten

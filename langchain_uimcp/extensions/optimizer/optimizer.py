@@ -8,7 +8,6 @@ from langchain_core.tools import BaseTool, StructuredTool, ToolException
 from langgraph.store.base import BaseStore
 
 from langchain_uimcp._progress import progress_bar
-from langchain_uimcp.access.caller import caller_of
 from langchain_uimcp.calls.extension import Extension
 from langchain_uimcp.catalog.snapshot import Snapshot
 from langchain_uimcp.catalog.spec import LOCAL
@@ -22,6 +21,7 @@ from langchain_uimcp.extensions.optimizer.worthiness import ToolWorthinessFilter
 from langchain_uimcp.extensions.optimizer.writer import EXAMPLES, Writer
 from langchain_uimcp.schema.prose import shorten
 from langchain_uimcp.store.best_effort import BestEffortStore
+from langchain_uimcp.store.caller import caller_of
 from langchain_uimcp.store.locator import Scope, StoreLocator
 from langchain_uimcp.store.scopes import split_scope
 
