@@ -22,6 +22,7 @@ StrPath = str | os.PathLike[str]
 MAX_FILE_BYTES = 256 * 1024 * 1024
 _MAX_CONTAINERS = 10_000_000  # each takes up to 200 bytes once it is read
 _ABANDONED_SECONDS = 3600
+_BLOCK_BYTES = 4096  # the least that a file takes up on disk
 _FENCE = re.compile(r"^[ \t]*```\w*[ \t]*$", re.MULTILINE)  # as pasted from a README or a chat
 # Whole pairs and escaped backslashes are matched only to be stepped over.
 _LONE_SURROGATE = re.compile(rb"\\(?:\\(?:\\\\)*+|u[dD][89abAB]\w\w\\u[dD][c-fC-F]\w\w|(u[dD][89a-fA-F][\da-fA-F]{2}))")
@@ -137,3 +138,16 @@ def _remove_abandoned_drafts(target: Path) -> None:
 
 def cache_folder() -> Path:
     return Path(os.environ.get("UIMCP_CACHE_DIR") or user_cache_path("langchain-uimcp"))
+
+
+def prune_folder(folder: Path, max_bytes: int) -> None:
+    """Delete the files that were modified longest ago, until the rest take up at most `max_bytes` on disk."""
+    files = []
+    for path in folder.iterdir():
+        with contextlib.suppress(FileNotFoundError):  # another process prunes too
+            files.append((path.stat(), path))
+    size = 0
+    for stat, path in sorted(files, key=lambda file: file[0].st_mtime, reverse=True):
+        size += max(stat.st_size, _BLOCK_BYTES)
+        if size > max_bytes:
+            path.unlink(missing_ok=True)

@@ -7,12 +7,12 @@ import os
 from collections.abc import Iterable
 from pathlib import Path
 
-from langchain_uimcp._files import cache_folder, read_json, write_text
+from langchain_uimcp._files import cache_folder, prune_folder, read_json, write_text
 from langchain_uimcp._fork import Lock
 from langchain_uimcp.errors import ConfigError
 
 FORMAT_VERSION = 1
-_FILES_KEPT = 1000
+_BYTES_ON_DISK = 10_000_000
 _lock = Lock()  # servers list on threads of their own, and one write must not undo another
 
 
@@ -43,13 +43,7 @@ class KnownTools:
                 return
             file.parent.mkdir(parents=True, exist_ok=True)
             write_text(file, json.dumps({"version": FORMAT_VERSION, "servers": known | listed}))
-            _delete_least_recent(file.parent)
+            prune_folder(file.parent, _BYTES_ON_DISK)
 
     def _file(self) -> Path:
         return cache_folder() / "tool-names" / f"{self._name}.json"
-
-
-def _delete_least_recent(folder: Path) -> None:
-    newest_first = sorted(folder.glob("*.json"), key=lambda file: file.stat().st_mtime, reverse=True)
-    for file in newest_first[_FILES_KEPT:]:
-        file.unlink(missing_ok=True)

@@ -14,7 +14,7 @@ from pathlib import Path
 
 from cachetools import LRUCache
 
-from langchain_uimcp._files import cache_folder
+from langchain_uimcp._files import cache_folder, prune_folder
 from langchain_uimcp._fork import Lock
 from langchain_uimcp.access.view import ToolView
 from langchain_uimcp.catalog.instructions import INSTRUCTIONS, quoted_instructions
@@ -28,7 +28,7 @@ from langchain_uimcp.schema.walk import Json, compact
 
 _KEY_CHARS, _HASH_CHARS = 5, 9
 _CHARS_IN_MEMORY = 16_000_000
-_BYTES_ON_DISK, _BLOCK_BYTES = 50_000_000, 4096
+_BYTES_ON_DISK = 50_000_000
 _SAVES_BETWEEN_SWEEPS = 500
 
 _lock, _saves = Lock(), itertools.count()
@@ -169,14 +169,4 @@ def _save_copy(reference: str, tool: SentTool) -> None:
     folder.mkdir(0o700, parents=True, exist_ok=True)
     (folder / reference).write_text(json.dumps(tool), encoding="ascii")
     if next(_saves) % _SAVES_BETWEEN_SWEEPS == 0:
-        _keep_newest(folder)
-
-
-def _keep_newest(folder: Path) -> None:
-    """Delete the copies that were written longest ago, until the rest are within the bound."""
-    size = 0
-    copies = [(path.stat(), path) for path in folder.iterdir()]
-    for stat, path in sorted(copies, key=lambda copy: copy[0].st_mtime, reverse=True):
-        size += max(stat.st_size, _BLOCK_BYTES)
-        if size > _BYTES_ON_DISK:
-            path.unlink(missing_ok=True)
+        prune_folder(folder, _BYTES_ON_DISK)

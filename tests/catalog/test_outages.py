@@ -60,7 +60,7 @@ def test_the_stored_format_opens_and_a_damaged_file_is_replaced(tmp_path, cache)
 
 
 def test_the_least_recently_used_names_go_when_the_cache_is_full(cache, monkeypatch):
-    monkeypatch.setattr("langchain_uimcp.catalog.known_tools._FILES_KEPT", 2)
+    monkeypatch.setattr("langchain_uimcp.catalog.known_tools._BYTES_ON_DISK", 2 * 4096)
     for server in "abac":
         for file in cache.glob("tool-names/*"):
             os.utime(file, (0, file.stat().st_mtime - 60))
