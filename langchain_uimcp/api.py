@@ -114,8 +114,7 @@ def _engine(tools: Tools | None, options: Options) -> Engine:
 
         extensions.append(Warming(locator))
     if (macros := rest.pop("macros", None)) is not None:
-        from langchain_uimcp.automation.macros.extension import MacroExtension
-        from langchain_uimcp.automation.macros.macros import Macros
+        from langchain_uimcp.automation.macros.macros import MacroExtension, Macros
 
         extensions.append(MacroExtension(_checked("macros", macros, Macros), locator))
     return Engine(tools, locator, extensions, **rest)

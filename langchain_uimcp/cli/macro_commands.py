@@ -15,11 +15,11 @@ import typer
 from langchain_uimcp._files import parse_json
 from langchain_uimcp.automation.apps.controls import OPEN
 from langchain_uimcp.automation.macros import planner
-from langchain_uimcp.automation.macros.learning import MIN_COUNT
 from langchain_uimcp.automation.macros.library import named
-from langchain_uimcp.automation.macros.lifting import fresh_name
 from langchain_uimcp.automation.macros.macros import Macros
+from langchain_uimcp.automation.macros.mining import MIN_COUNT
 from langchain_uimcp.automation.macros.model import Macro, steps_in
+from langchain_uimcp.automation.macros.parameters import fresh_name
 from langchain_uimcp.automation.macros.parser import MACRO_NAME
 from langchain_uimcp.automation.macros.planning import Plan
 from langchain_uimcp.automation.macros.planning_loop import GoalRun

@@ -9,10 +9,10 @@ from langsmith import tracing_context
 
 from langchain_uimcp._progress import progress_bar
 from langchain_uimcp.comparison.langsmith.experiments import Experiments
+from langchain_uimcp.comparison.replay.costly_tools import costly_tools, worth_pinning
 from langchain_uimcp.comparison.replay.replay import Replay, ReplaySetup, Workload
 from langchain_uimcp.comparison.replay.results import Outcome
 from langchain_uimcp.comparison.replay.strategies import Strategy
-from langchain_uimcp.comparison.replay.tuning import costly_tools, worth_pinning
 from langchain_uimcp.comparison.report.findings import Assumptions, Pinning
 from langchain_uimcp.comparison.report.report import Report
 from langchain_uimcp.comparison.report.snippets import Snippets

@@ -12,12 +12,18 @@ from langgraph.checkpoint.base import BaseCheckpointSaver
 
 from langchain_uimcp._files import MAX_FILE_BYTES, StrPath
 from langchain_uimcp.comparison.langsmith.projects import fetch_runs
+from langchain_uimcp.comparison.log_reader import NotALogError, Records
+from langchain_uimcp.comparison.logs.checkpointer import (
+    is_postgres,
+    is_sqlite,
+    postgres_threads,
+    sqlite_threads,
+    threads,
+)
 from langchain_uimcp.comparison.logs.content import label
 from langchain_uimcp.comparison.logs.conversation import Conversation
 from langchain_uimcp.comparison.logs.definitions import LoggedTools
 from langchain_uimcp.comparison.logs.json_values import json_values
-from langchain_uimcp.comparison.logs.threads import is_postgres, is_sqlite, postgres_threads, sqlite_threads, threads
-from langchain_uimcp.comparison.records import NotALogError, Records
 from langchain_uimcp.errors import ConfigError
 
 LANGSMITH = "langsmith:"

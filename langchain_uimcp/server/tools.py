@@ -18,8 +18,7 @@ from langchain_uimcp.automation.apps.opcodes import Opcode, parse_opcodes
 from langchain_uimcp.automation.apps.sequence import answer_element, answer_opcodes
 from langchain_uimcp.automation.macros.macros import Macros
 from langchain_uimcp.automation.steps.grants import Action, Grant
-from langchain_uimcp.automation.steps.step_tool import Invocation
-from langchain_uimcp.automation.steps.tool_names import RUN, RUN_ID
+from langchain_uimcp.automation.steps.step_tool import RUN, RUN_ID, Invocation
 from langchain_uimcp.calls import log
 from langchain_uimcp.calls.admission import admit_call, argument_problems_of, repaired_arguments
 from langchain_uimcp.calls.call_rules import CallRules

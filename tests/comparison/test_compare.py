@@ -212,7 +212,7 @@ def test_a_strategy_that_the_provider_refuses_is_reported_and_the_rest_count():
 
 def test_it_agrees_with_the_referee(local_model, monkeypatch):
     """On a sample. The referee's model ignores "Read first" and is held, so here ours does the same."""
-    monkeypatch.setattr("langchain_uimcp.comparison.replay.player.Player._is_told_to_read", lambda *_: False)
+    monkeypatch.setattr("langchain_uimcp.comparison.replay.scripted_model.Player._is_told_to_read", lambda *_: False)
     folder, limit = shared("data/bfcl"), 3
     names = {
         "naive": "bind-everything",

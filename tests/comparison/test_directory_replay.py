@@ -84,7 +84,8 @@ def test_a_reading_verb_counts_behind_a_servers_prefix(tmp_path):
 
 
 def test_a_hold_is_a_billed_round_trip_and_its_calls_are_made_again(catalog, monkeypatch):
-    monkeypatch.setattr("langchain_uimcp.comparison.replay.player.Player._can_make", lambda *_: True)  # a rash model
+    # A rash model.
+    monkeypatch.setattr("langchain_uimcp.comparison.replay.scripted_model.Player._can_make", lambda *_: True)
     paint, demolish = ({"tool": name, "args": {"wall": "north"}} for name in ("paint_wall", "demolish_wall"))
     log = [{"turns": [{"user": "Go on", "calls": [paint, demolish | {"parallel": True}]}]}]
     report = compare(catalog, log, strategies={"ours": QUIET})

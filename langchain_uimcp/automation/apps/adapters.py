@@ -12,7 +12,7 @@ from langchain_uimcp._files import StrPath
 from langchain_uimcp.automation.apps.model import Adapter, App
 from langchain_uimcp.automation.apps.syntax import WORD
 from langchain_uimcp.automation.apps.web_react.browser.settings import origin_of
-from langchain_uimcp.automation.steps.tool_names import RESERVED_SERVERS
+from langchain_uimcp.automation.steps.step_tool import RESERVED_SERVERS
 from langchain_uimcp.errors import ConfigError, UIMCPWarning
 
 ENTRY_POINTS = "langchain_uimcp.adapters"

@@ -22,12 +22,10 @@ from langchain_uimcp.automation.apps.syntax import Writer, as_name, quoted
 from langchain_uimcp.automation.apps.table import AppTable, no_such_app
 from langchain_uimcp.automation.steps.approval import not_granted
 from langchain_uimcp.automation.steps.grants import Action
-from langchain_uimcp.automation.steps.reach import Alias
-from langchain_uimcp.automation.steps.runner import PreparedStep, StepRunner
+from langchain_uimcp.automation.steps.runner import StepRunner
 from langchain_uimcp.automation.steps.secrets import is_secret_name, write_only
-from langchain_uimcp.automation.steps.step_tool import StepTool
-from langchain_uimcp.automation.steps.tool_call import call_tool
-from langchain_uimcp.automation.steps.tool_names import MACRO_SERVER
+from langchain_uimcp.automation.steps.step import Alias, PreparedStep, call_tool
+from langchain_uimcp.automation.steps.step_tool import MACRO_SERVER, StepTool
 from langchain_uimcp.calls import log
 from langchain_uimcp.calls.admission import repaired_arguments
 from langchain_uimcp.catalog.tool import CatalogTool

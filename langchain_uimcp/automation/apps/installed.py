@@ -13,8 +13,7 @@ from langchain_uimcp.automation.apps.controls import LOOK
 from langchain_uimcp.automation.apps.flags import global_options, global_options_text
 from langchain_uimcp.automation.apps.model import App, Element, Outcome
 from langchain_uimcp.automation.apps.opcodes import head
-from langchain_uimcp.automation.steps.step_tool import Invocation, StepTool
-from langchain_uimcp.automation.steps.tool_names import RUN_ID
+from langchain_uimcp.automation.steps.step_tool import RUN_ID, Invocation, StepTool
 from langchain_uimcp.catalog.json_tool import tool_for
 from langchain_uimcp.catalog.spec import TextDelivery, ToolSpec
 from langchain_uimcp.schema.prose import shorten

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable
 from langchain_uimcp.automation.apps.controls import CONTROL_VERBS, KEY, MOUSE, TYPE
 from langchain_uimcp.automation.apps.installed import InstalledApp
 from langchain_uimcp.automation.apps.model import Element, Reach, Use
-from langchain_uimcp.automation.steps.reach import Alias, StepReach
+from langchain_uimcp.automation.steps.step import Alias, StepReach
 from langchain_uimcp.errors import ActionError, ConfigError
 from langchain_uimcp.schema.walk import Json
 

@@ -5,7 +5,8 @@ from typing import Any
 
 from langchain_core.messages import ToolMessage
 
-from langchain_uimcp.automation.steps.runner import StepResult, StepRunner
+from langchain_uimcp.automation.steps.runner import StepRunner
+from langchain_uimcp.automation.steps.step import StepResult
 from langchain_uimcp.errors import ActionError
 from langchain_uimcp.ranking.history import STEPS
 from langchain_uimcp.schema.prose import printable, shorten

@@ -31,8 +31,7 @@ from langchain_uimcp.automation.apps.table import AppTable
 from langchain_uimcp.automation.steps.approval import Approve, OuterCall, Rules, StepApprover
 from langchain_uimcp.automation.steps.grants import Grant
 from langchain_uimcp.automation.steps.runner import StepRunner
-from langchain_uimcp.automation.steps.step_tool import Invocation, StepTool
-from langchain_uimcp.automation.steps.tool_names import OWN_SERVER, RUN
+from langchain_uimcp.automation.steps.step_tool import OWN_SERVER, RUN, Invocation, StepTool
 from langchain_uimcp.calls.call_rules import CallRules
 from langchain_uimcp.catalog.catalog import Catalog
 from langchain_uimcp.catalog.json_tool import tool_for

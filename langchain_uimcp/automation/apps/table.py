@@ -11,8 +11,7 @@ from langchain_uimcp._fork import Lock
 from langchain_uimcp.automation.apps.installed import InstalledApp
 from langchain_uimcp.automation.apps.model import App, Element
 from langchain_uimcp.automation.steps.grants import Action, Grant
-from langchain_uimcp.automation.steps.step_tool import Invocation
-from langchain_uimcp.automation.steps.tool_names import OWN_SERVER
+from langchain_uimcp.automation.steps.step_tool import OWN_SERVER, Invocation
 from langchain_uimcp.catalog.catalog import Catalog
 from langchain_uimcp.catalog.files import ServerListing
 from langchain_uimcp.catalog.spec import ToolSpec

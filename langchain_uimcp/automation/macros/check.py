@@ -14,11 +14,11 @@ from langchain_uimcp.automation.apps.model import Element
 from langchain_uimcp.automation.apps.opcodes import Opcode, head
 from langchain_uimcp.automation.apps.syntax import quoted
 from langchain_uimcp.automation.macros.interpreter import Frame, LimitExceeded, MacroFinder, MacroInterpreter
+from langchain_uimcp.automation.macros.macro_tool import entry_step
 from langchain_uimcp.automation.macros.model import Macro, steps_in
-from langchain_uimcp.automation.macros.tool import entry_step
 from langchain_uimcp.automation.macros.variables import Unknown, is_unknown
-from langchain_uimcp.automation.steps.runner import ENTER, PreparedStep
 from langchain_uimcp.automation.steps.secrets import is_secret_name
+from langchain_uimcp.automation.steps.step import ENTER, PreparedStep
 from langchain_uimcp.errors import ActionError
 from langchain_uimcp.schema.walk import Json
 

@@ -5,10 +5,10 @@ import re
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from langchain_uimcp.automation.macros.lifting import fresh_name
+from langchain_uimcp.automation.macros.call_traces import LONG, TracedCall
 from langchain_uimcp.automation.macros.line import Line
 from langchain_uimcp.automation.macros.model import Macro
-from langchain_uimcp.automation.macros.traces import LONG, TracedCall
+from langchain_uimcp.automation.macros.parameters import fresh_name
 from langchain_uimcp.automation.macros.variables import Path, Ref, Template, as_text
 
 _TELLING = 4  # a shorter value that never varies may be in a result by chance

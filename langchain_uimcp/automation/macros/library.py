@@ -11,7 +11,7 @@ from langchain_uimcp.automation.macros.model import Macro, parse_macro, titled
 from langchain_uimcp.automation.macros.parser import MACRO_NAME
 from langchain_uimcp.automation.macros.planning import Plan
 from langchain_uimcp.automation.macros.runner import MacroError
-from langchain_uimcp.automation.macros.stored import Saved, StoredMacros
+from langchain_uimcp.automation.macros.storage import Saved, StoredMacros
 from langchain_uimcp.errors import ActionError, ConfigError
 from langchain_uimcp.store.records import Records
 

@@ -1,19 +1,28 @@
 """Finds the sequences of calls that a user's turns keep repeating."""
 
+import contextlib
 from collections import defaultdict
 from collections.abc import Collection, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
+from langchain_core.messages import BaseMessage
+
+from langchain_uimcp.automation.macros.call_traces import Trace, TracedCall, storable, trace_of
 from langchain_uimcp.automation.macros.generalize import generalize
+from langchain_uimcp.automation.macros.library import named
 from langchain_uimcp.automation.macros.model import Macro, steps_in, titled
-from langchain_uimcp.automation.macros.traces import Trace, TracedCall
+from langchain_uimcp.automation.macros.parameters import fresh_name
+from langchain_uimcp.automation.macros.storage import Saved, StoredMacros
 from langchain_uimcp.catalog.names import legal_name
+from langchain_uimcp.catalog.snapshot import Snapshot
+from langchain_uimcp.errors import ConfigError
 from langchain_uimcp.schema.prose import shorten
 
 MAX_LENGTH, MAX_SUGGESTIONS = 12, 20
 _RUNS_COMPARED = 20
 
 _Shape = tuple[str, str, tuple[str, ...]]
+MIN_COUNT = 3
 
 
 @dataclass(frozen=True)
@@ -68,3 +77,33 @@ def _described(runs: list[list[TracedCall]], request: str) -> Macro:
     example = shorten(" ".join(request.split()), 160)
     name = legal_name(f"{first.tool.strip('_')[:28]}_to_{last.tool.strip('_')[:28]}")
     return titled(macro, name, shorten(f"One call for a task like: {example}\nIt runs: {steps}", 1000))
+
+
+def keep_turn(stored: StoredMacros, turn: Sequence[BaseMessage], snapshot: Snapshot, key: str | None) -> bool:
+    """Add a turn to the call history. Return false if it has too few calls to be worth keeping."""
+    trace = trace_of(turn, snapshot)
+    if len(trace.calls) > 1:
+        stored.add_trace(storable(trace), key)
+    return len(trace.calls) > 1
+
+
+def suggestions(stored: StoredMacros, min_count: int) -> list[Suggestion]:
+    saved = [each.macro for each in stored.macros()]
+    known, names = set(map(tools_of, saved)), {macro.name.lower() for macro in saved}
+    new = []
+    for found in mine(stored.history(), min_count):
+        if tools_of(found.macro) not in known:
+            names.add(name := fresh_name(found.macro.name.lower(), names))
+            with contextlib.suppress(ConfigError):  # past the language's limits, and no reason to lose the others
+                new.append(replace(found, macro=named(found.macro, name)))
+    return new
+
+
+def promote_frequent(stored: StoredMacros, snapshot: Snapshot) -> bool:
+    """Promote the sequences that are often repeated, and return whether there were any."""
+    room = MAX_SUGGESTIONS - sum(each.promoted == "auto" for each in stored.macros())
+    chosen = suggestions(stored, MIN_COUNT)[:room] if room > 0 else []
+    for found in chosen:
+        used = (snapshot.get(f"{server}/{tool}") for server, tool in tools_of(found.macro))
+        stored.save(Saved(found.macro, "auto", {e.id: e.spec.digest for e in used if e}, mined=True))
+    return bool(chosen)

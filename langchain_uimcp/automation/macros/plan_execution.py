@@ -19,17 +19,17 @@ from langchain_uimcp.automation.apps.matching import exact_name
 from langchain_uimcp.automation.apps.opcodes import head
 from langchain_uimcp.automation.apps.syntax import quoted
 from langchain_uimcp.automation.macros.interpreter import Frame
-from langchain_uimcp.automation.macros.lifting import stands_in
 from langchain_uimcp.automation.macros.line import DECLARATIONS, EXACT, LABEL_VERBS, Line
 from langchain_uimcp.automation.macros.model import Macro
+from langchain_uimcp.automation.macros.parameters import stands_in
+from langchain_uimcp.automation.macros.planning import acts, entered_values, no_macro
 from langchain_uimcp.automation.macros.runner import MacroExecution
 from langchain_uimcp.automation.macros.variables import Ref, Result, as_text, filled
-from langchain_uimcp.automation.steps.runner import PreparedStep
+from langchain_uimcp.automation.steps.step import PreparedStep
 from langchain_uimcp.errors import ActionError
 
 T = TypeVar("T")
 
-READING_VERBS = ("look", "wait", "expect", "return", "screenshot")
 _MAX_PAGES, _UNDO_SECONDS = 8, 10
 _FIELD = re.compile(r'("(?:[^"\\]|\\.)*+")(?:=("(?:[^"\\]|\\.)*+"))?')
 _QUESTION = re.compile(r"\s*(?:what|which|who|whose|when|where|how)\b", re.IGNORECASE)
@@ -42,28 +42,6 @@ _CHANGES = re.compile(
     r"|save|send|submit|filter|sort)\b",
     re.IGNORECASE,
 )
-
-
-def no_macro(name: str, caller: Macro) -> Macro:
-    """Refuse to look a macro up, since the answer could name one that is outside the caller's view."""
-    raise ActionError("A plan cannot run a macro.")
-
-
-def acts(line: Line) -> bool:
-    """Return whether a line may change the app."""
-    if line.verb == "opcode":
-        return line.name not in ("_look", "_wait", "_screenshot")
-    return line.verb not in (*DECLARATIONS, *READING_VERBS)
-
-
-def entered_values(line: Line) -> list[str]:
-    """Return the text that a line, with its variables filled in, types or chooses."""
-    if line.verb in ("fill", "select"):
-        return [as_text(line.args[1])]
-    if line.verb in ("opcode", "type"):
-        given = [*line.args, line.kwargs.get("text"), line.kwargs.get("option")]
-        return [value for value in given if isinstance(value, str)]
-    return []
 
 
 def has_next_page(look: str, number: int) -> bool:

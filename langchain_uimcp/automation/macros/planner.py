@@ -10,8 +10,8 @@ from langchain_core.tools import BaseTool
 
 from langchain_uimcp._background import off_loop
 from langchain_uimcp.automation.apps.run_report import tool_message
-from langchain_uimcp.automation.macros.drafting import Drafter
 from langchain_uimcp.automation.macros.macros import Macros
+from langchain_uimcp.automation.macros.plan_drafting import Drafter
 from langchain_uimcp.automation.macros.planning import Plan
 from langchain_uimcp.automation.macros.planning_loop import GoalRun, PlanningLoop
 from langchain_uimcp.automation.steps.step_tool import Invocation, StepTool

@@ -11,17 +11,16 @@ from functools import partial
 from langchain_uimcp.automation.apps.controls import LOOK
 from langchain_uimcp.automation.apps.opcodes import Opcode
 from langchain_uimcp.automation.macros.check import MacroCheck, Step
-from langchain_uimcp.automation.macros.drafting import Drafter
 from langchain_uimcp.automation.macros.line import Line
 from langchain_uimcp.automation.macros.model import Macro, parse_macro, steps_in, titled
-from langchain_uimcp.automation.macros.plan_execution import PlanExecution, acts, has_next_page, no_macro
-from langchain_uimcp.automation.macros.planning import Plan, turn_prompt
-from langchain_uimcp.automation.macros.replies import read_reply
-from langchain_uimcp.automation.macros.run_record import run_record
+from langchain_uimcp.automation.macros.plan_drafting import Drafter
+from langchain_uimcp.automation.macros.plan_execution import PlanExecution, has_next_page
+from langchain_uimcp.automation.macros.plan_prompts import turn_prompt
+from langchain_uimcp.automation.macros.planning import Plan, acts, no_macro, read_reply
 from langchain_uimcp.automation.macros.runner import MacroError, MacroRun
-from langchain_uimcp.automation.macros.stored import RUN
+from langchain_uimcp.automation.macros.storage import RUN, run_record
 from langchain_uimcp.automation.macros.variables import as_text
-from langchain_uimcp.automation.steps.runner import StepResult
+from langchain_uimcp.automation.steps.step import StepResult
 from langchain_uimcp.errors import ActionError
 from langchain_uimcp.schema.prose import counted, shorten
 from langchain_uimcp.schema.walk import Json

@@ -11,9 +11,9 @@ from cachetools import LRUCache
 from langchain_core.messages import ToolMessage
 
 from langchain_uimcp._fork import Lock
+from langchain_uimcp.automation.macros.macro_tool import macro_spec
 from langchain_uimcp.automation.macros.model import Macro
-from langchain_uimcp.automation.macros.stored import Saved
-from langchain_uimcp.automation.macros.tool import macro_spec
+from langchain_uimcp.automation.macros.storage import Saved
 from langchain_uimcp.automation.steps.step_tool import Invocation
 from langchain_uimcp.catalog.snapshot import Snapshot
 from langchain_uimcp.catalog.spec import ToolSpec

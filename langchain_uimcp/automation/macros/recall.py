@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 from langchain_uimcp._secrets import MASK
 from langchain_uimcp.automation.macros.model import Macro
-from langchain_uimcp.automation.macros.stored import PastRun
+from langchain_uimcp.automation.macros.storage import PastRun
 from langchain_uimcp.search.embedder import Embedder
 from langchain_uimcp.search.words import terms
 

@@ -14,11 +14,11 @@ from langchain_uimcp.automation.apps.run_report import progress, summarize
 from langchain_uimcp.automation.apps.syntax import Writer
 from langchain_uimcp.automation.macros.check import MacroCheck, Step
 from langchain_uimcp.automation.macros.interpreter import MacroFinder, MacroInterpreter
+from langchain_uimcp.automation.macros.macro_tool import entry_step
 from langchain_uimcp.automation.macros.model import Macro
-from langchain_uimcp.automation.macros.tool import entry_step
 from langchain_uimcp.automation.macros.variables import Result, as_text
-from langchain_uimcp.automation.steps.runner import PreparedStep, StepResult
-from langchain_uimcp.automation.steps.tool_names import MACRO_SERVER
+from langchain_uimcp.automation.steps.step import PreparedStep, StepResult
+from langchain_uimcp.automation.steps.step_tool import MACRO_SERVER
 from langchain_uimcp.errors import ActionError
 from langchain_uimcp.schema.prose import shorten
 from langchain_uimcp.schema.walk import Json

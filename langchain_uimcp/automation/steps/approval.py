@@ -22,7 +22,6 @@ from langgraph.types import interrupt
 from langchain_uimcp._background import wait_for
 from langchain_uimcp._compat.graph import graph_value, runtime
 from langchain_uimcp.automation.steps.grants import Action, Grant
-from langchain_uimcp.automation.steps.reach import Alias, StepReach
 from langchain_uimcp.automation.steps.rules import (
     Rule,
     as_grant,
@@ -32,7 +31,8 @@ from langchain_uimcp.automation.steps.rules import (
     rule_by_trial,
     rules_of,
 )
-from langchain_uimcp.automation.steps.tool_names import RUN
+from langchain_uimcp.automation.steps.step import Alias, StepReach
+from langchain_uimcp.automation.steps.step_tool import RUN
 from langchain_uimcp.calls import log
 from langchain_uimcp.calls.call_rules import Approval
 from langchain_uimcp.catalog.tool import CatalogTool

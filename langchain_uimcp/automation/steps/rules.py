@@ -16,7 +16,7 @@ from langgraph.runtime import Runtime
 from langchain_uimcp._background import async_caller, wait_for
 from langchain_uimcp._compat.graph import graph_loop, graph_state, runtime, scripted_interrupts
 from langchain_uimcp.automation.steps.grants import Action, Grant
-from langchain_uimcp.automation.steps.tool_names import RUN, RUN_ID
+from langchain_uimcp.automation.steps.step_tool import RUN, RUN_ID
 from langchain_uimcp.calls.call_rules import Approval
 from langchain_uimcp.catalog.patterns import Patterns, refuse_prefix_globs
 from langchain_uimcp.catalog.tool import CatalogTool

@@ -16,15 +16,13 @@ from langgraph.types import interrupt
 from langchain_uimcp._background import async_caller
 from langchain_uimcp._compat.approval import approval_middleware
 from langchain_uimcp._compat.graph import UNREADABLE_GRAPH, StepScope, step_scope
-from langchain_uimcp._fork import cached_property
 from langchain_uimcp._secrets import MASK, Secrets
 from langchain_uimcp.automation.steps.approval import OuterCall, Question, StepApprover, StepUnderReview
 from langchain_uimcp.automation.steps.grants import Action
 from langchain_uimcp.automation.steps.journal import Journal
 from langchain_uimcp.automation.steps.middleware import StepMiddleware
-from langchain_uimcp.automation.steps.reach import StepReach
 from langchain_uimcp.automation.steps.secrets import secrets_in, unmasked
-from langchain_uimcp.automation.steps.tool_call import call_tool
+from langchain_uimcp.automation.steps.step import ENTER, PreparedStep, StepReach, StepResult, call_tool
 from langchain_uimcp.calls import log
 from langchain_uimcp.calls.admission import archived_text, argument_refusal
 from langchain_uimcp.calls.call_rules import CallRules, CompositeTool
@@ -37,58 +35,9 @@ from langchain_uimcp.errors import ActionError, UIMCPError
 from langchain_uimcp.schema.prose import shorten
 from langchain_uimcp.schema.walk import Json
 
-ENTER = "enter"
-"""The verb of the step that only admits a macro, and does nothing."""
-
 _ANSWER_LOST = "The answer to an earlier approval was lost. Its step will not run again: resume with any answer."
 _SCREEN_CHANGED = "It was not run: it would now operate another control than the one that was approved."
 _UNFINISHED = "It was started before, and did not finish. It may have taken effect; check before repeating it."
-
-
-@dataclass(frozen=True)
-class PreparedStep:
-    """A step whose tool and arguments are resolved, ready to be checked and run."""
-
-    entry: CatalogTool
-    verb: str
-    arguments: Json
-    write: Callable[[Json], str]
-    """Returns the step as text, with these arguments."""
-    perform: Callable[[RunnableConfig, Json], ToolMessage]
-    needs_grant: bool = False
-    secret: Collection[str] = ()
-    """The names of the arguments whose values are secret."""
-    direct: bool = False
-    """Whether the model called this tool by its own name, so that the agent's middleware has seen the call."""
-    reach: Callable[[Json], StepReach] | None = None
-    """Returns the controls that the step would operate now, with these arguments."""
-    unchecked: tuple[str, ...] = ()
-    """The arguments that the app checks as the step runs, so that any value is admitted."""
-    was_seen: bool = False
-    """Whether the app is running for this caller, so that asking for `reach` starts nothing."""
-    redirect: "Callable[[str, Json], PreparedStep] | None" = None
-    """Prepares the step that calls another tool, by its name, for middleware that sends this one there."""
-
-
-@dataclass(frozen=True)
-class StepResult:
-    """What a finished step returned. The journal stores these fields by name, so they cannot be renamed."""
-
-    tool: str
-    verb: str
-    action: str
-    arguments: Json
-    """Secret values are masked in `action` and `arguments`."""
-    content: Any
-    artifact: Any = None
-
-    @cached_property
-    def text(self) -> str:
-        return str(ToolMessage(self.content, tool_call_id="").text)
-
-    def detail(self, key: str) -> Any:
-        """Return one item of the result's artifact, or `None`."""
-        return self.artifact.get(key) if isinstance(self.artifact, dict) else None
 
 
 @dataclass

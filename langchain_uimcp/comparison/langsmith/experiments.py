@@ -10,7 +10,7 @@ from typing import Any
 
 from langsmith import Client
 
-from langchain_uimcp.comparison.langsmith.client import explained
+from langchain_uimcp.comparison.langsmith.errors import explained
 from langchain_uimcp.comparison.logs.conversation import Conversation
 from langchain_uimcp.comparison.replay.results import Played, figures
 from langchain_uimcp.providers.prices import Prices

@@ -10,7 +10,7 @@ from langchain_uimcp._files import field
 from langchain_uimcp.comparison.logs.bodies import replies_in, request_in
 from langchain_uimcp.comparison.logs.content import fields_of
 from langchain_uimcp.comparison.logs.conversation import Conversation, from_messages
-from langchain_uimcp.comparison.logs.histories import message_key
+from langchain_uimcp.comparison.logs.exchanges import message_key
 from langchain_uimcp.comparison.logs.messages import is_held
 from langchain_uimcp.comparison.logs.times import note_request_time, time_in
 from langchain_uimcp.errors import ConfigError

@@ -10,7 +10,7 @@ from langsmith import Client
 
 from langchain_uimcp._background import submit
 from langchain_uimcp.agent.tracing import RANKING_RUN
-from langchain_uimcp.comparison.langsmith.client import explained
+from langchain_uimcp.comparison.langsmith.errors import explained
 from langchain_uimcp.comparison.langsmith.runs import WHERE, metadata_of, thread_of
 from langchain_uimcp.errors import ConfigError
 from langchain_uimcp.schema.walk import Json

@@ -17,8 +17,8 @@ from langchain_uimcp.comparison.langsmith.arms import Arm
 from langchain_uimcp.comparison.langsmith.intervals import Difference
 from langchain_uimcp.comparison.langsmith.traces import DateRange
 from langchain_uimcp.comparison.langsmith.verdict import MEASURES, Verdict, finished, successful_calls
+from langchain_uimcp.comparison.replay.costly_tools import CostlyTool, costly_tools
 from langchain_uimcp.comparison.replay.results import figures
-from langchain_uimcp.comparison.replay.tuning import CostlyTool, costly_tools
 from langchain_uimcp.comparison.report.findings import Assumptions
 from langchain_uimcp.schema.prose import printable
 from langchain_uimcp.schema.walk import Json

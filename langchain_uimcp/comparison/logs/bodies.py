@@ -8,7 +8,7 @@ from langchain_core.messages import BaseMessage
 
 from langchain_uimcp.comparison.logs.content import fields_of, first, listed, object_in
 from langchain_uimcp.comparison.logs.definitions import definitions_in
-from langchain_uimcp.comparison.logs.histories import Exchange, message_key
+from langchain_uimcp.comparison.logs.exchanges import Exchange, message_key
 from langchain_uimcp.comparison.logs.json_values import decoded
 from langchain_uimcp.comparison.logs.messages import is_history, note_unread, read_messages
 from langchain_uimcp.comparison.logs.streams import streamed

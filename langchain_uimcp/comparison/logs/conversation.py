@@ -8,7 +8,7 @@ from typing import Any
 from langchain_core.messages import AIMessage, BaseMessage, HumanMessage, ToolMessage
 
 from langchain_uimcp._files import field as value_of
-from langchain_uimcp.comparison.logs.additions import held_back_tool, own_text
+from langchain_uimcp.comparison.logs.added_text import held_back_tool, own_text
 from langchain_uimcp.comparison.logs.content import as_arguments, fields_of
 from langchain_uimcp.comparison.logs.messages import unread_in
 from langchain_uimcp.comparison.logs.times import time_in, time_of

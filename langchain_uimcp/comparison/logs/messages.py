@@ -5,7 +5,7 @@ from typing import Any
 from langchain_core.messages import AIMessage, BaseMessage, HumanMessage, SystemMessage, convert_to_messages
 
 from langchain_uimcp._files import field
-from langchain_uimcp.comparison.logs.additions import own_text
+from langchain_uimcp.comparison.logs.added_text import own_text
 from langchain_uimcp.comparison.logs.content import Content, fields_of, first, fold, label, listed, object_in
 from langchain_uimcp.comparison.logs.json_values import decoded
 from langchain_uimcp.comparison.logs.request_reader import is_addition

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import Any
 
-from langchain_uimcp.comparison.logs import genai
+from langchain_uimcp.comparison.logs import genai_attributes
 from langchain_uimcp.comparison.logs.content import fields_of, first, object_in, objects
 from langchain_uimcp.comparison.logs.json_values import decoded
 from langchain_uimcp.comparison.logs.spans import Span
@@ -59,8 +59,11 @@ def spans(records: list[Json], unread: Counter[str]) -> Iterator[Span]:
             record.attributes, record.events = attributes, events or record.events
             record.time, record.parent = time_in(fields), str(first(fields, "parentspanid", "parentid") or parent or "")
     for (trace, span), record in found.items():
-        request, response = genai.exchange(record.attributes, record.events)
-        kind, session = genai.kind(record.attributes, record.events), genai.session(record.attributes)
+        request, response = genai_attributes.exchange(record.attributes, record.events)
+        kind, session = (
+            genai_attributes.kind(record.attributes, record.events),
+            genai_attributes.session(record.attributes),
+        )
         yield Span(trace or span, span, kind, request, response, record.time, record.parent, session)
 
 

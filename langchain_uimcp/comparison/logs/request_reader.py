@@ -11,7 +11,7 @@ from langchain_core.messages import AIMessage, BaseMessage
 from langchain_uimcp.catalog.langchain_tools import tool_name
 from langchain_uimcp.catalog.names import is_legal
 from langchain_uimcp.catalog.tool import READ_FIRST
-from langchain_uimcp.comparison.logs.additions import split
+from langchain_uimcp.comparison.logs.added_text import split
 from langchain_uimcp.monitoring.meter import DISPATCH_TOOLS, SEARCH_TOOLS
 from langchain_uimcp.prompt.past_calls import calls_as_made
 from langchain_uimcp.schema.line import SHARED

@@ -11,7 +11,7 @@ from langchain_core.messages import AIMessage
 from langchain_uimcp.comparison.logs.bodies import has_history, read_exchange
 from langchain_uimcp.comparison.logs.content import fields_of, objects
 from langchain_uimcp.comparison.logs.definitions import definitions_in
-from langchain_uimcp.comparison.logs.histories import Exchange, prefixes_of, request_of
+from langchain_uimcp.comparison.logs.exchanges import Exchange, prefixes_of, request_of
 from langchain_uimcp.comparison.logs.json_values import decoded
 from langchain_uimcp.comparison.logs.messages import has_role, is_history
 from langchain_uimcp.comparison.logs.streams import streamed

@@ -5,7 +5,7 @@ from typing import Any
 
 from langchain_core.messages import AIMessage, BaseMessage, ToolMessage
 
-from langchain_uimcp.comparison.logs.additions import own_text, split
+from langchain_uimcp.comparison.logs.added_text import own_text, split
 from langchain_uimcp.comparison.logs.conversation import held_back_calls, real_call
 from langchain_uimcp.comparison.logs.request_reader import Offer, text_of
 from langchain_uimcp.comparison.replay.prompt_cache import Prompt

@@ -22,10 +22,10 @@ from langchain_uimcp.catalog.snapshot import Snapshot
 from langchain_uimcp.catalog.spec import LOCAL, ToolSpec
 from langchain_uimcp.catalog.tool import CatalogTool
 from langchain_uimcp.comparison.logs.conversation import Call, Conversation
-from langchain_uimcp.comparison.replay.player import Player, ReplayModel
 from langchain_uimcp.comparison.replay.prompt_cache import USUAL_LIFETIME
 from langchain_uimcp.comparison.replay.recorder import Recorder
 from langchain_uimcp.comparison.replay.results import Played
+from langchain_uimcp.comparison.replay.scripted_model import Player, ReplayModel
 from langchain_uimcp.comparison.replay.strategies import OFF, Strategy, ToolRules
 from langchain_uimcp.monitoring.meter import Meter
 from langchain_uimcp.providers.table import DEFAULT

@@ -4,10 +4,10 @@ import math
 from dataclasses import dataclass, field
 
 from langchain_uimcp._fork import cached_property
+from langchain_uimcp.comparison.replay.costly_tools import CostlyTool
 from langchain_uimcp.comparison.replay.prompt_cache import USUAL_LIFETIME
 from langchain_uimcp.comparison.replay.results import Outcome, Side, figures
 from langchain_uimcp.comparison.replay.strategies import NAIVE, OFF
-from langchain_uimcp.comparison.replay.tuning import CostlyTool
 from langchain_uimcp.errors import ConfigError
 from langchain_uimcp.providers.prices import Prices
 from langchain_uimcp.schema.walk import Json

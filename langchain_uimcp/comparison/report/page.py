@@ -7,10 +7,10 @@ from itertools import accumulate
 from statistics import fmean
 
 from langchain_uimcp.comparison.replay.results import Outcome
-from langchain_uimcp.comparison.report import charts, fine_print, table
-from langchain_uimcp.comparison.report.answer import always_advice, answer
+from langchain_uimcp.comparison.report import caveats, charts, table
 from langchain_uimcp.comparison.report.charts import safe
 from langchain_uimcp.comparison.report.findings import Findings
+from langchain_uimcp.comparison.report.recommendation import always_advice, answer
 from langchain_uimcp.providers.prices import Prices
 
 _TITLE = "What your tools cost"
@@ -31,7 +31,7 @@ def page(report: Findings) -> str:
 def fragment(report: Findings) -> str:
     """Return the report as an element whose styles apply to itself alone, so that it can sit in a notebook."""
     parts = [f"<h1>{_TITLE}</h1>", *_answer(report), *_tools(report), "<h2>How this was measured</h2>"]
-    parts += [_paragraph(text, "small") for text in fine_print.method(report)]
+    parts += [_paragraph(text, "small") for text in caveats.method(report)]
     if report.figures:
         parts += [_folded("Every strategy", _strategies(report)), _folded("Charts", _figures(report))]
     style = files(__package__).joinpath("page.css").read_text(encoding="utf-8")
@@ -42,7 +42,7 @@ def _answer(report: Findings) -> list[str]:
     said = answer(report)
     box = [_paragraph(said.headline, "headline"), _code(said.code), *map(_paragraph, said.details)]
     rows = [_table(table.main_table(report), "main"), _paragraph(table.MAIN_LEGEND, "small")] if report.figures else []
-    notes = [_paragraph(note, "note") for note in fine_print.notes(report)]
+    notes = [_paragraph(note, "note") for note in caveats.notes(report)]
     return [f'<div class="advice">{"".join(box)}</div>', *rows, *notes]
 
 

@@ -5,9 +5,9 @@ import json
 from dataclasses import asdict
 
 from langchain_uimcp._files import StrPath, write_text
-from langchain_uimcp.comparison.report import fine_print
-from langchain_uimcp.comparison.report.answer import always_advice, answer, main_rows
+from langchain_uimcp.comparison.report import caveats
 from langchain_uimcp.comparison.report.findings import Findings
+from langchain_uimcp.comparison.report.recommendation import always_advice, answer, main_rows
 from langchain_uimcp.schema.walk import Json
 
 REPORT_VERSION = 1
@@ -33,7 +33,7 @@ class Report(Findings):
     @property
     def notes(self) -> list[str]:
         """What a reader must know before trusting the figures."""
-        return fine_print.notes(self)
+        return caveats.notes(self)
 
     def to_dict(self, *, steps: bool = False) -> Json:
         """Return the report as JSON. With `steps`, include every model call of every conversation."""
@@ -63,8 +63,8 @@ class Report(Findings):
             "always": asdict(advice) if advice else None,
             "kind": self.kind,
             "tools": self.tools,
-            "method": fine_print.method(self),
-            "search_rule": fine_print.search_rule_name(self),
+            "method": caveats.method(self),
+            "search_rule": caveats.search_rule_name(self),
             "assumptions": asdict(self.assumptions),
             "tokenizer": self.tokenizer,
             "prices": asdict(self.prices),

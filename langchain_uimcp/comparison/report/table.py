@@ -1,7 +1,7 @@
 """A report's tables, as cells of text. The first row of each has the headings."""
 
-from langchain_uimcp.comparison.report.answer import dollars, main_rows, seconds
 from langchain_uimcp.comparison.report.findings import Findings
+from langchain_uimcp.comparison.report.recommendation import dollars, main_rows, seconds
 
 Cells = list[list[str]]
 

@@ -8,9 +8,9 @@ from rich.console import Group, RenderableType
 from rich.table import Table
 from rich.text import Text
 
-from langchain_uimcp.comparison.report import fine_print, table
-from langchain_uimcp.comparison.report.answer import always_advice, answer, main_rows
+from langchain_uimcp.comparison.report import caveats, table
 from langchain_uimcp.comparison.report.findings import Findings
+from langchain_uimcp.comparison.report.recommendation import always_advice, answer, main_rows
 from langchain_uimcp.schema.prose import printable
 
 
@@ -28,7 +28,7 @@ def _answer(report: Findings) -> Iterator[RenderableType]:
     if report.figures:
         yield _table(table.main_table(report))
         yield _text(table.MAIN_LEGEND, "dim")
-    yield from (_text(note, "yellow") for note in fine_print.notes(report))
+    yield from (_text(note, "yellow") for note in caveats.notes(report))
 
 
 def _tools(report: Findings) -> Iterator[RenderableType]:
@@ -43,7 +43,7 @@ def _tools(report: Findings) -> Iterator[RenderableType]:
 
 def _method(report: Findings) -> Iterator[RenderableType]:
     yield _text("\nHow this was measured", "bold")
-    yield from map(_text, fine_print.method(report))
+    yield from map(_text, caveats.method(report))
 
 
 def _others(report: Findings, unfolded: bool) -> Iterator[RenderableType]:

@@ -21,7 +21,7 @@ from langchain_uimcp.comparison.logs.codex import opens_rollout, read_rollout
 from langchain_uimcp.comparison.logs.content import fields_of, object_in, objects
 from langchain_uimcp.comparison.logs.conversation import Conversation, from_messages, from_record
 from langchain_uimcp.comparison.logs.definitions import LoggedTools, definitions_in
-from langchain_uimcp.comparison.logs.histories import Exchange, Histories, prefixes_of
+from langchain_uimcp.comparison.logs.exchanges import Exchange, Histories, prefixes_of
 from langchain_uimcp.comparison.logs.json_values import decoded
 from langchain_uimcp.comparison.logs.messages import has_role, is_message, read_messages
 from langchain_uimcp.comparison.logs.spans import Span, exchanges_of

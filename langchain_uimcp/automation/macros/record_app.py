@@ -11,9 +11,9 @@ from langchain_uimcp.automation.apps.ids import slug
 from langchain_uimcp.automation.apps.installed import InstalledApp
 from langchain_uimcp.automation.apps.model import App, RecordedStep
 from langchain_uimcp.automation.apps.registry import with_settings
-from langchain_uimcp.automation.macros.lifting import fresh_name
 from langchain_uimcp.automation.macros.line import EXACT, Line
 from langchain_uimcp.automation.macros.model import Macro
+from langchain_uimcp.automation.macros.parameters import fresh_name
 from langchain_uimcp.automation.macros.variables import Ref, Template
 from langchain_uimcp.errors import ConfigError
 from langchain_uimcp.schema.walk import Json

@@ -10,7 +10,7 @@ from langchain_core.messages import AIMessage, BaseMessage
 from langchain_uimcp.catalog.langchain_tools import tool_name
 from langchain_uimcp.catalog.names import legal_name
 from langchain_uimcp.catalog.spec import ToolSpec
-from langchain_uimcp.comparison.logs.additions import own_text, split
+from langchain_uimcp.comparison.logs.added_text import own_text, split
 from langchain_uimcp.comparison.logs.conversation import real_call
 from langchain_uimcp.comparison.logs.messages import is_held
 from langchain_uimcp.comparison.logs.request_reader import native_additions

@@ -14,15 +14,14 @@ from langchain_uimcp.automation.apps.executor import Executor
 from langchain_uimcp.automation.apps.installed import InstalledApp
 from langchain_uimcp.automation.apps.syntax import quoted
 from langchain_uimcp.automation.macros.check import MacroCheck
-from langchain_uimcp.automation.macros.lifting import stands_in, with_requested_values_lifted, with_secrets_lifted
 from langchain_uimcp.automation.macros.line import Line
+from langchain_uimcp.automation.macros.macros import MacroRuntime
 from langchain_uimcp.automation.macros.model import Macro, parse_macro, steps_in
-from langchain_uimcp.automation.macros.plan_execution import acts, entered_values, no_macro
-from langchain_uimcp.automation.macros.planning import Plan, prompt, repair_request
+from langchain_uimcp.automation.macros.parameters import stands_in, with_requested_values_lifted, with_secrets_lifted
+from langchain_uimcp.automation.macros.plan_prompts import prompt, repair_request
+from langchain_uimcp.automation.macros.planning import Plan, acts, entered_values, no_macro, read_reply
 from langchain_uimcp.automation.macros.recall import Recalled
-from langchain_uimcp.automation.macros.replies import read_reply
-from langchain_uimcp.automation.macros.runtime import MacroRuntime
-from langchain_uimcp.automation.macros.stored import PLAN
+from langchain_uimcp.automation.macros.storage import PLAN
 from langchain_uimcp.automation.macros.variables import Ref, Template
 from langchain_uimcp.errors import ConfigError
 

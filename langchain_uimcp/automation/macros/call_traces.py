@@ -2,6 +2,7 @@
 
 import contextlib
 import hashlib
+from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from itertools import islice
@@ -10,16 +11,16 @@ from typing import Any
 from langchain_core.messages import AIMessage, BaseMessage, HumanMessage, ToolMessage, convert_to_messages
 from langgraph.types import StateSnapshot
 
+from langchain_uimcp._fork import cached_property
 from langchain_uimcp._secrets import MASK, Secrets
 from langchain_uimcp.automation.apps.opcodes import Opcode, parse_opcodes
-from langchain_uimcp.automation.macros.lifting import stands_in
-from langchain_uimcp.automation.macros.origins import Origins
-from langchain_uimcp.automation.macros.variables import Result, as_text, parts_of
+from langchain_uimcp.automation.macros.parameters import stands_in
+from langchain_uimcp.automation.macros.variables import Path, Ref, Result, as_text, looked_up, parts_of
 from langchain_uimcp.automation.steps.secrets import secrets_in, write_only
-from langchain_uimcp.automation.steps.tool_names import MACRO_SERVER, RUN_ID
+from langchain_uimcp.automation.steps.step_tool import MACRO_SERVER, RUN_ID
 from langchain_uimcp.catalog.snapshot import Snapshot
 from langchain_uimcp.catalog.tool import CatalogTool
-from langchain_uimcp.errors import ConfigError
+from langchain_uimcp.errors import ActionError, ConfigError
 from langchain_uimcp.ranking.history import steps_of
 from langchain_uimcp.schema.prose import shorten
 from langchain_uimcp.schema.walk import Json
@@ -29,6 +30,7 @@ _VALUE_CHARS, _CALLS = 2000, 200
 _LOOK_BACK, _ORIGINS = 12, 8
 
 Thread = Sequence[Any] | Mapping[str, Any] | StateSnapshot
+_LEAVES, _DEPTH, _EMBEDDED, _AROUND = 5000, 6, 8, 2000
 
 
 @dataclass(frozen=True)
@@ -177,3 +179,46 @@ def _was_overruled(message: ToolMessage) -> bool:
     """A person answered for the tool or changed its call, so the call in the history is not one that ran."""
     answered = message.additional_kwargs.get("lc_source") == "hitl_interrupt_decision"
     return answered or message.text.startswith("Note: a human reviewer replaced")
+
+
+class Origins:
+    def __init__(self, result: Result) -> None:
+        self._result = result
+
+    def paths_to(self, value: Any) -> Iterator[Path]:
+        """Return the paths to a value in a result. Each is tried as a macro would, since one may hide another."""
+        for path in self._paths.get(_key(value), ()):
+            with contextlib.suppress(ActionError):
+                if repr(looked_up(Ref("", path), self._result)) == repr(value):
+                    yield path
+
+    def around(self, value: Any) -> list[str]:
+        """Return the text before and after the result, if the whole of it stands inside `value`."""
+        text = self._result.text
+        fits = isinstance(value, str) and _EMBEDDED <= len(text) < len(value) <= len(text) + _AROUND
+        return value.split(text, 1) if fits and text in value else []
+
+    @cached_property
+    def _paths(self) -> dict[object, list[Path]]:
+        paths: dict[object, list[Path]] = defaultdict(list, {_key(self._result.text): [()]})
+        places = (place for source in self._result.sources for place in _within(source, ()))
+        for path, found in islice(places, _LEAVES):
+            paths[_key(found)].append(path)
+        return paths
+
+
+def _key(value: Any) -> object:
+    if isinstance(value, str | int | float):
+        return value
+    return type(value), len(value) if isinstance(value, dict | list) else 0
+
+
+def _within(value: Any, path: Path) -> Iterator[tuple[Path, Any]]:
+    if path:
+        yield path, value
+    if len(path) < _DEPTH and isinstance(value, dict | list) and path != ("json",):
+        for key, part in value.items() if isinstance(value, dict) else enumerate(value):
+            if isinstance(key, str | int):
+                yield from _within(part, (*path, key))
+        if isinstance(value, list) and len(value) > 1:
+            yield from _within(value[-1], (*path, -1))

@@ -1,9 +1,9 @@
 """What a reader must know before trusting a report: what was left out, how it was measured, and which way it errs."""
 
-from langchain_uimcp.comparison.replay.guessing import LOOKS_UP_ONE_IN
+from langchain_uimcp.comparison.replay.scripted_model import LOOKS_UP_ONE_IN
 from langchain_uimcp.comparison.replay.strategies import OFF
-from langchain_uimcp.comparison.report.answer import duration, shortfall
 from langchain_uimcp.comparison.report.findings import Findings, bill
+from langchain_uimcp.comparison.report.recommendation import duration, shortfall
 
 _HOW = {
     "replay": "The model is scripted: it makes the recorded calls, so this measures cost, not a model's choices.",
