@@ -1,10 +1,11 @@
 """The reading rule: no tool that may change something runs before the model has its signature.
 
 A reply that calls such a tool unread is *held*: its calls are dropped, and the model is asked again with the
-signatures. A tool that only reads runs at once, and its signature comes with its result.
+signatures. A tool that only reads runs at once, and its signature comes with its result. The MCP server follows the
+same rule, but has no model to ask, so it answers a held call with the signatures.
 """
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass
 
 from langchain_core.messages import BaseMessage
@@ -17,9 +18,11 @@ from langchain_uimcp.catalog.snapshot import Snapshot
 from langchain_uimcp.catalog.tool import CatalogTool, Style
 from langchain_uimcp.prompt.notes import last_reply, note_of
 from langchain_uimcp.prompt.references import tools_by_key
+from langchain_uimcp.schema.arguments import rename
 from langchain_uimcp.schema.prose import shorten
 from langchain_uimcp.schema.walk import Json, compact
 
+CALL_AGAIN = "If the call is right, make it again and it will run."
 _MAX_UNDECLARED = 5
 
 
@@ -38,6 +41,13 @@ class ReadingRule:
             tools += filter(None, map(self.view.snapshot.get, entry.spec.tool.tools_named(arguments)))
         return [tool for tool in tools if self.view.allows(tool.id) and tool.id not in self.read]
 
+    def held(self, unread: Iterable[CatalogTool]) -> list[CatalogTool]:
+        """Return the unread tools that may not run until they are read, and log each."""
+        held = [entry for entry in dict.fromkeys(unread) if self.view.reads_first(entry)]
+        for entry in held:
+            log.held_back(entry, "its signature was not read")
+        return held
+
     def may_be_unread(self, entry: CatalogTool) -> bool:
         """Whether a call to the tool could be unread, whatever its arguments turn out to be."""
         return entry.id not in self.read or isinstance(entry.spec.tool, CompositeTool)
@@ -53,6 +63,20 @@ class ReadingRule:
         return entry.id not in self.read and bool(_undeclared(entry, arguments))
 
 
+def needs_no_reading(entry: CatalogTool, view: ToolView, style: Style) -> bool:
+    """Whether a model that knows a tool's name has its whole signature, and nobody has asked for a second thought."""
+    hints = entry.spec.extra.get("annotations")
+    if isinstance(hints, dict) and hints.get("destructiveHint") is True:
+        return False
+    if view.rules.read_first.may_match(entry.names_for_rules):
+        return False
+    return is_only_a_name(entry, style)
+
+
+def is_only_a_name(entry: CatalogTool, style: Style) -> bool:
+    return entry.signature(style) == f"{entry.name}()"
+
+
 def noted_tools(keys: str, snapshot: Snapshot) -> list[str]:
     """Return the ids for the keys in a note."""
     return [entry.id for key in keys.split() for entry in tools_by_key(snapshot).get(key, ())]
@@ -63,6 +87,13 @@ def last_called_unread(messages: Sequence[BaseMessage], snapshot: Snapshot) -> l
     note = note_of(last_reply(messages))
     unparsed = [tool for tool, _ in note.get("unparsed", {}).values()]
     return [*noted_tools(note.get("unread", ""), snapshot), *unparsed]
+
+
+def held_call_text(held: Sequence[CatalogTool], style: Style) -> str:
+    """Answer a held call with the signatures that it waits for."""
+    names = ", ".join(entry.name for entry in held)
+    signatures = [entry.signature(style) for entry in held]
+    return "\n".join([f"{names} did not run yet. Read what follows first. {CALL_AGAIN}", *signatures])
 
 
 def refused_call_text(entry: CatalogTool, arguments: Json, view: ToolView, style: Style) -> str:
@@ -82,4 +113,5 @@ def refused_call_text(entry: CatalogTool, arguments: Json, view: ToolView, style
 
 def _undeclared(entry: CatalogTool, arguments: Json) -> list[str]:
     schema = entry.spec.schema
-    return [name for name in arguments if name not in schema["properties"] and name not in schema.get("required", ())]
+    names = rename(arguments, {alias: key for key, alias in entry.aliases.items()})
+    return [name for name in names if name not in schema["properties"] and name not in schema.get("required", ())]

@@ -4,6 +4,7 @@ import asyncio
 import contextlib
 import copy
 import secrets
+import time
 import uuid
 from collections.abc import AsyncIterator, Awaitable, Callable, Iterable, Mapping
 from dataclasses import replace
@@ -61,6 +62,7 @@ class Proxy:
 
     def call_tool(self, session: str | None, name: str, arguments: Json, elicitation: Any, meta: Json) -> RunningCall:
         """Start a call. `elicitation` is the client's capability of that name."""
+        arrived = time.perf_counter()  # now, since the call's thread may start late
         arguments, notes = dict(arguments), []
         if session is None:
             handle = str(arguments.pop(_HANDLE, ""))
@@ -73,7 +75,7 @@ class Proxy:
 
         def work() -> Answer:
             try:
-                answer = self._tools.answer(name, arguments, config)
+                answer = self._tools.answer(name, arguments, config, arrived)
             except ActionError as error:
                 answer = Answer(ToolMessage(str(error), status="error", tool_call_id=""))
             return replace(answer, notes=[*answer.notes, *notes])

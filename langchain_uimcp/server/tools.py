@@ -2,6 +2,7 @@
 
 import contextlib
 import threading
+import time
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
@@ -121,14 +122,16 @@ class FixedTools:
         log.served(tools, view, self._settings.mode)
         return tools
 
-    def answer(self, name: str, arguments: Json, config: RunnableConfig) -> Answer:
+    def answer(self, name: str, arguments: Json, config: RunnableConfig, arrived: float | None = None) -> Answer:
+        """Answer a call to one of the three tools. `arrived` is when it came, by `time.perf_counter`."""
+        arrived = arrived or time.perf_counter()
         if name == FIND:
             return Answer(ToolMessage(self._find(arguments, config), tool_call_id=""))
         if name not in (CALL, RUN):
             log.refused("a call", "this server lists no tool of that name")
             raise ActionError(f"This server has {FIND}, {CALL} and {RUN}. Run other tools with {CALL}.")
         if name == RUN:
-            return self._run(arguments, config)
+            return self._run(arguments, config, arrived)
         if called := called_name(arguments, self._view(config)):
             self.upstreams.wait_until(lambda: _has(self._view(config), called), _MISSING_WAIT)
         view = self._view(config)
@@ -137,8 +140,8 @@ class FixedTools:
         entry = tool_in(view, wanted[0])
         arguments = repaired_arguments(entry, wanted[1]) if entry else wanted[1]
         if entry and entry.id == RUN_ID:
-            return self._run(arguments, config)
-        return self._call(wanted[0], arguments, view, config)
+            return self._run(arguments, config, arrived)
+        return self._call(wanted[0], arguments, view, config, arrived)
 
     def _find(self, arguments: Json, config: RunnableConfig) -> str:
         try:
@@ -155,14 +158,15 @@ class FixedTools:
         session, found = self._session(config), found_in(view := self._offered(config))
         log.searched(queries, found, view)
         lines = session.signatures(found.loaded)
-        lines += session.unread_signatures(step for entry in found.loaded for step in view.steps_to_read(entry))
+        steps = [step for entry in found.loaded for step in view.steps_to_read(entry)]
+        lines += session.unsent_signatures(steps)
         lines += left_out_lines(found)
         lines = lines or [f"Nothing matches. {overview(view, 300, self._settings.provider)}".strip()]
         if view.rules.withheld and not found.loaded:
             lines.append("Tools that are not granted are left out. The user can allow them with `--grant`.")
-        return "\n".join([*lines, *session.instructions(found.loaded), *self._missing(view)])
+        return "\n".join([*lines, *session.instructions([*found.loaded, *steps]), *self._missing(view)])
 
-    def _call(self, name: str, arguments: Json, view: ToolView, config: RunnableConfig) -> Answer:
+    def _call(self, name: str, arguments: Json, view: ToolView, config: RunnableConfig, arrived: float) -> Answer:
         entry, session = view.snapshot.resolve(name), self._session(config)
         entry = entry if entry and view.has(entry) else None
         is_element = entry is not None and entry.spec.server in self._apps.app_table.apps
@@ -172,7 +176,7 @@ class FixedTools:
         if entry and is_element and not argument_problems_of(entry, arguments):
             opcode = Opcode(entry.spec.server, entry.spec.name, (), arguments)
             calls = _planned(self._executor(arguments, view, config), [opcode])
-        if reading := session.hold(calls, view):
+        if reading := session.hold(calls, view, arrived):
             return Answer(ToolMessage(reading, tool_call_id=""))
         call = ToolCall(name=entry.local_name if entry else name, args=arguments, id="call", type="tool_call")
         if entry is None:  # the names that are suggested in its place must be ones that would run
@@ -184,9 +188,9 @@ class FixedTools:
             message = answer_element(executor, Opcode(entry.spec.server, entry.spec.name, (), arguments))
         else:
             message = tool.invoke(call, config)
-        return Answer(message, is_element, _notes(calls, session))
+        return Answer(message, is_element, session.notes(calls))
 
-    def _run(self, arguments: Json, config: RunnableConfig) -> Answer:
+    def _run(self, arguments: Json, config: RunnableConfig, arrived: float) -> Answer:
         opcodes = _opcodes_in(arguments)
         self.upstreams.wait_until(lambda: self._has_apps(opcodes), _MISSING_WAIT)
         view, session = self._view(config), self._session(config)
@@ -201,13 +205,13 @@ class FixedTools:
         calls = _planned(executor, opcodes)
         heading = "No opcode ran.\n" if len(opcodes) > 1 else ""
         try:
-            if reading := session.hold(calls, view, _on_screen(executor, opcodes)):
+            if reading := session.hold(calls, view, arrived, _on_screen(executor, opcodes)):
                 return Answer(ToolMessage(heading + reading, tool_call_id=""))
         except ActionError as error:
             raise ActionError(f"{heading}{error}") from None
         message = tool.invoke(call, config) if tool else answer_opcodes(executor, arguments)
         missing = () if self._has_apps(opcodes) else self._missing(view)
-        return Answer(message, notes=[*_notes(calls, session), *missing])
+        return Answer(message, notes=[*session.notes(calls), *missing])
 
     def _has_apps(self, opcodes: Sequence[Opcode]) -> bool:
         """Whether each app that the opcodes name is known and, if it is an upstream, has listed its tools."""
@@ -317,10 +321,3 @@ def _candidates(executor: Executor, opcode: Opcode) -> list[CatalogTool]:
         with contextlib.suppress(ActionError):  # it may mean a control that only the live screen has
             elements = [*elements, executor.element(opcode, screen=screen)]
     return [executor.entry(installed, element) for element in elements]
-
-
-def _notes(calls: Sequence[Call], session: Session) -> list[str]:
-    """Return the signatures that go with a first result, and any instructions that the listing had to cut."""
-    entries = [entry for entry, _ in calls]
-    signatures = session.unread_signatures(filter(session.says_more_than_name, entries))
-    return [*signatures, *session.unread_instructions(entries)]

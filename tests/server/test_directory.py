@@ -2,17 +2,24 @@
 
 import json
 import re
+import time
 
 import pytest
 
 from langchain_uimcp import ActionError, Catalog, Macros, Registry
 from langchain_uimcp.catalog.tool import READ_FIRST
+from langchain_uimcp.server import session as session_module
 from langchain_uimcp.server.tools import FixedTools
 from tests.support.serving import config_of
 from tests.support.upstream import INSTRUCTIONS, TOOLS, entry, ran, received, tool
 
 FAILURE = {"content": [{"type": "text", "text": "burnt"}], "isError": True}
 SESSION = {"configurable": {"thread_id": "one"}}
+
+
+@pytest.fixture(autouse=True)
+def quick_holds(monkeypatch):
+    monkeypatch.setattr(session_module, "_HOLD_SECONDS", 0)
 
 
 @pytest.fixture
@@ -118,6 +125,31 @@ def test_a_held_calls_sibling_waits_and_its_correction_runs(bakery, tmp_path):
     for session, guess in [("invalid", {"loaves": "many"}), ("incomplete", {})]:
         assert "did not run" in by_call(tools, "bake", session, **guess)
         assert by_call(tools, "bake", session, loaves=2) == "bake done"
+
+
+@pytest.mark.parametrize("first", [{}, {"loaves": 2}, {"loaves": "many"}])
+def test_a_call_that_came_before_a_hold_was_answered_does_not_run(first, bakery, tmp_path):
+    tools = FixedTools(bakery, read_only=["echo"])
+    said(tools, "tools_find", query="ask")
+    arrived = time.perf_counter()
+    assert "did not run" in by_call(tools, "bake", **first)
+    for call in 2 * [{"name": "bake", "arguments": {"loaves": 2}}, {"name": "ask"}]:
+        assert "did not run" in tools.answer("tools_call", call, SESSION, arrived).text
+    assert ran(tmp_path, "bakery") == []
+    assert by_call(tools, "bake", loaves=2) == "bake done"
+
+
+def test_a_call_that_came_before_its_search_was_answered_does_not_run(bakery):
+    tools, arrived = FixedTools(bakery), time.perf_counter()
+    said(tools, "tools_find", query="discard")
+    assert "did not run" in tools.answer("tools_call", {"name": "discard"}, SESSION, arrived).text
+    assert by_call(tools, "discard") == "discard done"
+
+
+def test_an_undeclared_argument_shows_that_the_listing_was_not_read(bakery, tmp_path):
+    tools = FixedTools(bakery)
+    assert "At most nine" in str(tools.list_tools(SESSION))
+    assert 'does not declare "loafs"' in by_call(tools, "bake", loafs=2) and ran(tmp_path, "bakery") == []
 
 
 def test_only_what_is_granted_is_listed_found_or_suggested(bakery, registry):

@@ -138,6 +138,18 @@ def test_a_search_waits_for_an_upstream_and_lean_lists_nothing(tmp_path):
         assert client.said("tools_call", name="discard", arguments={"all": True}) == "discard done"
 
 
+def test_calls_sent_in_parallel_to_an_unread_tool_are_all_held(tmp_path):
+    (tmp_path / "bakery.slow").touch()
+    with over_stdio(config_of(tmp_path, bakery=entry(tmp_path, "bakery")), "--grant=*") as client:
+        calls = [client.start("tools_call", name="bake", arguments=each) for each in ({}, {"loaves": 1}, {})]
+        client.ask("ping")
+        (tmp_path / "bakery.slow").unlink()
+        results = (json.loads(line)["result"] for line in client.process.stdout if '"result"' in line)
+        assert all("did not run yet" in text_of(next(results)) for _ in calls)
+        assert ran(tmp_path, "bakery") == []
+        assert client.said("tools_call", name="bake") == "bake done"
+
+
 def test_an_upstream_that_dies_comes_back(client):
     for child in (children := psutil.Process(client.process.pid).children(recursive=True)):
         with contextlib.suppress(psutil.NoSuchProcess):  # it may have gone with its parent
