@@ -10,8 +10,8 @@ import typer
 
 from langchain_uimcp.automation.apps import mcp_server
 from langchain_uimcp.automation.apps.adapters import detect_framework, existing, is_url, scan_app, source_or_url
+from langchain_uimcp.automation.apps.arguments import example, outline
 from langchain_uimcp.automation.apps.model import App, Element
-from langchain_uimcp.automation.apps.outline import example, outline
 from langchain_uimcp.automation.apps.registry import Registry, discovered, with_settings
 from langchain_uimcp.catalog.catalog import Catalog
 from langchain_uimcp.cli.output import AsJson, Grants, Scope, Store, show, show_json, table, warn

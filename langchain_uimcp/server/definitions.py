@@ -10,7 +10,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 from langchain_uimcp.access.view import ToolView
-from langchain_uimcp.automation.apps.sequence import RUNNER_SCHEMA, RUNNER_TEXT
+from langchain_uimcp.automation.apps.run_opcodes import RUNNER_SCHEMA, RUNNER_TEXT
 from langchain_uimcp.automation.steps.step_tool import RUN, RUN_ID
 from langchain_uimcp.catalog.names import CALL, FIND
 from langchain_uimcp.catalog.tool import READ_FIRST

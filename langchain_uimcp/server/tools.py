@@ -16,7 +16,7 @@ from langchain_uimcp.access.view import Allow, AllowList, ToolView
 from langchain_uimcp.automation.apps.executor import Executor
 from langchain_uimcp.automation.apps.matching import exact_matches
 from langchain_uimcp.automation.apps.opcodes import Opcode, parse_opcodes
-from langchain_uimcp.automation.apps.sequence import answer_element, answer_opcodes
+from langchain_uimcp.automation.apps.run_opcodes import answer_element, answer_opcodes
 from langchain_uimcp.automation.macros.macros import Macros
 from langchain_uimcp.automation.steps.grants import Action, Grant
 from langchain_uimcp.automation.steps.step_tool import RUN, RUN_ID, Invocation

@@ -13,9 +13,9 @@ from urllib.parse import urlsplit
 
 from langchain_uimcp._files import StrPath
 from langchain_uimcp.automation.apps.adapters import app_name, existing
+from langchain_uimcp.automation.apps.app_runtime import AppRuntime
 from langchain_uimcp.automation.apps.mcp_server.backend import ServerBackend, Timeouts
-from langchain_uimcp.automation.apps.mcp_server.live import LiveServerApp
-from langchain_uimcp.automation.apps.runtime import AppRuntime
+from langchain_uimcp.automation.apps.mcp_server.live_server import LiveServerApp
 from langchain_uimcp.errors import ConfigError, UIMCPWarning
 from langchain_uimcp.mcp_client.config import ServerConfig, read_mcp_config
 from langchain_uimcp.schema.walk import Json

@@ -10,7 +10,7 @@ from urllib.parse import urlsplit
 
 from langchain_uimcp._files import StrPath
 from langchain_uimcp.automation.apps.model import Adapter, App
-from langchain_uimcp.automation.apps.syntax import WORD
+from langchain_uimcp.automation.apps.opcodes import WORD
 from langchain_uimcp.automation.apps.web_react.browser.settings import origin_of
 from langchain_uimcp.automation.steps.step_tool import RESERVED_SERVERS
 from langchain_uimcp.errors import ConfigError, UIMCPWarning

@@ -1,19 +1,23 @@
-"""An element's arguments: their schema, and how those of an opcode are put to it."""
+"""An element's arguments: their schema, their spellings, and how an opcode's are bound to them or outlined."""
 
 import re
 from collections.abc import Sequence
 from typing import Any
 
 from langchain_uimcp.automation.apps.controls import CONTROL_VERBS, ROW
-from langchain_uimcp.automation.apps.flags import plain_name, spellings_of
 from langchain_uimcp.automation.apps.model import Element, Param
-from langchain_uimcp.automation.apps.syntax import quoted
+from langchain_uimcp.automation.apps.opcodes import Opcode, as_name, head, quoted
+from langchain_uimcp.catalog.instructions import MAX_CHARS
 from langchain_uimcp.errors import ActionError
+from langchain_uimcp.schema.distill import distill
 from langchain_uimcp.schema.prose import shorten
+from langchain_uimcp.schema.signature import signature
 from langchain_uimcp.schema.walk import Json, types_of
 
 _ROW_SCHEMA: Json = {"type": ["integer", "string"]}
 _HELP_CHARS = 120
+_LEAD = "Besides its own arguments, each command takes these global options, by name: "
+_SAMPLES: Json = {"integer": 1, "number": 1, "boolean": True, "object": {}}
 
 
 def schema_of(element: Element) -> Json:
@@ -89,3 +93,70 @@ def _coerced(value: Any, schema: Json) -> Any:
 
 def _listing(names: list[str]) -> str:
     return f" (it has: {shorten(', '.join(names), 400)})" if names else ""
+
+
+def global_options(elements: Sequence[Element]) -> Json:
+    """Return the schemas of the program's own optional flags, as far as they fit in its instructions."""
+    subcommands = [element for element in elements if element.command]
+    if len(subcommands) < 2:
+        return {}
+    # A command with an option of its own by that name takes the program's under another, which its signature shows.
+    shared = set.intersection(*map(_inherited_names, subcommands))
+    properties = (subcommands[0].schema or {}).get("properties", {})
+    common = {name: schema for name, schema in properties.items() if name in shared}
+    while len(global_options_text(common)) > MAX_CHARS:
+        common.popitem()
+    return common
+
+
+def global_options_text(options: Json) -> str:
+    return _LEAD + signature("", "", distill({"properties": options})) if options else ""
+
+
+def _inherited_names(element: Element) -> set[str]:
+    levels = element.locator.get("levels", ())
+    params = levels[0]["params"] if len(levels) > 1 else ()
+    return {param["name"] for param in params if param["flags"] and not param["required"]}
+
+
+def spellings_of(element: Element) -> dict[str, tuple[str, bool]]:
+    """Map each flag, and each long one as a name (`dry_run`), to its parameter and whether it turns that off."""
+    own = [{"name": param.name, "flags": param.flags, **param.hints} for param in element.params]
+    inherited = (
+        [param for level in element.locator.get("levels", ()) for param in level["params"]] if element.command else []
+    )
+    spellings = {}
+    for param in (*inherited, *own):  # of two with one flag, the innermost command's holds
+        for flag in param["flags"]:
+            for spelling in (flag, plain_name(flag)) if len(flag) > 2 else (flag,):
+                spellings[spelling] = param["name"], flag in param.get("off", ())
+    return spellings
+
+
+def plain_name(name: str) -> str:
+    return name.lstrip("-").replace("-", "_")
+
+
+def outline(app: str, element: Element) -> str:
+    """Return an element's opcode with the names of its required arguments."""
+    names = list(schema_of(element).get("required", ()))
+    if element.repeated:
+        names.append(ROW)
+    return head(app, element.id) + (f"({', '.join(map(as_name, names))})" if names else "")
+
+
+def example(app: str, element: Element) -> str:
+    """Return an element's opcode with a sample value for each required argument, so that it parses."""
+    schema = schema_of(element)
+    named = {name: _sample(schema.get("properties", {}).get(name)) for name in schema.get("required", ())}
+    return str(Opcode(app, element.id, (), named | ({ROW: 1} if element.repeated else {})))
+
+
+def _sample(schema: Any) -> Any:
+    schema = schema if isinstance(schema, dict) else {}
+    kind = next(iter(types_of(schema)), "string")
+    return (
+        [_sample(schema.get("items"))]
+        if kind == "array"
+        else next(iter(schema.get("enum") or [_SAMPLES.get(kind, "")]))
+    )

@@ -1,7 +1,7 @@
 """Turns an opcode, or a catalog tool's name, into a step that is ready to be checked and run."""
 
 import difflib
-from collections.abc import Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
@@ -9,22 +9,19 @@ from typing import Any
 from langchain_core.messages import ToolMessage
 from langchain_core.runnables import RunnableConfig
 
-from langchain_uimcp.automation.apps.arguments import bind, bind_element
-from langchain_uimcp.automation.apps.controls import CONTROL_VERBS
-from langchain_uimcp.automation.apps.ids import slug
-from langchain_uimcp.automation.apps.installed import InstalledApp
+from langchain_uimcp.automation.apps.app_table import AppTable, no_such_app
+from langchain_uimcp.automation.apps.arguments import bind, bind_element, outline
+from langchain_uimcp.automation.apps.controls import CONTROL_VERBS, KEY, MOUSE, TYPE
+from langchain_uimcp.automation.apps.element_ids import slug
+from langchain_uimcp.automation.apps.installed_app import InstalledApp
 from langchain_uimcp.automation.apps.matching import WholeLabel, as_asked, choose, exact_matches, namesakes_in_view
-from langchain_uimcp.automation.apps.model import Element, Outcome, Use
-from langchain_uimcp.automation.apps.opcodes import Opcode, head
-from langchain_uimcp.automation.apps.outline import outline
-from langchain_uimcp.automation.apps.reaching import step_reach
-from langchain_uimcp.automation.apps.syntax import Writer, as_name, quoted
-from langchain_uimcp.automation.apps.table import AppTable, no_such_app
+from langchain_uimcp.automation.apps.model import Element, Outcome, Reach, Use
+from langchain_uimcp.automation.apps.opcodes import Opcode, Writer, as_name, head, quoted
 from langchain_uimcp.automation.steps.approval import not_granted
 from langchain_uimcp.automation.steps.grants import Action
 from langchain_uimcp.automation.steps.runner import StepRunner
 from langchain_uimcp.automation.steps.secrets import is_secret_name, write_only
-from langchain_uimcp.automation.steps.step import Alias, PreparedStep, call_tool
+from langchain_uimcp.automation.steps.step import Alias, PreparedStep, StepReach, call_tool
 from langchain_uimcp.automation.steps.step_tool import MACRO_SERVER, StepTool
 from langchain_uimcp.calls import log
 from langchain_uimcp.calls.admission import repaired_arguments
@@ -273,3 +270,40 @@ def _opcode_text(app: str, element: Element, arguments: Json) -> str:
 def _call_text(entry: CatalogTool, arguments: Json) -> str:
     name = f"{as_name(entry.spec.server)}/{as_name(entry.spec.name)}"
     return f"call {name}({', '.join(Writer().arguments((), arguments))})"
+
+
+def step_reach(
+    installed: InstalledApp, session: str, element: Element, alias: Callable[[Use, bool], Alias], arguments: Json
+) -> StepReach:
+    """Return the controls that a step would operate. `alias` also takes whether a use's arguments are all known."""
+    reach, view = _ask(installed, session, element, arguments), installed.view(session)
+
+    def aliases(uses: Iterable[Use], *, is_own: bool = False) -> tuple[Alias, ...]:
+        found = []
+        for use in uses:
+            if is_own and use.element.id == element.id:
+                continue
+            if is_own and use.element.verb == element.verb:
+                found.append(alias(Use(use.element, {**arguments, **use.arguments}), True))
+            else:
+                found.append(alias(use, not use.element.params))
+        return tuple(found)
+
+    known = (*installed.app.elements, *view.controls.values(), *reach.on_screen) if reach.is_unsure else ()
+    possible = {each.id: each for each in known if each.verb in CONTROL_VERBS}
+    return StepReach(
+        aliases(reach.own, is_own=True),
+        tuple(aliases(uses) for uses in reach.others if uses),
+        aliases(use for use in reach.around if use.element.id != element.id),
+        tuple(alias(Use(each), False) for each in possible.values()),
+    )
+
+
+def _ask(installed: InstalledApp, session: str, element: Element, arguments: Json) -> Reach:
+    if not hasattr(installed.backend, "reach"):
+        return Reach(is_unsure=element.id in (KEY, MOUSE, TYPE))
+    try:
+        reach: Reach = installed.backend.reach(element, arguments, session)
+    except ConfigError as error:
+        raise ActionError(str(error)) from None
+    return reach

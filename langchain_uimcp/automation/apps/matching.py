@@ -12,12 +12,11 @@ from collections.abc import Callable, Collection, Sequence
 from dataclasses import replace
 from functools import lru_cache
 
-from langchain_uimcp.automation.apps.boundaries import has_part, has_phrase
 from langchain_uimcp.automation.apps.controls import CONTROL_VERBS
-from langchain_uimcp.automation.apps.ids import slug
+from langchain_uimcp.automation.apps.element_ids import slug
 from langchain_uimcp.automation.apps.model import Element
-from langchain_uimcp.automation.apps.opcodes import head
-from langchain_uimcp.automation.apps.syntax import quoted
+from langchain_uimcp.automation.apps.opcodes import head, quoted
+from langchain_uimcp.automation.apps.word_boundaries import has_part, has_phrase
 from langchain_uimcp.errors import ActionError
 from langchain_uimcp.schema.prose import shorten
 

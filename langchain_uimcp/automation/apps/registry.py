@@ -16,14 +16,14 @@ from langgraph.store.base import BaseStore
 from langchain_uimcp._background import off_loop
 from langchain_uimcp._files import StrPath
 from langchain_uimcp.automation.apps.adapters import adapter, is_url, scan_app, source_or_url
-from langchain_uimcp.automation.apps.installed import InstalledApp
+from langchain_uimcp.automation.apps.app_runtime import AppRuntime
+from langchain_uimcp.automation.apps.installed_app import InstalledApp
 from langchain_uimcp.automation.apps.model import App, Outcome
 from langchain_uimcp.automation.apps.opcodes import Opcode, parse_opcodes
-from langchain_uimcp.automation.apps.run_report import images
-from langchain_uimcp.automation.apps.runtime import AppRuntime
-from langchain_uimcp.automation.apps.sequence import (
+from langchain_uimcp.automation.apps.run_opcodes import (
     run_sequence,
 )
+from langchain_uimcp.automation.apps.run_report import images
 from langchain_uimcp.automation.steps.approval import Approve, Rules
 from langchain_uimcp.automation.steps.grants import Grant
 from langchain_uimcp.catalog.catalog import Catalog

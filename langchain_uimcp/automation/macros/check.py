@@ -6,13 +6,12 @@ from dataclasses import dataclass
 from typing import Any
 
 from langchain_uimcp.automation.apps.controls import BACK, MOUSE, OPEN
+from langchain_uimcp.automation.apps.element_ids import slug
 from langchain_uimcp.automation.apps.executor import Executor, live_names
-from langchain_uimcp.automation.apps.ids import slug
-from langchain_uimcp.automation.apps.installed import InstalledApp
+from langchain_uimcp.automation.apps.installed_app import InstalledApp
 from langchain_uimcp.automation.apps.matching import on_screen, same_screen
 from langchain_uimcp.automation.apps.model import Element
-from langchain_uimcp.automation.apps.opcodes import Opcode, head
-from langchain_uimcp.automation.apps.syntax import quoted
+from langchain_uimcp.automation.apps.opcodes import Opcode, head, quoted
 from langchain_uimcp.automation.macros.interpreter import Frame, LimitExceeded, MacroFinder, MacroInterpreter
 from langchain_uimcp.automation.macros.macro_tool import entry_step
 from langchain_uimcp.automation.macros.model import Macro, steps_in

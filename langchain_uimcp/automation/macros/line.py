@@ -3,8 +3,7 @@
 from dataclasses import dataclass, field
 from typing import Any
 
-from langchain_uimcp.automation.apps.opcodes import head
-from langchain_uimcp.automation.apps.syntax import Writer, as_name
+from langchain_uimcp.automation.apps.opcodes import Writer, as_name, head
 from langchain_uimcp.automation.macros.variables import ValueWriter
 from langchain_uimcp.schema.walk import Json
 

@@ -7,7 +7,7 @@ from langchain_core.messages import ToolMessage
 from langchain_core.runnables import RunnableConfig
 
 from langchain_uimcp.automation.apps.executor import Executor
-from langchain_uimcp.automation.apps.syntax import Writer
+from langchain_uimcp.automation.apps.opcodes import Writer
 from langchain_uimcp.automation.macros.model import Macro, steps_in
 from langchain_uimcp.automation.steps.step import ENTER, PreparedStep
 from langchain_uimcp.automation.steps.step_tool import MACRO_SERVER, Invocation, StepTool

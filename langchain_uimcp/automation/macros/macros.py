@@ -15,10 +15,10 @@ from langgraph.store.memory import InMemoryStore
 from langchain_uimcp._background import off_loop
 from langchain_uimcp._files import StrPath
 from langchain_uimcp._fork import Lock
+from langchain_uimcp.automation.apps.app_runtime import AppRuntime
 from langchain_uimcp.automation.apps.executor import Executor
 from langchain_uimcp.automation.apps.registry import Registry
 from langchain_uimcp.automation.apps.run_report import tool_message
-from langchain_uimcp.automation.apps.runtime import AppRuntime
 from langchain_uimcp.automation.macros.call_traces import Thread, messages_of, trace_of, turns_of
 from langchain_uimcp.automation.macros.check import MacroCheck
 from langchain_uimcp.automation.macros.generalize import generalize

@@ -6,7 +6,7 @@ from functools import partial
 from typing import Any
 
 from langchain_uimcp._secrets import Secrets
-from langchain_uimcp.automation.apps.ids import slug
+from langchain_uimcp.automation.apps.element_ids import slug
 from langchain_uimcp.automation.macros.line import DECLARATIONS, LABEL_VERBS, Line
 from langchain_uimcp.automation.macros.model import Macro, with_lines
 from langchain_uimcp.automation.macros.variables import NAME, Ref, Template

@@ -6,8 +6,7 @@ from dataclasses import replace
 from typing import Any
 
 from langchain_uimcp.automation.apps.controls import MOUSE_ACTIONS
-from langchain_uimcp.automation.apps.opcodes import read_arguments, read_opcode
-from langchain_uimcp.automation.apps.syntax import WORD, Reader, quoted
+from langchain_uimcp.automation.apps.opcodes import WORD, Reader, quoted, read_arguments, read_opcode
 from langchain_uimcp.automation.macros.line import DECLARATIONS, MACRO_VERSION, TYPES, Line
 from langchain_uimcp.automation.macros.variables import NAME, ValueReader
 from langchain_uimcp.schema.prose import shorten

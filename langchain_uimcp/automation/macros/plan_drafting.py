@@ -11,8 +11,8 @@ from langgraph.constants import TAG_NOSTREAM
 
 from langchain_uimcp._background import async_caller, wait_for
 from langchain_uimcp.automation.apps.executor import Executor
-from langchain_uimcp.automation.apps.installed import InstalledApp
-from langchain_uimcp.automation.apps.syntax import quoted
+from langchain_uimcp.automation.apps.installed_app import InstalledApp
+from langchain_uimcp.automation.apps.opcodes import quoted
 from langchain_uimcp.automation.macros.check import MacroCheck
 from langchain_uimcp.automation.macros.line import Line
 from langchain_uimcp.automation.macros.macros import MacroRuntime

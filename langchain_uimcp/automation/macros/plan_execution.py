@@ -12,12 +12,11 @@ from dataclasses import asdict, dataclass, replace
 from typing import Any, TypeVar
 
 from langchain_uimcp._secrets import MASK
-from langchain_uimcp.automation.apps.boundaries import has_phrase
 from langchain_uimcp.automation.apps.executor import Executor
-from langchain_uimcp.automation.apps.installed import InstalledApp
+from langchain_uimcp.automation.apps.installed_app import InstalledApp
 from langchain_uimcp.automation.apps.matching import exact_name
-from langchain_uimcp.automation.apps.opcodes import head
-from langchain_uimcp.automation.apps.syntax import quoted
+from langchain_uimcp.automation.apps.opcodes import head, quoted
+from langchain_uimcp.automation.apps.word_boundaries import has_phrase
 from langchain_uimcp.automation.macros.interpreter import Frame
 from langchain_uimcp.automation.macros.line import DECLARATIONS, EXACT, LABEL_VERBS, Line
 from langchain_uimcp.automation.macros.model import Macro

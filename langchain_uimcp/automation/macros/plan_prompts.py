@@ -9,11 +9,10 @@ import numpy as np
 
 from langchain_uimcp.automation.apps.controls import BACK, DRAG, HOVER, KEY, OPEN, SCREENSHOT, UPLOAD, WAIT
 from langchain_uimcp.automation.apps.executor import Executor
-from langchain_uimcp.automation.apps.installed import InstalledApp
+from langchain_uimcp.automation.apps.installed_app import InstalledApp
 from langchain_uimcp.automation.apps.matching import on_screen
 from langchain_uimcp.automation.apps.model import Element
-from langchain_uimcp.automation.apps.opcodes import head
-from langchain_uimcp.automation.apps.syntax import quoted
+from langchain_uimcp.automation.apps.opcodes import head, quoted
 from langchain_uimcp.automation.macros.recall import Recalled
 from langchain_uimcp.catalog.tool import Style
 from langchain_uimcp.schema.prose import shorten

@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 
 from langchain_core.messages import BaseMessage
 
-from langchain_uimcp.automation.apps.syntax import WORD
+from langchain_uimcp.automation.apps.opcodes import WORD
 from langchain_uimcp.automation.macros.line import DECLARATIONS, Line
 from langchain_uimcp.automation.macros.model import Macro, parse_macro
 from langchain_uimcp.automation.macros.parser import VERBS

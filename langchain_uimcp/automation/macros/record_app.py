@@ -7,8 +7,8 @@ from collections.abc import Callable
 from typing import Any
 
 from langchain_uimcp.automation.apps.controls import OPEN, ROW
-from langchain_uimcp.automation.apps.ids import slug
-from langchain_uimcp.automation.apps.installed import InstalledApp
+from langchain_uimcp.automation.apps.element_ids import slug
+from langchain_uimcp.automation.apps.installed_app import InstalledApp
 from langchain_uimcp.automation.apps.model import App, RecordedStep
 from langchain_uimcp.automation.apps.registry import with_settings
 from langchain_uimcp.automation.macros.line import EXACT, Line

@@ -7,11 +7,10 @@ from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
-from langchain_uimcp.automation.apps.boundaries import has_phrase
 from langchain_uimcp.automation.apps.executor import Executor
-from langchain_uimcp.automation.apps.opcodes import Opcode
+from langchain_uimcp.automation.apps.opcodes import Opcode, Writer
 from langchain_uimcp.automation.apps.run_report import progress, summarize
-from langchain_uimcp.automation.apps.syntax import Writer
+from langchain_uimcp.automation.apps.word_boundaries import has_phrase
 from langchain_uimcp.automation.macros.check import MacroCheck, Step
 from langchain_uimcp.automation.macros.interpreter import MacroFinder, MacroInterpreter
 from langchain_uimcp.automation.macros.macro_tool import entry_step

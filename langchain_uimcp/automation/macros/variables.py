@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from langchain_uimcp._fork import cached_property
-from langchain_uimcp.automation.apps.syntax import Reader, Writer, quoted
+from langchain_uimcp.automation.apps.opcodes import Reader, Writer, quoted
 from langchain_uimcp.errors import ActionError
 from langchain_uimcp.schema.prose import shorten
 from langchain_uimcp.schema.walk import compact

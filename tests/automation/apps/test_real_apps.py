@@ -15,7 +15,7 @@ from playwright.sync_api import sync_playwright
 
 from examples.fake_adb import FakeAdb, View
 from langchain_uimcp import ActionError, Catalog, MacroError, Macros, Opcode, Registry, plan, scan_app
-from langchain_uimcp.automation.apps.ids import slug
+from langchain_uimcp.automation.apps.element_ids import slug
 from langchain_uimcp.schema.tokens import tokenizer
 from tests.support import real_app, shared
 from tests.support.cli import output_of, uimcp

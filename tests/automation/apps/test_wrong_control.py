@@ -13,8 +13,8 @@ from langgraph.types import Command
 
 from examples.fake_adb import FakeAdb, View
 from langchain_uimcp import ActionError, Catalog, Macros, Registry, UIMCPMiddleware
-from langchain_uimcp.automation.apps.boundaries import has_part, has_phrase
 from langchain_uimcp.automation.apps.web_react.browser.backend import WebBackend
+from langchain_uimcp.automation.apps.word_boundaries import has_part, has_phrase
 from tests.support import need_modules
 from tests.support.web import need_chromium, serve
 

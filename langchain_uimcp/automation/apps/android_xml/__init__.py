@@ -7,7 +7,7 @@ from langchain_uimcp.automation.apps.android_xml.backend import AndroidBackend
 from langchain_uimcp.automation.apps.android_xml.resources import folder_kind
 from langchain_uimcp.automation.apps.android_xml.scanner import scan_tree
 from langchain_uimcp.automation.apps.model import App, Backend, Scan
-from langchain_uimcp.automation.apps.sources import SourceTree
+from langchain_uimcp.automation.apps.source_tree import SourceTree
 
 BUILTINS = controls.BUILTINS
 

@@ -1,13 +1,12 @@
-"""Operates one control: finds its view, and taps, types or chooses."""
+"""Operates an Android app: taps, types in or chooses from a control, and sends keys and pointer actions."""
 
 import math
 from collections.abc import Callable
 
-from langchain_uimcp.automation.apps.android_xml import gestures
 from langchain_uimcp.automation.apps.android_xml.device import MAX_TYPED, Device, check_typable
-from langchain_uimcp.automation.apps.android_xml.finding import Finder, pick
 from langchain_uimcp.automation.apps.android_xml.screen import Screen, View
-from langchain_uimcp.automation.apps.android_xml.words import listed, quoted
+from langchain_uimcp.automation.apps.android_xml.view_finder import Finder, pick
+from langchain_uimcp.automation.apps.android_xml.view_names import key, listed, quoted
 from langchain_uimcp.automation.apps.controls import ROW
 from langchain_uimcp.automation.apps.matching import require_live_name
 from langchain_uimcp.automation.apps.model import Element
@@ -16,6 +15,26 @@ from langchain_uimcp.schema.walk import Json
 
 _MAX_SWIPES = 10
 _ASSUMED_PASSWORD_LENGTH = 100  # some versions of Android dump a password field as empty
+_LONG_PRESS_MS, _SWIPE_MS = 800, 500
+_KEYS = {
+    "Enter": "ENTER",
+    "Tab": "TAB",
+    "Space": "SPACE",
+    "Escape": "ESCAPE",
+    "Backspace": "DEL",
+    "Delete": "FORWARD_DEL",
+    "ArrowUp": "DPAD_UP",
+    "ArrowDown": "DPAD_DOWN",
+    "ArrowLeft": "DPAD_LEFT",
+    "ArrowRight": "DPAD_RIGHT",
+    "Home": "MOVE_HOME",
+    "End": "MOVE_END",
+    "PageUp": "PAGE_UP",
+    "PageDown": "PAGE_DOWN",
+    "Back": "BACK",
+    "Menu": "MENU",
+}
+"""Only keys that go to the app: the power, call and launcher keys act on the whole device."""
 
 
 class Actions:
@@ -126,7 +145,7 @@ class Actions:
             for _ in range(_MAX_SWIPES):
                 if is_found(pages[-1]) or not (scroller := pages[-1].scroller):
                     break
-                gestures.scroll(self._device, scroller, 0, direction)
+                scroll(self._device, scroller, 0, direction)
                 pages.append(self._look())
                 if pages[-1].texts() == pages[-2].texts():
                     break
@@ -165,3 +184,39 @@ def _not_in_view(element: Element, screen: Screen) -> ActionError:
     elsewhere = element.screens and screen.name not in element.screens
     fix = f"It is on {listed(element.screens, 200)}." if elsewhere else "Scroll to it with _mouse, or try _look."
     return ActionError(f"{element.id} is not in view on {screen.name or 'this screen'}. {fix}")
+
+
+def press_key(device: Device, name: str) -> None:
+    if len(name) == 1:
+        check_typable(name)
+        device.type(name)
+    elif code := next((code for known, code in _KEYS.items() if key(known) == key(name)), None):
+        device.press(code)
+    else:
+        raise ActionError(f"There is no key {quoted(name)}. Give one character, or one of: {', '.join(_KEYS)}.")
+
+
+def use_pointer(device: Device, screen: Screen, action: str, x: float, y: float) -> None:
+    window = screen.views[0]
+    if action == "scroll":
+        scroll(device, screen.scroller or window, x, y)
+    elif not window.holds(x, y):
+        left, top, right, bottom = window.box
+        raise ActionError(f"The point is outside the app's window, which is from {left},{top} to {right},{bottom}.")
+    elif action in ("click", "double"):
+        device.input("tap", int(x), int(y), times=2 if action == "double" else 1)
+    elif action == "right":
+        device.input("swipe", int(x), int(y), int(x), int(y), _LONG_PRESS_MS)
+    else:
+        device.input("motionevent", action.upper(), int(x), int(y))
+
+
+def scroll(device: Device, view: View, right: float, down: float) -> None:
+    """Swipe once, clear of the view's edges, where the system's own gestures start."""
+    (x, y), (x1, y1, x2, y2) = view.centre, view.box
+    half_x, half_y = (
+        int(max(-0.3 * size, min(0.3 * size, by / 2))) for by, size in ((right, x2 - x1), (down, y2 - y1))
+    )
+    if max(abs(half_x), abs(half_y)) < 15:
+        raise ActionError("Scroll by 30 pixels or more: Android takes a shorter swipe for a tap.")
+    device.input("swipe", x + half_x, y + half_y, x - half_x, y - half_y, _SWIPE_MS)

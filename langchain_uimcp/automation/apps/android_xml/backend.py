@@ -2,19 +2,18 @@
 
 import time
 from collections import deque
+from collections.abc import Iterable
 from dataclasses import replace
 
 from langchain_uimcp.automation.apps import controls
-from langchain_uimcp.automation.apps.android_xml import gestures, screen_changes
-from langchain_uimcp.automation.apps.android_xml.actions import Actions
+from langchain_uimcp.automation.apps.android_xml.actions import Actions, press_key, use_pointer
 from langchain_uimcp.automation.apps.android_xml.device import Device, check_typable
-from langchain_uimcp.automation.apps.android_xml.finding import Finder
 from langchain_uimcp.automation.apps.android_xml.manifest import CLASS_NAME
-from langchain_uimcp.automation.apps.android_xml.reach import reach_of
-from langchain_uimcp.automation.apps.android_xml.screen import Screen
-from langchain_uimcp.automation.apps.android_xml.words import folded, listed, quoted, short
-from langchain_uimcp.automation.apps.boundaries import has_phrase
+from langchain_uimcp.automation.apps.android_xml.screen import Screen, View, describe_changes, describe_screen
+from langchain_uimcp.automation.apps.android_xml.view_finder import Finder, pick
+from langchain_uimcp.automation.apps.android_xml.view_names import folded, key, listed, quoted, short
 from langchain_uimcp.automation.apps.model import App, Element, Outcome, Reach, Use
+from langchain_uimcp.automation.apps.word_boundaries import has_phrase
 from langchain_uimcp.errors import ActionError, ConfigError
 from langchain_uimcp.schema.walk import Json
 
@@ -22,6 +21,7 @@ DEFAULT_WAIT, MAX_WAIT = 10, 60
 _POLL_SECONDS = 0.2
 _MAX_DATA_CHARS = 20_000
 _MAX_TIMEOUT = 3600
+_IDLE_KEYS = ("tab", "escape", "back", "menu", "pageup", "pagedown")
 
 
 class AndroidBackend:
@@ -73,17 +73,17 @@ class AndroidBackend:
     def _act(self, device: Device, element: Element, arguments: Json) -> Outcome:
         if element.id == controls.LOOK:
             screen = self._read(device)
-            return self._outcome(screen_changes.describe(screen), None, screen)
+            return self._outcome(describe_screen(screen), None, screen)
         if element.id == controls.OPEN or element.kind == "route":
             device.start(self._package, element.locator.get("activity") or self._activity(arguments["route"]))
             screen = self._read(device)
-            return self._outcome(screen_changes.changes(None, screen), None, screen)
+            return self._outcome(describe_changes(None, screen), None, screen)
         before = self._read_ours(device)
         secret = self._operate(device, element, arguments, before)
         if secret and arguments.get("text"):
             self._secrets.append(arguments["text"])
         after = self._read(device) if device.touched else before
-        text = screen_changes.changes(before, after)
+        text = describe_changes(before, after)
         if element.kind == "slider":  # a dump seldom has a slider's value, so "No change" would mislead
             text = f"Tapped at about {arguments['percent']:g}% of its length. {text.removeprefix('No change.')}".strip()
         return replace(self._outcome(text, before, after), secret=secret)
@@ -95,10 +95,10 @@ class AndroidBackend:
         if element.id == controls.BACK:
             device.press("BACK")
         elif element.id == controls.KEY:
-            gestures.press(device, arguments["key"])
+            press_key(device, arguments["key"])
             return len(arguments["key"]) == 1 and cursor is not None and cursor.secret
         elif element.id == controls.MOUSE:
-            gestures.point(device, screen, arguments["action"], arguments["x"], arguments["y"])
+            use_pointer(device, screen, arguments["action"], arguments["x"], arguments["y"])
         elif element.id == controls.TYPE:
             check_typable(arguments["text"])
             if cursor is None:
@@ -130,7 +130,7 @@ class AndroidBackend:
                 return self._outcome(f"{quoted(text)} is {'gone' if gone else 'there'}.", first, screen)
             if time.monotonic() >= deadline:
                 problem = f"{quoted(text)} did not {'go' if gone else 'show'} in {seconds:g} s."
-                raise ActionError(f"{problem} {screen_changes.changes(None, screen)}")
+                raise ActionError(f"{problem} {describe_changes(None, screen)}")
             time.sleep(_POLL_SECONDS)
 
     def _activity(self, route: str) -> str:
@@ -154,7 +154,7 @@ class AndroidBackend:
         screen = self._read(device)
         if not screen.is_ours:
             raise ActionError(
-                f"{screen_changes.describe(screen)} Open {self._package} with _open, or correct the setting package."
+                f"{describe_screen(screen)} Open {self._package} with _open, or correct the setting package."
             )
         if not screen.views:
             raise ActionError("The app shows nothing yet. Try _wait.")
@@ -173,3 +173,40 @@ class AndroidBackend:
 
 def _takes_secret(element: Element) -> bool:
     return any(param.secret for param in element.params)
+
+
+def reach_of(finder: Finder, element: Element, arguments: Json, screen: Screen) -> Reach:
+    """Return what a step would operate on this screen."""
+    unsure = Reach(is_unsure=True, on_screen=tuple(finder.survey(screen)[1]))
+
+    def uses(view: View) -> tuple[Use, ...]:
+        return tuple(map(Use, finder.elements_at(view, screen)))
+
+    def operating(views: Iterable[View]) -> Reach:
+        return Reach(others=tuple(filter(None, map(uses, views))))
+
+    if element.id == controls.MOUSE:
+        if arguments["action"] == "scroll":
+            return Reach()
+        if arguments["action"] == "double":  # the first tap may put another control under the second
+            return unsure
+        # A dump does not say which of two overlapping views is on top, so both count.
+        under = [view for view in screen.views if view.holds(arguments["x"], arguments["y"])]
+        takers = [view for view in under if view.takes_taps] or under[-1:]
+        outer = {each for view in takers for each in view.lineage() if each is not view}
+        return operating(view for view in takers if view not in outer)
+    if element.id in (controls.KEY, controls.TYPE):
+        name, field = key(arguments.get("key", "")), screen.focused_input
+        if name in _IDLE_KEYS:
+            return Reach()
+        if field:  # Enter runs the field's editor action, which may do what any button does
+            return unsure if name == "enter" else operating([field])
+        focused = [view for view in screen.views if "focused" in view.flags]
+        if name.startswith("arrow"):  # it moves the focus, or a slider
+            return operating(view for view in focused if view.kind not in ("button", "checkbox"))
+        return operating(focused) if name in ("enter", "space", " ") and any(v.takes_taps for v in focused) else unsure
+    if element.id.startswith("_"):
+        return unsure
+    views = finder.views(element, screen)
+    own = uses(pick(element, views, arguments.get(controls.ROW))) if views else ()
+    return replace(unsure if arguments.get("enter") else Reach(), own=own)

@@ -9,8 +9,8 @@ import uuid
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-from langchain_uimcp.automation.apps.android_xml.markup import MarkupError, Node, parse
-from langchain_uimcp.automation.apps.android_xml.words import listed, quoted
+from langchain_uimcp.automation.apps.android_xml.view_names import listed, quoted
+from langchain_uimcp.automation.apps.android_xml.xml_nodes import MarkupError, Node, parse
 from langchain_uimcp.errors import ActionError, missing_extra
 from langchain_uimcp.schema.walk import Json
 
@@ -42,7 +42,7 @@ class Device:
 
     def __init__(self, settings: Json) -> None:
         try:
-            from langchain_uimcp.automation.apps.android_xml.client import AdbError, Client
+            from langchain_uimcp.automation.apps.android_xml.adb_client import AdbError, Client
         except ImportError:
             raise missing_extra("Running an Android app", "android") from None
         self.touched = False

@@ -5,14 +5,13 @@ from collections.abc import Iterator
 from dataclasses import replace
 from itertools import islice
 
-from langchain_uimcp.automation.apps.android_xml.clicks import ROOT
-from langchain_uimcp.automation.apps.android_xml.markup import Node
+from langchain_uimcp.automation.apps.android_xml.click_handlers import ROOT
+from langchain_uimcp.automation.apps.android_xml.resource_links import Wiring
 from langchain_uimcp.automation.apps.android_xml.resources import Document, Resources, id_of
-from langchain_uimcp.automation.apps.android_xml.widgets import widget_kind
-from langchain_uimcp.automation.apps.android_xml.wiring import Wiring
-from langchain_uimcp.automation.apps.android_xml.words import MAX_LABEL, label_from
+from langchain_uimcp.automation.apps.android_xml.view_names import MAX_LABEL, label_from, widget_kind
+from langchain_uimcp.automation.apps.android_xml.xml_nodes import Node
 from langchain_uimcp.automation.apps.controls import params_for
-from langchain_uimcp.automation.apps.ids import slug
+from langchain_uimcp.automation.apps.element_ids import slug
 from langchain_uimcp.automation.apps.model import Element
 
 _MAX_INNER_VIEWS = 50

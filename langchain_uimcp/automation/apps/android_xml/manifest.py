@@ -4,7 +4,7 @@ import re
 from dataclasses import dataclass
 
 from langchain_uimcp.automation.apps.android_xml.resources import Document, Resources, app_files
-from langchain_uimcp.automation.apps.sources import SourceTree
+from langchain_uimcp.automation.apps.source_tree import SourceTree
 
 CLASS_NAME = re.compile(r"\.?[^\W\d][\w$]*+(?:\.[^\W\d][\w$]*+)*+")
 _COMMENT = re.compile(r"(?<!\S)(?://.*|/\*[\s\S]*?(?:\*/|\Z))")

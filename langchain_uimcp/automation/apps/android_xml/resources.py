@@ -7,9 +7,9 @@ from dataclasses import dataclass
 from itertools import pairwise
 from pathlib import Path
 
-from langchain_uimcp.automation.apps.android_xml.markup import MarkupError, Node, parse
-from langchain_uimcp.automation.apps.android_xml.words import label_from, one_line
-from langchain_uimcp.automation.apps.sources import SourceTree
+from langchain_uimcp.automation.apps.android_xml.view_names import label_from, one_line
+from langchain_uimcp.automation.apps.android_xml.xml_nodes import MarkupError, Node, parse
+from langchain_uimcp.automation.apps.source_tree import SourceTree
 
 _MAX_HOPS, _MAX_TEXT, _MAX_CHOICES = 20, 500, 300
 _ESCAPE = re.compile(r'\\u([0-9a-fA-F]{4})|\\(.)|"', re.DOTALL)

@@ -1,23 +1,39 @@
 """Puts together what an app's manifests, resources and code tell."""
 
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from langchain_uimcp.automation.apps.android_xml.code import Code, without_comments
-from langchain_uimcp.automation.apps.android_xml.dialogs import dialog_buttons
+from langchain_uimcp.automation.apps.android_xml.java_kotlin import Code, without_comments
 from langchain_uimcp.automation.apps.android_xml.layouts import Controls
 from langchain_uimcp.automation.apps.android_xml.manifest import Activity, read_manifests
-from langchain_uimcp.automation.apps.android_xml.preferences import preferences
-from langchain_uimcp.automation.apps.android_xml.resources import Resources, app_files
-from langchain_uimcp.automation.apps.android_xml.wiring import Wiring
-from langchain_uimcp.automation.apps.android_xml.words import short
-from langchain_uimcp.automation.apps.ids import slug, with_distinct_ids
+from langchain_uimcp.automation.apps.android_xml.resource_links import Wiring
+from langchain_uimcp.automation.apps.android_xml.resources import Resources, app_files, unescaped
+from langchain_uimcp.automation.apps.android_xml.view_names import MAX_LABEL, folded, short
+from langchain_uimcp.automation.apps.android_xml.xml_nodes import Node
+from langchain_uimcp.automation.apps.controls import params_for
+from langchain_uimcp.automation.apps.element_ids import slug, with_distinct_ids
 from langchain_uimcp.automation.apps.model import Element, Scan
-from langchain_uimcp.automation.apps.sources import SourceTree
+from langchain_uimcp.automation.apps.source_tree import SourceTree
+from langchain_uimcp.automation.steps.secrets import is_secret_name
 
 _COMPOSE = re.compile(r"@Composable\b|\bsetContent\s*+\{")
+_PREFERENCE_KINDS = {
+    "": re.compile(r"Category$"),
+    "checkbox": re.compile(r"(?:Switch|CheckBox|TwoState)Preference"),
+    "button": re.compile(r"MultiSelect"),  # its dialog's checkboxes are live controls
+    "select": re.compile(r"(?:List|DropDown)Preference"),
+    "input": re.compile(r"EditTextPreference"),
+    "slider": re.compile(r"SeekBarPreference"),
+}
+_DIALOG_BUTTON = re.compile(
+    r"\bset(?:(?:Positive|Negative|Neutral)Button\s*+\(|Button\s*+\(\s*+[\w.]*BUTTON_\w++\s*+,)\s*+"
+    r"(?:[\w.()!?]{0,80}?get(?:String|Text)\(\s*+)?"
+    r'(?:"(?P<text>(?:[^"\\\n$]|\\.){1,200}+)"|(?P<owner>[\w.]{0,120}?)R\.string\.(?P<name>\w++))\s*+[,)]'
+)
+_PLATFORM_TEXTS = {"ok": "OK", "yes": "OK", "no": "Cancel"}
+"""Android's own strings whose text is not their name."""
 
 
 def scan_tree(tree: SourceTree) -> Scan:
@@ -79,3 +95,58 @@ def _route(activity: Activity) -> tuple[Element, Sequence[str]]:
         locator={"activity": activity.name},
     )
     return element, activity.name.split(".")[-2::-1]
+
+
+def preferences(resource: str, resources: Resources, wiring: Wiring) -> Iterator[Element]:
+    seen = set()
+    for document in resources.documents[resource]:
+        for node in document.root.walk():
+            title, kind = resources.text(node, "title"), _preference_kind(node, wiring)
+            name = resources.text(node, "key") or title
+            if node.parent and title and kind and name not in seen:
+                seen.add(name)
+                secret = "password" in resources.attribute(node, "inputType").lower() or is_secret_name(title)
+                yield Element(
+                    slug(name),
+                    title[:MAX_LABEL],
+                    kind,
+                    params_for(kind, choices=resources.choices(node), secret=secret)[:1],
+                    screens=wiring.screens(resource),
+                    source=f"{document.path}:{node.line}",
+                    locator={"id": "", "texts": [title], "preference": True},
+                )
+
+
+def _preference_kind(node: Node, wiring: Wiring) -> str:
+    names = reversed(wiring.lineage(node.tag))
+    kind = next(
+        (kind for name in names for kind, pattern in _PREFERENCE_KINDS.items() if pattern.search(name)), "button"
+    )
+    return "" if kind == "button" and node.get("selectable") == "false" else kind
+
+
+def dialog_buttons(sources: Mapping[str, str], resources: Resources) -> Iterator[Element]:
+    """Yield one element for each text, since nothing else on a screen tells two dialogs' buttons apart."""
+    seen = set()
+    for path, source in sources.items():
+        code = without_comments(source) if "Button" in source else ""
+        for match in _DIALOG_BUTTON.finditer(code):
+            if (text := _button_text(match, resources)) and "%" not in text and folded(text) not in seen:
+                seen.add(folded(text))
+                line = code.count("\n", 0, match.start()) + 1
+                yield Element(
+                    slug(f"dialog {text}"),  # so that it takes the id of no button in a layout
+                    text[:MAX_LABEL],
+                    "button",
+                    source=f"{path}:{line}",
+                    help=f"{text[:MAX_LABEL]}, in a dialog",
+                    locator={"id": "", "texts": [text], "dialog": True},
+                )
+
+
+def _button_text(match: re.Match[str], resources: Resources) -> str:
+    if match["text"]:
+        return unescaped(match["text"])
+    if match["owner"] == "android.":
+        return _PLATFORM_TEXTS.get(match["name"]) or resources.resolved(f"@android:string/{match['name']}")
+    return resources.resolved(f"@string/{match['name']}")

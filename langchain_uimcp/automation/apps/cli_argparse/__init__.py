@@ -3,7 +3,7 @@
 from itertools import islice
 from pathlib import Path
 
-from langchain_uimcp.automation.apps.cli_argparse.project import IMPORTS_FRAMEWORK, Project
+from langchain_uimcp.automation.apps.cli_argparse.python_project import IMPORTS_FRAMEWORK, Project
 from langchain_uimcp.automation.apps.model import App, Backend, Scan
 
 FOLDER_SETTINGS = ("cwd",)
@@ -26,6 +26,6 @@ def scan(root: Path, app_name: str) -> Scan:
 
 
 def connect(app: App) -> Backend:
-    from langchain_uimcp.automation.apps.cli_argparse.running.backend import CommandBackend
+    from langchain_uimcp.automation.apps.cli_argparse.backend import CommandBackend
 
     return CommandBackend(app)

@@ -8,23 +8,25 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
+from langchain_uimcp.automation.apps.cli_argparse.command_elements import elements_of
 from langchain_uimcp.automation.apps.cli_argparse.commands import Command
-from langchain_uimcp.automation.apps.cli_argparse.elements import elements_of
 from langchain_uimcp.automation.apps.cli_argparse.frameworks import argparse_model, click_model, typer_model
-from langchain_uimcp.automation.apps.cli_argparse.frameworks.common import listed
-from langchain_uimcp.automation.apps.cli_argparse.project import IMPORTS_FRAMEWORK, Project
-from langchain_uimcp.automation.apps.cli_argparse.static import reflection, standard
+from langchain_uimcp.automation.apps.cli_argparse.frameworks.parser_values import listed
+from langchain_uimcp.automation.apps.cli_argparse.python_project import IMPORTS_FRAMEWORK, Project
+from langchain_uimcp.automation.apps.cli_argparse.static import reflection_model, stdlib_model
 from langchain_uimcp.automation.apps.cli_argparse.static.interpreter import Interpreter
 from langchain_uimcp.automation.apps.cli_argparse.static.objects import FAULTS, Budget, Stop
 from langchain_uimcp.automation.apps.cli_argparse.static.python_values import Function, Instance, Module, is_a, is_word
-from langchain_uimcp.automation.apps.ids import slug
+from langchain_uimcp.automation.apps.element_ids import slug
 from langchain_uimcp.automation.apps.model import Scan
 from langchain_uimcp.schema.walk import Json
 
 _STEPS_PER_RUN, _STEPS_PER_SCAN = 600_000, 2_000_000
 _MAX_SECONDS, _MAX_STARTS = 30, 30
 _CHECKED_CHARS = 1_000_000
-_LIBRARY = standard.LIBRARY | reflection.LIBRARY | argparse_model.LIBRARY | click_model.LIBRARY | typer_model.LIBRARY
+_LIBRARY = (
+    stdlib_model.LIBRARY | reflection_model.LIBRARY | argparse_model.LIBRARY | click_model.LIBRARY | typer_model.LIBRARY
+)
 _GUARD = re.compile(r"""__name__\s*==\s*["']__main__""")
 
 

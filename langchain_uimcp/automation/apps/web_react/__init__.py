@@ -7,7 +7,7 @@ from pathlib import Path
 
 from langchain_uimcp.automation.apps import controls
 from langchain_uimcp.automation.apps.model import App, Backend, Element, Param, Scan
-from langchain_uimcp.automation.apps.sources import SourceTree
+from langchain_uimcp.automation.apps.source_tree import SourceTree
 from langchain_uimcp.errors import missing_extra
 
 _READING = (

@@ -3,7 +3,7 @@
 from typing import Any
 
 from langchain_uimcp.automation.apps.cli_argparse.commands import MAX_NESTING, Command, Option, Takes
-from langchain_uimcp.automation.apps.cli_argparse.frameworks.common import listed, plain, type_of
+from langchain_uimcp.automation.apps.cli_argparse.frameworks.parser_values import listed, plain, type_of
 from langchain_uimcp.automation.apps.cli_argparse.static.interpreter import Interpreter
 from langchain_uimcp.automation.apps.cli_argparse.static.operations import percent
 from langchain_uimcp.automation.apps.cli_argparse.static.python_values import (
@@ -18,7 +18,7 @@ from langchain_uimcp.automation.apps.cli_argparse.static.python_values import (
     model,
     pure,
 )
-from langchain_uimcp.automation.apps.cli_argparse.static.reflection import NAMESPACE
+from langchain_uimcp.automation.apps.cli_argparse.static.reflection_model import NAMESPACE
 
 _SUPPRESS = "==SUPPRESS=="
 _ACTION_FIELDS = ("option_strings", "dest", "nargs", "const", "default", "type", "choices", "required", "help")

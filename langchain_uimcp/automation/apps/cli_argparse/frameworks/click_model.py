@@ -3,7 +3,7 @@
 from typing import Any
 
 from langchain_uimcp.automation.apps.cli_argparse.commands import MAX_NESTING, Command, Option
-from langchain_uimcp.automation.apps.cli_argparse.frameworks.common import (
+from langchain_uimcp.automation.apps.cli_argparse.frameworks.parser_values import (
     invoke,
     listed,
     plain,

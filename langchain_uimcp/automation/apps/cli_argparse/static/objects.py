@@ -12,7 +12,7 @@ from functools import reduce
 from pathlib import Path
 from typing import Any
 
-from langchain_uimcp.automation.apps.cli_argparse.project import Project
+from langchain_uimcp.automation.apps.cli_argparse.python_project import Project
 from langchain_uimcp.automation.apps.cli_argparse.static import operations
 from langchain_uimcp.automation.apps.cli_argparse.static.python_values import (
     MISSING,

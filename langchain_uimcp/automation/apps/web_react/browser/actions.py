@@ -11,11 +11,11 @@ from playwright.async_api import TimeoutError as WaitError
 from langchain_uimcp.automation.apps.controls import ROW
 from langchain_uimcp.automation.apps.matching import require_live_name
 from langchain_uimcp.automation.apps.model import Element
+from langchain_uimcp.automation.apps.web_react.browser.file_transfer import read_uploads
 from langchain_uimcp.automation.apps.web_react.browser.frames import ANY_FRAME, frame_name
 from langchain_uimcp.automation.apps.web_react.browser.page_changes import quoted
-from langchain_uimcp.automation.apps.web_react.browser.scripts import spec_of
+from langchain_uimcp.automation.apps.web_react.browser.page_scripts import spec_of
 from langchain_uimcp.automation.apps.web_react.browser.tab import POLL_SECONDS, Tab
-from langchain_uimcp.automation.apps.web_react.browser.uploads import read_uploads
 from langchain_uimcp.errors import ActionError
 from langchain_uimcp.schema.walk import Json
 

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any, TypeVar
 
 from langchain_uimcp._background import submit
 from langchain_uimcp.automation.apps.model import App, Element, Outcome, Reach, RecordedStep
-from langchain_uimcp.automation.apps.web_react.browser.live import LiveControls
+from langchain_uimcp.automation.apps.web_react.browser.live_controls import LiveControls
 from langchain_uimcp.automation.apps.web_react.browser.settings import (
     KINDS,
     Settings,
@@ -41,13 +41,13 @@ class WebBackend:
 
     def run(self, element: Element, arguments: Json, session: str) -> Outcome:
         pool = self._started()
-        from langchain_uimcp.automation.apps.web_react.browser.running import run_element
+        from langchain_uimcp.automation.apps.web_react.browser.run_element import run_element
 
         return _result(run_element(pool, self._live, element, arguments, session))
 
     def reach(self, element: Element, arguments: Json, session: str) -> Reach:
         pool = self._started()
-        from langchain_uimcp.automation.apps.web_react.browser.reach import reach_of
+        from langchain_uimcp.automation.apps.web_react.browser.operated_controls import reach_of
 
         return _result(reach_of(self._app, pool, self._live, element, arguments, session))
 

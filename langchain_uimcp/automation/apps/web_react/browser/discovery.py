@@ -8,10 +8,10 @@ from dataclasses import replace
 from urllib.parse import unquote
 
 from langchain_uimcp.automation.apps.controls import CONTROLS_LISTED
-from langchain_uimcp.automation.apps.ids import slug
+from langchain_uimcp.automation.apps.element_ids import slug
 from langchain_uimcp.automation.apps.model import App, Element, Param
 from langchain_uimcp.automation.apps.web_react.browser.builtin_actions import open_route
-from langchain_uimcp.automation.apps.web_react.browser.live import LiveControls
+from langchain_uimcp.automation.apps.web_react.browser.live_controls import LiveControls
 from langchain_uimcp.automation.apps.web_react.browser.pool import Pool
 from langchain_uimcp.automation.apps.web_react.browser.routes import fold, has_variables, route_paths
 from langchain_uimcp.automation.apps.web_react.browser.settings import origin_of

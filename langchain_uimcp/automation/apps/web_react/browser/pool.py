@@ -11,7 +11,6 @@ from langchain_uimcp.automation.apps.model import App
 from langchain_uimcp.automation.apps.web_react.browser.chromium import Chromium, reason
 from langchain_uimcp.automation.apps.web_react.browser.page_changes import quoted
 from langchain_uimcp.automation.apps.web_react.browser.settings import Settings
-from langchain_uimcp.automation.apps.web_react.browser.side_effects import console_errors
 from langchain_uimcp.automation.apps.web_react.browser.tab import Tab
 from langchain_uimcp.errors import ActionError, UIMCPError
 
@@ -125,6 +124,6 @@ class Pool:
 
 
 async def _with_console(tab: Tab | None, error: ActionError) -> ActionError:
-    if tab and (errors := await console_errors(tab)):
+    if tab and (errors := await tab.take_console_errors()):
         return ActionError(f"{error} The page's {errors}", started=error.started)
     return error

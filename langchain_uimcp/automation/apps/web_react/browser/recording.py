@@ -10,8 +10,8 @@ from playwright.async_api import CDPSession, Error, Page
 
 from langchain_uimcp.automation.apps import controls
 from langchain_uimcp.automation.apps.model import App, RecordedStep
-from langchain_uimcp.automation.apps.web_react.browser.live import LiveControls
-from langchain_uimcp.automation.apps.web_react.browser.scripts import recorder_script
+from langchain_uimcp.automation.apps.web_react.browser.live_controls import LiveControls
+from langchain_uimcp.automation.apps.web_react.browser.page_scripts import recorder_script
 from langchain_uimcp.automation.apps.web_react.browser.tab import Tab
 from langchain_uimcp.schema.walk import Json
 

@@ -22,13 +22,13 @@ from playwright.async_api import (
 from langchain_uimcp._secrets import Secrets
 from langchain_uimcp.automation.apps.model import App
 from langchain_uimcp.automation.apps.web_react.browser.chromium import Chromium, reason
-from langchain_uimcp.automation.apps.web_react.browser.console import Console
-from langchain_uimcp.automation.apps.web_react.browser.downloads import Downloads
+from langchain_uimcp.automation.apps.web_react.browser.console_errors import Console
+from langchain_uimcp.automation.apps.web_react.browser.file_transfer import Downloads
+from langchain_uimcp.automation.apps.web_react.browser.form_refusals import Refusals, is_page
 from langchain_uimcp.automation.apps.web_react.browser.frames import CALL, Embedded, add_frame_survey, visible_frames
 from langchain_uimcp.automation.apps.web_react.browser.page_changes import Line, quoted
-from langchain_uimcp.automation.apps.web_react.browser.refusals import Refusals, is_page
+from langchain_uimcp.automation.apps.web_react.browser.page_scripts import driver_script
 from langchain_uimcp.automation.apps.web_react.browser.routes import Router
-from langchain_uimcp.automation.apps.web_react.browser.scripts import driver_script
 from langchain_uimcp.automation.apps.web_react.browser.settings import Settings
 from langchain_uimcp.errors import ActionError
 from langchain_uimcp.schema.walk import Json
@@ -36,6 +36,7 @@ from langchain_uimcp.schema.walk import Json
 _LOADING_SECONDS, POLL_SECONDS = 5.0, 0.03
 _ENDLESS = ("eventsource", "websocket", "media", "ping")
 _MAX_NOTES, _MAX_WINDOWS = 5, 4
+_MIN_COOKIE_CHARS = 12  # a shorter one is more likely a preference than a session
 
 
 @dataclass(frozen=True)
@@ -243,6 +244,14 @@ class Tab:
     def hide(self, text: str) -> str:
         """A page may repeat a password outside its field."""
         return self.secrets.mask_text(text)
+
+    async def take_console_errors(self) -> str:
+        """Return the console errors that have not been reported yet, without the tab's passwords and cookies."""
+        cookies = Secrets()
+        with contextlib.suppress(Exception):  # the browser may be gone
+            values = (each["value"] for each in await asyncio.wait_for(self.context.cookies(), 2))
+            cookies.add(value for value in values if len(value) >= _MIN_COOKIE_CHARS)
+        return self.console.take(lambda text: cookies.mask_text(self.hide(text)))
 
     def note(self, text: str) -> None:
         if text not in self._notes and len(self._notes) < _MAX_NOTES:

@@ -4,10 +4,12 @@ import re
 
 from tree_sitter import Node
 
-from langchain_uimcp.automation.apps.web_react.scanner.evaluator import Evaluator
+from langchain_uimcp.automation.apps.web_react.scanner.js_modules import ROUTER_CALLS, Module
+from langchain_uimcp.automation.apps.web_react.scanner.js_syntax import parts
 from langchain_uimcp.automation.apps.web_react.scanner.js_values import (
     UNKNOWN,
     Class,
+    Evaluator,
     Function,
     Items,
     Jsx,
@@ -23,9 +25,7 @@ from langchain_uimcp.automation.apps.web_react.scanner.js_values import (
     merged,
     translation,
 )
-from langchain_uimcp.automation.apps.web_react.scanner.modules import ROUTER_CALLS, Module
 from langchain_uimcp.automation.apps.web_react.scanner.route_calls import ROUTE_ID, route_call
-from langchain_uimcp.automation.apps.web_react.scanner.syntax import parts
 
 _SAME_AS_ARGUMENT = frozenset(
     {"memo", "forwardRef", "observer", "useCallback", "createPortal", "freeze", "toArray", "createRoutesFromElements"}

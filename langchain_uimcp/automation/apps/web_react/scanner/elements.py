@@ -3,17 +3,26 @@
 import json
 import re
 from collections import defaultdict
+from collections.abc import Iterator
 from dataclasses import replace
 from itertools import islice
 
 from langchain_uimcp.automation.apps.controls import params_for
-from langchain_uimcp.automation.apps.ids import slug, with_distinct_ids
+from langchain_uimcp.automation.apps.element_ids import slug, with_distinct_ids
 from langchain_uimcp.automation.apps.model import Element, Param
 from langchain_uimcp.automation.apps.web_react.scanner import locators
 from langchain_uimcp.automation.apps.web_react.scanner.accessible_names import Names
-from langchain_uimcp.automation.apps.web_react.scanner.handlers import navigation
-from langchain_uimcp.automation.apps.web_react.scanner.interpreter import Interpreter
-from langchain_uimcp.automation.apps.web_react.scanner.js_values import options
+from langchain_uimcp.automation.apps.web_react.scanner.interpreter import Interpreter, OutOfSteps
+from langchain_uimcp.automation.apps.web_react.scanner.js_syntax import parts
+from langchain_uimcp.automation.apps.web_react.scanner.js_values import (
+    Function,
+    Record,
+    Scope,
+    Unknown,
+    Value,
+    one_of,
+    options,
+)
 from langchain_uimcp.automation.apps.web_react.scanner.labels import component_of, handler_of, label_and_id
 from langchain_uimcp.automation.apps.web_react.scanner.screens import Screens
 from langchain_uimcp.automation.apps.web_react.scanner.tags import Tag, flattened
@@ -23,6 +32,8 @@ _Draft = tuple[Element, list[str]]
 _TELLING_KEYS = ("test_id", "dom_id", "field_name", "href", "event", "role", "placeholder")
 _VAGUE_KEYS = frozenset({"role", "tag", "classes", "input_type"})
 _MAX_LISTED = 5
+_NAVIGATES = re.compile(r"(?:useNavigate\(\)|\bnavigate|(?:router|history)(?:\(\))?\.(?:push|replace))$", re.IGNORECASE)
+_HANDLER_STEPS, _HANDLER_DEPTH = 300, 2
 
 
 def elements_of(root: Tag, run: Interpreter) -> list[Element]:
@@ -118,3 +129,26 @@ def _source(tag: Tag, label: str = "") -> str:
     wanted = label.encode()
     site = next((each for each in sites if each.module.source.find(wanted, *each.node.byte_range) >= 0), sites[0])
     return f"{site.module.name}:{site.node.start_point.row + 1}"
+
+
+def navigation(run: Interpreter, handler: Value) -> Value:
+    run.steps = _HANDLER_STEPS
+    try:
+        return one_of(_addresses(run, handler, None, _HANDLER_DEPTH))
+    except (OutOfSteps, RecursionError):
+        return None
+
+
+def _addresses(run: Interpreter, handler: Value, arguments: tuple[Value, ...] | None, depth: int) -> Iterator[Value]:
+    if not isinstance(handler, Function):
+        return
+    scope = Scope(handler.scope.module, handler.frame, handler.scope, arguments)
+    for call in handler.frame.calls:
+        callee = run.evaluate(call.child_by_field_name("function"), scope)
+        navigates = isinstance(callee, Unknown) and _NAVIGATES.search(callee.path)
+        if navigates or (depth and isinstance(callee, Function)):
+            given = tuple(run.evaluate(each, scope) for each in parts(call.child_by_field_name("arguments")))
+            if navigates:
+                yield from (each.fields.get("to") if isinstance(each, Record) else each for each in given[:1])
+            else:
+                yield from _addresses(run, callee, given, depth - 1)

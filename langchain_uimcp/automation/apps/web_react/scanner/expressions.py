@@ -5,12 +5,21 @@ from collections.abc import Callable
 from tree_sitter import Node
 
 from langchain_uimcp.automation.apps.web_react.scanner.calls import read_call
-from langchain_uimcp.automation.apps.web_react.scanner.evaluator import Evaluator
+from langchain_uimcp.automation.apps.web_react.scanner.js_syntax import (
+    FUNCTIONS,
+    JSX,
+    first,
+    jsx_text,
+    parts,
+    unescape,
+    without_entities,
+)
 from langchain_uimcp.automation.apps.web_react.scanner.js_values import (
     MAX_ITEMS,
     MAX_TEXT,
     UNKNOWN,
     Class,
+    Evaluator,
     Function,
     Items,
     Jsx,
@@ -27,15 +36,6 @@ from langchain_uimcp.automation.apps.web_react.scanner.js_values import (
     one_of,
     options,
     truth,
-)
-from langchain_uimcp.automation.apps.web_react.scanner.syntax import (
-    FUNCTIONS,
-    JSX,
-    first,
-    jsx_text,
-    parts,
-    unescape,
-    without_entities,
 )
 
 

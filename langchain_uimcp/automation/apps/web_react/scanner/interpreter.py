@@ -6,6 +6,9 @@ from collections.abc import Iterable, Iterator
 from tree_sitter import Node
 
 from langchain_uimcp.automation.apps.web_react.scanner.expressions import READERS
+from langchain_uimcp.automation.apps.web_react.scanner.js_modules import Binding, Frame, Module, Site
+from langchain_uimcp.automation.apps.web_react.scanner.js_project import Project
+from langchain_uimcp.automation.apps.web_react.scanner.js_syntax import first, parts
 from langchain_uimcp.automation.apps.web_react.scanner.js_values import (
     UNKNOWN,
     Class,
@@ -22,9 +25,6 @@ from langchain_uimcp.automation.apps.web_react.scanner.js_values import (
     options,
     truth,
 )
-from langchain_uimcp.automation.apps.web_react.scanner.modules import Binding, Frame, Module, Site
-from langchain_uimcp.automation.apps.web_react.scanner.project import Project
-from langchain_uimcp.automation.apps.web_react.scanner.syntax import first, parts
 
 _BLOCKS = frozenset({"statement_block", "else_clause"})
 _BRANCHING = frozenset(

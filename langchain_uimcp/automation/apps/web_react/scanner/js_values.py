@@ -5,11 +5,11 @@ from __future__ import annotations
 import re
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
-from typing import TypeAlias
+from typing import Protocol, TypeAlias
 
 from tree_sitter import Node
 
-from langchain_uimcp.automation.apps.web_react.scanner.modules import Frame, Module, Site
+from langchain_uimcp.automation.apps.web_react.scanner.js_modules import Frame, Module, Site
 
 MAX_OPTIONS, MAX_ITEMS, MAX_TEXT = 32, 500, 2000
 
@@ -174,3 +174,24 @@ def merged(values: Iterable[Value]) -> Record:
         else:
             result.open |= truth(value) is not False
     return result
+
+
+class Evaluator(Protocol):
+    steps: int
+    owner: Jsx | None
+
+    def spend(self, steps: int = 1) -> None: ...
+
+    def evaluate(self, node: Node | None, scope: Scope) -> Value: ...
+
+    def rule_out(self, node: Node | None, scope: Scope) -> None: ...
+
+    def lookup(self, name: str, start: Scope) -> Value: ...
+
+    def imported(self, importer: Module, path: str, name: str, local: str = "") -> Value: ...
+
+    def member(self, value: Value, key: str | int) -> Value: ...
+
+    def assigned(self, module: Module, name: str) -> Value: ...
+
+    def call(self, function: Function, arguments: Iterable[Value] | None) -> Value: ...

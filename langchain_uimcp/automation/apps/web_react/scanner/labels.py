@@ -5,7 +5,7 @@ import unicodedata
 from collections.abc import Iterator
 from itertools import islice
 
-from langchain_uimcp.automation.apps.ids import slug
+from langchain_uimcp.automation.apps.element_ids import slug
 from langchain_uimcp.automation.apps.web_react.scanner.accessible_names import FIELDS, Names, tidy
 from langchain_uimcp.automation.apps.web_react.scanner.js_values import (
     Function,

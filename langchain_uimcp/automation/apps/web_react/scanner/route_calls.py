@@ -1,8 +1,8 @@
 """What the route helpers of TanStack Router and of React Router's `routes.ts` return."""
 
-from langchain_uimcp.automation.apps.web_react.scanner.evaluator import Evaluator
 from langchain_uimcp.automation.apps.web_react.scanner.js_values import (
     UNKNOWN,
+    Evaluator,
     Function,
     Items,
     Record,

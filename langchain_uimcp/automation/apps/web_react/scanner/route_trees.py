@@ -8,9 +8,9 @@ from dataclasses import dataclass
 from tree_sitter import Node
 
 from langchain_uimcp.automation.apps.web_react.scanner.interpreter import Interpreter, OutOfSteps
+from langchain_uimcp.automation.apps.web_react.scanner.js_modules import Module, Site
+from langchain_uimcp.automation.apps.web_react.scanner.js_project import stem
 from langchain_uimcp.automation.apps.web_react.scanner.js_values import Items, Record, Value, literal, options
-from langchain_uimcp.automation.apps.web_react.scanner.modules import Module, Site
-from langchain_uimcp.automation.apps.web_react.scanner.project import stem
 from langchain_uimcp.automation.apps.web_react.scanner.route_calls import ROUTE_CONFIG, ROUTE_ID, is_tanstack
 
 _MAX_STEPS, _MAX_DEPTH = 20_000, 20

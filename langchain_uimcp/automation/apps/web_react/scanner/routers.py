@@ -6,6 +6,8 @@ from collections.abc import Iterator
 
 from langchain_uimcp.automation.apps.web_react.scanner.calls import loaded
 from langchain_uimcp.automation.apps.web_react.scanner.interpreter import Interpreter
+from langchain_uimcp.automation.apps.web_react.scanner.js_modules import ROUTER_CALLS, Module, Site
+from langchain_uimcp.automation.apps.web_react.scanner.js_project import Project, stem
 from langchain_uimcp.automation.apps.web_react.scanner.js_values import (
     UNKNOWN,
     Items,
@@ -17,8 +19,6 @@ from langchain_uimcp.automation.apps.web_react.scanner.js_values import (
     merged,
     options,
 )
-from langchain_uimcp.automation.apps.web_react.scanner.modules import ROUTER_CALLS, Module, Site
-from langchain_uimcp.automation.apps.web_react.scanner.project import Project, stem
 from langchain_uimcp.automation.apps.web_react.scanner.tags import GROUP, ROUTE, Tag
 
 _ROUTE = Unknown("Route", "react-router")

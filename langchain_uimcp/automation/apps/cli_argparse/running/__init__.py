@@ -1,1 +1,0 @@
-"""Runs a command as a process."""

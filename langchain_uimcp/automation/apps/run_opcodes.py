@@ -1,0 +1,85 @@
+"""Runs several opcodes in order, and answers the tools by which a model asks for that."""
+
+import contextlib
+from collections.abc import Sequence
+from functools import partial
+
+from langchain_core.messages import ToolMessage
+
+from langchain_uimcp.automation.apps.app_table import AppTable
+from langchain_uimcp.automation.apps.executor import Executor
+from langchain_uimcp.automation.apps.matching import choose
+from langchain_uimcp.automation.apps.opcodes import Opcode, head, parse_opcodes
+from langchain_uimcp.automation.apps.run_report import progress, summarize, tool_message
+from langchain_uimcp.errors import ActionError, ConfigError
+from langchain_uimcp.schema.walk import Json
+
+RUNNER_TEXT = (
+    'Run app opcodes in order, as in: app#name("text"); app#save. In a list, add row=2 or row="whole cell". '
+    "It returns what changed. Where an app has a screen, app#_look reads it."
+)
+RUNNER_SCHEMA: Json = {"type": "object", "properties": {"opcodes": {"type": "string"}}, "required": ["opcodes"]}
+
+
+def run_sequence(executor: Executor, opcodes: Sequence[Opcode]) -> str:
+    """Run opcodes in order. All are checked first, as far as they can be without the live screen."""
+    run, number = executor.run, 0
+    try:
+        for number, opcode in enumerate(opcodes if len(opcodes) > 1 else ()):  # noqa: B007
+            # A resumed run must get as far as it did before, and needs this only to know its secrets.
+            with contextlib.suppress(ActionError) if run.is_resumed else contextlib.nullcontext():
+                _check(executor, opcode)
+        for number, opcode in enumerate(opcodes):  # noqa: B007
+            run.step(partial(executor.action, opcode))
+    except ActionError as error:
+        if len(opcodes) == 1:
+            raise
+        failed = f"Step {number + 1}, {head(opcodes[number].app, opcodes[number].element)}, failed: {error}"
+        # A step that failed halfway may have left another screen.
+        lines = [summarize(run.done, with_controls=not error.started), failed, progress(len(run.done), error)]
+        raise ActionError("\n".join(filter(None, lines)), started=error.started or bool(run.done)) from error
+    return summarize(run.done)
+
+
+def _check(executor: Executor, opcode: Opcode) -> None:
+    if executor.is_certain(opcode):
+        executor.run.admit(call := executor.action(opcode, screen=""))
+        executor.run.check(call)
+    else:
+        executor.require_some_grant(executor.installed(opcode.app))
+
+
+def tools_named(apps: AppTable, arguments: Json) -> list[str]:
+    """Return the ids of the commands and tools that a call's opcodes name. What a control does is on its screen."""
+    try:
+        opcodes = parse_opcodes(str(arguments.get("opcodes", "")))
+    except ConfigError:
+        return []
+    ids = []
+    for opcode in opcodes:
+        installed = apps.find(opcode.app)
+        if installed and installed.look is None:
+            with contextlib.suppress(ActionError):  # the run will refuse it
+                element = choose(opcode.app, installed.elements, opcode.element, None, "", lambda _: False)
+                ids.append(f"{installed.app.name}/{element.id}")
+    return ids
+
+
+def answer_opcodes(executor: Executor, arguments: Json) -> ToolMessage:
+    try:
+        return tool_message(executor.run, run_sequence(executor, parse_opcodes(arguments.get("opcodes", ""))))
+    except ConfigError as error:
+        return tool_message(executor.run, f"Nothing ran. {error}", failed=True)
+    except ActionError as error:
+        return tool_message(executor.run, str(error), failed=True)
+
+
+def answer_element(executor: Executor, opcode: Opcode) -> ToolMessage:
+    """Run an element that the model called as a tool. An MCP tool's result goes back whole."""
+    try:
+        done = executor.run.step(partial(executor.action, opcode, direct=True))
+    except ActionError as error:
+        return tool_message(executor.run, str(error), failed=True)
+    if done.verb == "call":
+        return ToolMessage(done.content, artifact=done.artifact or None, tool_call_id="")
+    return tool_message(executor.run, summarize([done]))
