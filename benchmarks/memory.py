@@ -8,7 +8,7 @@ from langchain_uimcp import MCPOptimizer, Memory, ToolDistiller
 from langchain_uimcp.comparison.replay.results import figures
 from langchain_uimcp.comparison.replay.strategies import Strategy
 from langchain_uimcp.providers.prices import Prices
-from langchain_uimcp.ranking.provider import Provider
+from langchain_uimcp.ranking.policy import Provider
 
 BILL = {"lean": "uncached", "directory": "cached"}
 

@@ -15,7 +15,7 @@ from langchain_uimcp.comparison.replay.results import figures
 from langchain_uimcp.comparison.replay.strategies import NAIVE, Strategy, ToolRules
 from langchain_uimcp.comparison.sources import load_conversations
 from langchain_uimcp.providers.prices import Prices
-from langchain_uimcp.ranking.provider import Provider
+from langchain_uimcp.ranking.policy import Provider
 
 POLICIES = ("paper", "lean", "cached", "directory")
 PINS = 5

@@ -15,7 +15,7 @@ from langchain_uimcp.agent.engine import Engine, PromotionMixin
 from langchain_uimcp.agent.resuming_node import ResumingToolNode
 from langchain_uimcp.agent.routing import ToolCallRouter
 from langchain_uimcp.monitoring.explain import Explanation
-from langchain_uimcp.ranking.history import observe
+from langchain_uimcp.ranking.state import observe
 from langchain_uimcp.schema.walk import Json
 
 

@@ -25,11 +25,9 @@ from langchain_uimcp.prompt.prefix import kind_of, prefix_owners
 from langchain_uimcp.prompt.prompt import PromptInput
 from langchain_uimcp.prompt.references import tool_key
 from langchain_uimcp.providers.breakpoints import Breakpoints
-from langchain_uimcp.providers.model_info import ModelInfo
-from langchain_uimcp.providers.quirks import allow_unbound_calls
-from langchain_uimcp.ranking.history import last_turn, observe
+from langchain_uimcp.providers.model_info import ModelInfo, allow_unbound_calls
 from langchain_uimcp.ranking.select import score
-from langchain_uimcp.ranking.state import RankerState
+from langchain_uimcp.ranking.state import RankerState, last_turn, observe
 from langchain_uimcp.schema.walk import Json
 
 _CHOICE_WORDS = ("auto", "any", "none", "required")

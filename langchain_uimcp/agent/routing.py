@@ -27,8 +27,7 @@ from langchain_uimcp.catalog.names import CALL, FIND
 from langchain_uimcp.catalog.patterns import Patterns
 from langchain_uimcp.catalog.snapshot import Snapshot
 from langchain_uimcp.prompt.meta_tools import find_tool, is_meta_tool
-from langchain_uimcp.ranking.history import found_ids
-from langchain_uimcp.ranking.state import RankerState
+from langchain_uimcp.ranking.state import RankerState, found_ids
 from langchain_uimcp.schema.walk import Json
 
 ToolResult = ToolMessage | Command[Any]

@@ -11,7 +11,6 @@ from langchain_core.tools import BaseTool
 
 from langchain_uimcp._compat.handoffs import hands_off
 from langchain_uimcp._fork import cached_property
-from langchain_uimcp.catalog.extras import need_definition, provider_extras
 from langchain_uimcp.catalog.memo import fingerprint
 from langchain_uimcp.errors import ConfigError
 from langchain_uimcp.schema.distill import distill
@@ -31,6 +30,10 @@ _CHANGING_VERBS = frozenset(
     "sync trim update upsert write".split()
 )
 _JOINING_SIGN = re.compile(r"[&+]")
+EXTRAS = {
+    "anthropic": ("allowed_callers", "cache_control", "defer_loading", "eager_input_streaming", "input_examples"),
+    "openai": ("async", "defer_loading"),
+}
 
 
 def check_size(tools: int, where: str = "The catalog") -> None:
@@ -177,3 +180,14 @@ def only_reads(name: str, hints: Any) -> bool:
     if first not in _READING_VERBS or _JOINING_SIGN.search(name):
         return False
     return _CONJUNCTIONS.isdisjoint(rest) and _CHANGING_VERBS.isdisjoint(rest)
+
+
+def provider_extras(tool: BaseTool | None) -> Json:
+    """Return them without the application's own, which need not be JSON and must not be stored."""
+    extras = (tool and tool.extras) or {}
+    return {key: value for key, value in extras.items() if any(key in keys for keys in EXTRAS.values())}
+
+
+def need_definition(extras: Json) -> bool:
+    """Whether they change who calls the tool or when, which a call through `tools_call` cannot do."""
+    return bool(extras.get("async")) or any(caller != "direct" for caller in extras.get("allowed_callers") or ())

@@ -21,7 +21,7 @@ from langchain_uimcp.comparison.runner import Runner
 from langchain_uimcp.comparison.sources import load_conversations
 from langchain_uimcp.errors import ConfigError
 from langchain_uimcp.providers.prices import Prices
-from langchain_uimcp.ranking.provider import Provider
+from langchain_uimcp.ranking.policy import Provider
 
 _DEMO = Path(__file__).with_name("demo_data")
 

@@ -28,7 +28,7 @@ from langchain_uimcp.catalog.patterns import Patterns
 from langchain_uimcp.catalog.tool import CatalogTool
 from langchain_uimcp.errors import ConfigError, UIMCPError
 from langchain_uimcp.extensions.cache_key import cache_key
-from langchain_uimcp.ranking.history import NOT_RUN
+from langchain_uimcp.ranking.state import NOT_RUN
 from langchain_uimcp.schema.walk import Json
 from langchain_uimcp.store.best_effort import BestEffortStore
 from langchain_uimcp.store.caller import caller_of

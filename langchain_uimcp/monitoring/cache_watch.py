@@ -8,8 +8,8 @@ from langchain_core.messages import AIMessage, BaseMessage
 from langchain_uimcp._fork import Lock
 from langchain_uimcp.errors import UIMCPWarning
 from langchain_uimcp.providers.model_info import ModelInfo
+from langchain_uimcp.providers.usage import reported_usage
 from langchain_uimcp.ranking.policy import Settings
-from langchain_uimcp.ranking.usage import reported_usage
 
 _CALLS = 3  # the first has nothing to read, and an implicit cache misses now and then
 

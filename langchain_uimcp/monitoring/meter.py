@@ -22,7 +22,7 @@ from langchain_uimcp.errors import ConfigError
 from langchain_uimcp.prompt.notes import REPLY_TYPES, note_of
 from langchain_uimcp.providers.prices import Prices
 from langchain_uimcp.providers.table import named_provider
-from langchain_uimcp.ranking.usage import reported_usage
+from langchain_uimcp.providers.usage import reported_usage
 from langchain_uimcp.schema.tokens import DEFAULT_TOKENIZER, tokenizer
 from langchain_uimcp.schema.walk import Json, compact
 

@@ -9,7 +9,7 @@ from langchain_uimcp._fork import Lock
 from langchain_uimcp.calls.log import logger, name_list, say, thread_of
 from langchain_uimcp.prompt.notes import REPLY_TYPES
 from langchain_uimcp.prompt.prompt import Prompt, PromptInput
-from langchain_uimcp.ranking.history import is_from_user
+from langchain_uimcp.ranking.state import is_from_user
 
 # The last policy logged for each thread. It is not on the engine, since an agent may be made for each request.
 _policies: LRUCache[int, str] = LRUCache(10_000)

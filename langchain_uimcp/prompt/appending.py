@@ -11,7 +11,7 @@ from langchain_uimcp.prompt.placement import takes_text
 from langchain_uimcp.prompt.prefix import SentTools, find_prefix
 from langchain_uimcp.prompt.prompt import Prompt, PromptInput
 from langchain_uimcp.prompt.references import ReferenceReader, own_tool
-from langchain_uimcp.providers.quirks import binds_thinking
+from langchain_uimcp.providers.model_info import binds_thinking
 from langchain_uimcp.ranking.costs import tools_to_reach_minimum
 from langchain_uimcp.ranking.select import Pick, RequestBudget, Selection
 from langchain_uimcp.schema.walk import Json

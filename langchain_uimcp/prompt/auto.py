@@ -6,8 +6,7 @@ from langchain_uimcp.access.view import ToolView
 from langchain_uimcp.prompt.prefix import thread_mode
 from langchain_uimcp.prompt.prompt import PromptInput, is_small
 from langchain_uimcp.ranking.costs import listing_pays
-from langchain_uimcp.ranking.policy import Mode, Policy, resolve_settings
-from langchain_uimcp.ranking.provider import Provider
+from langchain_uimcp.ranking.policy import Mode, Policy, Provider, resolve_settings
 
 
 class AutoChoice(NamedTuple):

@@ -14,7 +14,7 @@ from langchain_uimcp.prompt.prompt import Prompt, PromptInput
 from langchain_uimcp.prompt.rebinding import bind_every_tool, rebind_tools
 from langchain_uimcp.prompt.references import save_references, tool_key
 from langchain_uimcp.prompt.thinking import PREFIX, with_valid_thinking
-from langchain_uimcp.providers.quirks import binds_thinking
+from langchain_uimcp.providers.model_info import binds_thinking
 from langchain_uimcp.providers.tool_results import fit_results
 from langchain_uimcp.ranking.listing import TAG
 from langchain_uimcp.ranking.policy import Mode

@@ -19,9 +19,8 @@ from langchain_uimcp.prompt.notes import SentTool
 from langchain_uimcp.prompt.prefix import SentTools, find_prefix
 from langchain_uimcp.prompt.prompt import Prompt, PromptInput
 from langchain_uimcp.prompt.references import directory_prefix, is_listing
-from langchain_uimcp.ranking.detail import choose_detail, says_all_of_line
 from langchain_uimcp.ranking.listing import TAG, Detail
-from langchain_uimcp.ranking.select import Pick, Selection
+from langchain_uimcp.ranking.select import Pick, Selection, choose_detail, says_all_of_line
 from langchain_uimcp.schema.walk import Json
 
 _IN_PLAY = 0.5  # the context at which a tool's server is about to be used, so that its whole instructions are due

@@ -12,13 +12,12 @@ from langchain_core.messages import BaseMessage, ChatMessage, HumanMessage, Syst
 
 from langchain_uimcp._compat.messages import updated
 from langchain_uimcp.catalog.builtin_opcodes import with_builtins_once
-from langchain_uimcp.catalog.extras import EXTRAS
 from langchain_uimcp.catalog.json_tool import JsonTool
 from langchain_uimcp.catalog.names import FIND
+from langchain_uimcp.catalog.spec import EXTRAS
 from langchain_uimcp.prompt.notes import REPLY_TYPES, SentTool, last_reply
-from langchain_uimcp.providers.model_info import ModelInfo
-from langchain_uimcp.providers.quirks import Native, refuses_circular_references
-from langchain_uimcp.ranking.history import is_from_user
+from langchain_uimcp.providers.model_info import ModelInfo, Native, refuses_circular_references
+from langchain_uimcp.ranking.state import is_from_user
 from langchain_uimcp.schema.budget import can_unfold
 from langchain_uimcp.schema.decoders import without_cycles
 from langchain_uimcp.schema.walk import Json

@@ -14,8 +14,7 @@ from langchain_uimcp.catalog.tool import CatalogTool, Form
 from langchain_uimcp.prompt.notes import SentTool, ToolChange, note_of
 from langchain_uimcp.prompt.placement import answers_code, input_of, place_before
 from langchain_uimcp.prompt.references import instructions_by_server, sent_tool
-from langchain_uimcp.providers.model_info import ModelInfo
-from langchain_uimcp.providers.quirks import Native
+from langchain_uimcp.providers.model_info import ModelInfo, Native
 from langchain_uimcp.ranking.costs import binding_all_is_cheapest
 from langchain_uimcp.ranking.listing import Detail
 from langchain_uimcp.ranking.policy import Settings

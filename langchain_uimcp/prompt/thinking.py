@@ -13,7 +13,7 @@ from typing import Any
 from langchain_core.messages import BaseMessage
 from langchain_core.tools import BaseTool
 
-from langchain_uimcp.catalog.extras import provider_extras
+from langchain_uimcp.catalog.spec import provider_extras
 from langchain_uimcp.catalog.tool import definition_of
 from langchain_uimcp.prompt.notes import REPLY_TYPES, note_of
 

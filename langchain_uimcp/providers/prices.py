@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 
 from langchain_uimcp.errors import ConfigError
-from langchain_uimcp.ranking.provider import Provider
+from langchain_uimcp.ranking.policy import Provider
 
 _DEFAULT_INPUT_PRICE = 3.0
 

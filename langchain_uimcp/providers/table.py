@@ -6,7 +6,7 @@ from typing import Any
 
 from langchain_uimcp.errors import ConfigError
 from langchain_uimcp.providers.model_info import ModelInfo
-from langchain_uimcp.ranking.provider import Provider
+from langchain_uimcp.ranking.policy import Provider
 
 DEFAULT = "default"
 PROVIDERS = {

@@ -8,9 +8,8 @@ from langchain_core.messages import AIMessage, BaseMessage, ToolMessage
 
 from langchain_uimcp.catalog.names import FIND
 from langchain_uimcp.ranking.habits import Habits
-from langchain_uimcp.ranking.history import is_from_user
 from langchain_uimcp.ranking.policy import Policy
-from langchain_uimcp.ranking.state import RankerState
+from langchain_uimcp.ranking.state import RankerState, is_from_user
 
 _CHARS_PER_TOKEN = 4
 _MAX_LOOK_BACK = 200  # messages; one turn of a long-running agent can have thousands

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 
 from langchain_uimcp.access.view import ToolView
 from langchain_uimcp.catalog.tool import CatalogTool, Form
-from langchain_uimcp.ranking.names import names_in
+from langchain_uimcp.ranking.exact_names import names_in
 from langchain_uimcp.ranking.policy import Settings
 from langchain_uimcp.ranking.query import RankingQuery
 from langchain_uimcp.ranking.relevance import Relevance, recencies

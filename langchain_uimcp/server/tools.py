@@ -31,8 +31,7 @@ from langchain_uimcp.catalog.patterns import Patterns
 from langchain_uimcp.catalog.tool import CatalogTool
 from langchain_uimcp.errors import ActionError, ConfigError, UIMCPError
 from langchain_uimcp.prompt.meta_tools import overview
-from langchain_uimcp.ranking.policy import Policy, as_policy, resolve_settings
-from langchain_uimcp.ranking.provider import Provider
+from langchain_uimcp.ranking.policy import Policy, Provider, as_policy, resolve_settings
 from langchain_uimcp.ranking.query import RankingQuery
 from langchain_uimcp.ranking.search import SearchResult, search
 from langchain_uimcp.ranking.state import RankerState

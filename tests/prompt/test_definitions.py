@@ -5,7 +5,7 @@ from langchain_core.messages import AIMessage, HumanMessage
 from langchain_core.tools import StructuredTool
 
 from langchain_uimcp import Catalog, bind_tools
-from langchain_uimcp.catalog.extras import EXTRAS
+from langchain_uimcp.catalog.spec import EXTRAS
 from tests.support.model import Scripted
 from tests.support.ways import Agent, demo_catalog
 from tests.support.wire import FORGET, MERGE, echo_tool, found, search

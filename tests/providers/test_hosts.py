@@ -19,7 +19,7 @@ from langchain_openrouter import ChatOpenRouter
 from langchain_uimcp import Policy, UIMCPMiddleware, UIMCPWarning
 from langchain_uimcp.providers.model_info import model_info
 from langchain_uimcp.providers.table import provider_for
-from langchain_uimcp.ranking.usage import reported_usage
+from langchain_uimcp.providers.usage import reported_usage
 from langchain_uimcp.schema.tokens import tokenizer
 from tests.support.providers import Providers
 

@@ -8,7 +8,7 @@ from langchain_core.messages import ToolMessage
 from langchain_uimcp.automation.steps.runner import StepRunner
 from langchain_uimcp.automation.steps.step import StepResult
 from langchain_uimcp.errors import ActionError
-from langchain_uimcp.ranking.history import STEPS
+from langchain_uimcp.ranking.state import STEPS
 from langchain_uimcp.schema.prose import printable, shorten
 from langchain_uimcp.schema.walk import Json
 

@@ -21,7 +21,7 @@ from langchain_uimcp.automation.steps.step_tool import MACRO_SERVER, RUN_ID
 from langchain_uimcp.catalog.snapshot import Snapshot
 from langchain_uimcp.catalog.tool import CatalogTool
 from langchain_uimcp.errors import ActionError, ConfigError
-from langchain_uimcp.ranking.history import steps_of
+from langchain_uimcp.ranking.state import steps_of
 from langchain_uimcp.schema.prose import shorten
 from langchain_uimcp.schema.walk import Json
 

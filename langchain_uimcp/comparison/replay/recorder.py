@@ -16,7 +16,7 @@ from langchain_uimcp.comparison.replay.history import History
 from langchain_uimcp.comparison.replay.prompt_cache import PrefixCache, Prompt
 from langchain_uimcp.comparison.replay.results import Played, Step
 from langchain_uimcp.monitoring.meter import SEARCH_TOOLS, bound_definitions, reply_of
-from langchain_uimcp.ranking.usage import reported_usage
+from langchain_uimcp.providers.usage import reported_usage
 from langchain_uimcp.schema.walk import Json
 
 

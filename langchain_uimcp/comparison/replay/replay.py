@@ -29,8 +29,7 @@ from langchain_uimcp.comparison.replay.scripted_model import Player, ReplayModel
 from langchain_uimcp.comparison.replay.strategies import OFF, Strategy, ToolRules
 from langchain_uimcp.monitoring.meter import Meter
 from langchain_uimcp.providers.table import DEFAULT
-from langchain_uimcp.ranking.policy import as_policy
-from langchain_uimcp.ranking.provider import Provider
+from langchain_uimcp.ranking.policy import Provider, as_policy
 from langchain_uimcp.schema.budget import can_unfold
 from langchain_uimcp.schema.gemini import for_gemini
 from langchain_uimcp.schema.tokens import tokenizer
