@@ -5,8 +5,8 @@ from typing import TYPE_CHECKING
 import mcp
 
 if TYPE_CHECKING or not hasattr(mcp, "MCPError"):
-    from langchain_uimcp.mcp_client.sdk1 import Client, http, http_streams, sse_streams, unwrap, wrap
+    from langchain_uimcp.mcp_client.sdk1 import Client, http, http_streams, sse_streams, to_json, unwrap, wrap
 else:
-    from langchain_uimcp.mcp_client.sdk2 import Client, http, http_streams, sse_streams, unwrap, wrap
+    from langchain_uimcp.mcp_client.sdk2 import Client, http, http_streams, sse_streams, to_json, unwrap, wrap
 
-__all__ = ["Client", "http", "http_streams", "sse_streams", "unwrap", "wrap"]
+__all__ = ["Client", "http", "http_streams", "sse_streams", "to_json", "unwrap", "wrap"]

@@ -17,7 +17,7 @@ from langchain_uimcp._compat.mcp_session import next_request_id
 from langchain_uimcp.mcp_client.protocol import CLIENT_INFO, STATELESS_VERSION, Refused, failure_of, stateless_meta
 from langchain_uimcp.schema.walk import Json
 
-__all__ = ["Client", "http", "http_streams", "sse_streams", "unwrap", "wrap"]
+__all__ = ["Client", "http", "http_streams", "sse_streams", "to_json", "unwrap", "wrap"]
 
 _Raw: Any = RootModel[Any]
 _CANCEL_SECONDS = 5
@@ -29,6 +29,10 @@ def http_streams(url: str, client: Any) -> Any:
 
 def sse_streams(url: str, client: Any) -> Any:
     return sse_client(url, httpx_client_factory=lambda *_, **__: client)
+
+
+def to_json(message: Any) -> str:
+    return str(message.message.model_dump_json(by_alias=True, exclude_none=True))
 
 
 def unwrap(message: Any) -> Any:

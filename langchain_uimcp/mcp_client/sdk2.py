@@ -15,7 +15,7 @@ from mcp.shared.message import SessionMessage
 from langchain_uimcp.mcp_client.protocol import CLIENT_INFO, Refused, failure_of
 from langchain_uimcp.schema.walk import Json
 
-__all__ = ["Client", "http", "http_streams", "sse_streams", "unwrap", "wrap"]
+__all__ = ["Client", "http", "http_streams", "sse_streams", "to_json", "unwrap", "wrap"]
 
 
 def http_streams(url: str, client: Any) -> Any:
@@ -24,6 +24,10 @@ def http_streams(url: str, client: Any) -> Any:
 
 def sse_streams(url: str, client: Any) -> Any:
     return sse_client(url, httpx_client_factory=lambda *_, **__: client, max_sse_event_size=None)
+
+
+def to_json(message: Any) -> str:
+    return str(message.message.model_dump_json(by_alias=True, exclude_unset=True))
 
 
 def unwrap(message: Any) -> Any:

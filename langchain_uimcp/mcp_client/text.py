@@ -3,7 +3,6 @@
 import codecs
 import re
 
-STDIO_ENCODING = "uimcp_json_lines"
 _SURROGATE = re.compile(r"\\u[dD][89a-fA-F]")
 _ESCAPE = re.compile(r"\\(?:u[dD][89abAB]\w\w\\u[dD][c-fC-F]\w\w|(u[dD][89a-fA-F]\w\w)|.)")
 
@@ -25,9 +24,3 @@ class RepairingDecoder(codecs.IncrementalDecoder):
         if _SURROGATE.search(text):
             return _ESCAPE.sub(lambda escape: "\ufffd" if escape[1] else escape[0], text)
         return text
-
-
-# An encoding is the only say that the SDK's stdio transport gives in how it reads.
-_UTF8 = codecs.lookup("utf-8")
-_CODEC = codecs.CodecInfo(_UTF8.encode, _UTF8.decode, incrementaldecoder=RepairingDecoder, name=STDIO_ENCODING)
-codecs.register({STDIO_ENCODING: _CODEC}.get)
