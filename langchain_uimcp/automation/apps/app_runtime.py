@@ -28,8 +28,9 @@ from langchain_uimcp.automation.apps.run_opcodes import (
     tools_named,
 )
 from langchain_uimcp.automation.apps.stored_apps import StoredApps
-from langchain_uimcp.automation.steps.approval import Approve, OuterCall, Rules, StepApprover
+from langchain_uimcp.automation.steps.approval import Approve, Rules, StepApprover
 from langchain_uimcp.automation.steps.grants import Grant
+from langchain_uimcp.automation.steps.rules import OuterCall
 from langchain_uimcp.automation.steps.runner import StepRunner
 from langchain_uimcp.automation.steps.step_tool import OWN_SERVER, RUN, Invocation, StepTool
 from langchain_uimcp.calls.call_rules import CallRules

@@ -1,1 +1,1 @@
-"""The one path by which a tool call is allowed to run."""
+"""The one path by which an inner step of an app, a macro or a plan is allowed to run. Start at `runner.py`."""

@@ -18,6 +18,7 @@ from typing import Any
 
 from langchain_core.runnables import RunnableConfig
 from langgraph.checkpoint.base import empty_checkpoint
+from langgraph.types import interrupt
 
 from langchain_uimcp._background import running_loop
 from langchain_uimcp._compat.graph import checkpointer, graph_loop, occurrence
@@ -25,6 +26,7 @@ from langchain_uimcp.errors import RecordError
 from langchain_uimcp.schema.walk import Json
 
 JOURNAL_VERSION = 1
+_ANSWER_LOST = "The answer to an earlier approval was lost. Its step will not run again: resume with any answer."
 
 
 class Journal:
@@ -68,11 +70,14 @@ class Journal:
 
     def take_over(self) -> list[Any]:
         """Return the results of this same call where it was left paused under another task, once only."""
-        names = {note["journal"] for note in self._read(self._pauses)} if self._saver and self._pauses else set()
+        if self._saver is None or not self._pauses:
+            return []
+        names = {note["journal"] for note in self._read(self._pauses)}
         results = []
         for name in sorted(names - {self.name}):
-            if (notes := self._read(name)) and (last := notes[-1])["event"] == "paused":
-                self._write(name, last | {"order": last["order"] + 1, "event": "unstarted"})
+            notes = self._read(name)
+            if notes and notes[-1]["event"] == "paused":
+                self._write(name, notes[-1] | {"order": notes[-1]["order"] + 1, "event": "unstarted"})
                 results += [note["result"] for note in notes if note["event"] == "done"]
         return results
 
@@ -85,7 +90,7 @@ class Journal:
                 self._write(self._pauses, {"journal": self.name})
 
     def _read(self, namespace: str) -> list[Json]:
-        saved = self._call("get_tuple", self._address(namespace)) if self._saver else None
+        saved = self._call("get_tuple", self._address(namespace))
         if saved is None:
             return []
         self._checkpoints[namespace] = saved.config
@@ -95,8 +100,6 @@ class Journal:
         return sorted(notes, key=lambda note: (note.get("step", 0), note.get("order", 0)))
 
     def _write(self, namespace: str, note: Json) -> None:
-        if self._saver is None:
-            return
         if namespace not in self._checkpoints and not self._read(namespace):
             self._checkpoints[namespace] = self._call(
                 "put", self._address(namespace), empty_checkpoint(), {"step": -1}, {}
@@ -123,3 +126,9 @@ class Journal:
 
 def _namespace(*parts: object) -> str:
     return "uimcp:" + hashlib.sha256("\0".join(map(str, parts)).encode(errors="replace")).hexdigest()[:32]
+
+
+def take_answers(count: int) -> None:
+    """Consume resume values: they go to interrupts by order, so a leftover would approve the next step."""
+    for _ in range(count):
+        interrupt(_ANSWER_LOST)

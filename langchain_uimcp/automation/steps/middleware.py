@@ -28,6 +28,7 @@ from langchain_uimcp.schema.walk import Json
 
 _COUNTS = ("thread_tool_call_count", "run_tool_call_count")
 
+CallLimit = ToolCallLimitMiddleware[Any, Any]
 Handler = Callable[[ToolCall, BaseTool | None], ToolMessage]
 
 
@@ -41,26 +42,11 @@ class StepMiddleware:
 
     def count(self, call: ToolCall) -> None:
         """Count a step as each limit would count the model's own call. Raise if one of them blocks it."""
-        middleware = self.rules.middleware or node_owners(self.config)
-        middleware = with_wrapped(each for each in middleware if isinstance(each, AgentMiddleware))
-        limits = [each for each in middleware if isinstance(each, ToolCallLimitMiddleware)]
-        if not limits and self.rules.middleware and _COUNTS[0] in (graph_channels(self.config) or ()):
-            raise ActionError(
-                f"{call['name']} was not run: the agent has a call limit that cannot be read. "
-                "The agent's developer must list ToolCallLimitMiddleware itself in its middleware."
-            )
+        limits = self._call_limits(call)
         if not limits:
             return
         state = graph_state(self.config) | self.rules.call_counts
-        counts: Json = {}
-        messages = state["messages"]
-        for limit in limits:
-            with_step: Any = state | counts | {"messages": [*messages, AIMessage("", tool_calls=[call])]}
-            update = limit.after_model(with_step, runtime() or Runtime()) or {}
-            if update.get("messages"):
-                log.refused(call["name"], "over the agent's call limit")
-                raise ActionError(f"{call['name']} was not run: {update['messages'][0].text}")
-            counts |= {key: update[key] for key in _COUNTS if key in update}
+        counts = _counts_after(call, limits, state)
         if not counts:
             return
         if not self.rules.middleware:
@@ -68,7 +54,7 @@ class StepMiddleware:
                 f"{call['name']} was not run: it cannot be counted against the agent's call limit. "
                 "The agent's developer must add UIMCPMiddleware to its middleware."
             )
-        if not self._keeps_the_counts(messages):
+        if not self._keeps_the_counts(state["messages"]):
             raise ActionError(
                 f"{call['name']} was not run: under a call limit, only one call of a reply can run steps. "
                 "Call it again by itself."
@@ -90,6 +76,18 @@ class StepMiddleware:
         seen = StepRuntime(**members)
         return _through(hooks, is_async, handler, ToolCallRequest(call, tool, request.state, seen))
 
+    def _call_limits(self, call: ToolCall) -> list[CallLimit]:
+        """Return the agent's call limits. Raise if its graph keeps counts for one that cannot be found."""
+        middleware = self.rules.middleware or node_owners(self.config)
+        middleware = with_wrapped(each for each in middleware if isinstance(each, AgentMiddleware))
+        limits = [each for each in middleware if isinstance(each, ToolCallLimitMiddleware)]
+        if not limits and self.rules.middleware and _COUNTS[0] in (graph_channels(self.config) or ()):
+            raise ActionError(
+                f"{call['name']} was not run: the agent has a call limit that cannot be read. "
+                "The agent's developer must list ToolCallLimitMiddleware itself in its middleware."
+            )
+        return limits
+
     def _hooks(self, node: object, is_async: bool) -> list[Hook]:
         if self.rules.middleware:
             wrapping = [each for each in self.rules.middleware if overridden_hooks(each, "wrap_tool_call")]
@@ -102,7 +100,7 @@ class StepMiddleware:
         return [hook for hook in hooks if not isinstance(getattr(hook, "__self__", None), applied_already)]
 
     def _keeps_the_counts(self, messages: Sequence[Any]) -> bool:
-        """A reply's calls run side by side, and the counts take one writer: the first call that is made of steps."""
+        """Return whether this call is its reply's first that has steps. Calls run side by side, and one may count."""
         calls = last_reply(messages).tool_calls
         answered = set()
         for message in reversed(messages):
@@ -118,6 +116,19 @@ class StepMiddleware:
         if entry is None or not isinstance(entry.spec.tool, CompositeTool):
             return False
         return entry.spec.server in RESERVED_SERVERS  # an app's element is one step, which the limit has counted
+
+
+def _counts_after(call: ToolCall, limits: Sequence[CallLimit], state: Json) -> Json:
+    """Return the limits' counts with this call added. Raise if one of them blocks it."""
+    counts: Json = {}
+    for limit in limits:
+        with_step: Any = state | counts | {"messages": [*state["messages"], AIMessage("", tool_calls=[call])]}
+        update = limit.after_model(with_step, runtime() or Runtime()) or {}
+        if update.get("messages"):
+            log.refused(call["name"], "over the agent's call limit")
+            raise ActionError(f"{call['name']} was not run: {update['messages'][0].text}")
+        counts |= {key: update[key] for key in _COUNTS if key in update}
+    return counts
 
 
 def _through(hooks: Sequence[Hook], is_async: bool, handler: Handler, request: ToolCallRequest) -> Any:

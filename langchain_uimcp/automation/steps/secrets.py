@@ -20,25 +20,29 @@ def is_secret_name(name: str) -> bool:
 
 
 def write_only(schema: Json) -> list[str]:
-    """The arguments that a schema marks as never to be shown again."""
+    """Return the names of the arguments that a schema marks as never to be shown again."""
     properties = schema.get("properties")
-    described = properties.items() if isinstance(properties, dict) else ()
-    return [name for name, each in described if isinstance(each, dict) and each.get("writeOnly") is True]
+    if not isinstance(properties, dict):
+        return []
+    return [name for name, each in properties.items() if isinstance(each, dict) and each.get("writeOnly") is True]
 
 
 def secrets_in(arguments: Json, named: Iterable[str] = ()) -> list[Any]:
-    """The values of the arguments in `named`, and of any that is called what secrets are called, at any depth."""
+    """Return the values of the arguments in `named`, and of any with a secret's name, at any depth."""
     found = [arguments[name] for name in named if name in arguments]
     waiting: list[Any] = [arguments]
     while waiting:
-        if isinstance(value := waiting.pop(), dict):
+        value = waiting.pop()
+        if isinstance(value, dict):
             found += [each for key, each in value.items() if isinstance(each, str | int) and is_secret_name(str(key))]
-        waiting += value.values() if isinstance(value, dict) else value if isinstance(value, list) else ()
+            waiting += value.values()
+        elif isinstance(value, list):
+            waiting += value
     return found
 
 
 def unmasked(edited: Any, shown: Any, real: Any) -> Any:
-    """A person's edit of what they were `shown`, with the secrets that they left as they were."""
+    """Return a person's edit of what they were `shown`, with the secrets that they left as they were."""
     if shown == real:
         return edited
     if edited == shown:

@@ -36,7 +36,10 @@ class Alias:
 
 @dataclass(frozen=True)
 class StepReach:
-    """A rule against any of these holds for the step. A grant or `allow` for one id of a control covers it."""
+    """The controls that a step operates. A rule belongs to a control, whichever of its ids or raw steps reaches it.
+
+    A rule against any of these holds for the step. A grant or `allow` for one id of a control covers that control.
+    """
 
     own: Sequence[Alias] = ()
     """The other ids of the control that the step names."""
@@ -113,13 +116,17 @@ class StepResult:
 def call_tool(tool: BaseTool, config: RunnableConfig, arguments: Json) -> ToolMessage:
     """Call a step's tool as the agent would: async for an async caller, and with injected arguments."""
     call = ToolCall(name=tool.name, args=arguments, id=uuid.uuid4().hex, type="tool_call")
-    runner: Runnable[Any, Any] = ToolNode([tool], handle_tool_errors=False) if in_graph(config) else tool
-    given = [call] if in_graph(config) else call
-    only_async = isinstance(tool, StructuredTool | Tool) and tool.func is None
-    result = (
-        wait_for(runner.ainvoke(given, config)) if only_async or async_caller.get() else runner.invoke(given, config)
-    )
-    result = result["messages"][0] if isinstance(result, dict) else result
+    runnable: Runnable[Any, Any] = tool
+    given: Any = call
+    if in_graph(config):  # only a node injects the graph's state and store
+        runnable, given = ToolNode([tool], handle_tool_errors=False), [call]
+    is_only_async = isinstance(tool, StructuredTool | Tool) and tool.func is None
+    if is_only_async or async_caller.get():
+        result = wait_for(runnable.ainvoke(given, config))
+    else:
+        result = runnable.invoke(given, config)
+    if isinstance(result, dict):
+        result = result["messages"][0]
     if not isinstance(result, ToolMessage):
         raise ActionError(
             f"{tool.name} changes the graph's state, which a step cannot do. Call it itself.", started=True
