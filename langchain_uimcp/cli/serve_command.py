@@ -6,25 +6,25 @@ import math
 import os
 import signal
 import threading
+from collections.abc import Iterator
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
-from langgraph.store.base import BaseStore
 
 from langchain_uimcp.access.view import warn_of_unmatched
-from langchain_uimcp.automation.apps.mcp_server.backend import Timeouts
-from langchain_uimcp.automation.apps.registry import Registry
-from langchain_uimcp.automation.macros.macros import Macros
 from langchain_uimcp.calls.log import logger
 from langchain_uimcp.catalog.catalog import Catalog
 from langchain_uimcp.catalog.patterns import Patterns
 from langchain_uimcp.cli.output import Grants, Lexical, Scope, Store, embeddings_for, note, warn
 from langchain_uimcp.errors import ConfigError, missing_extra
 from langchain_uimcp.server.tools import FixedTools
-from langchain_uimcp.server.upstreams import Upstreams
+from langchain_uimcp.server.upstreams import CALL_SECONDS, CONNECT_SECONDS, Upstreams
 from langchain_uimcp.store.locator import DEFAULT_SCOPE
 from langchain_uimcp.store.opening import default_store_path, open_store
+
+if TYPE_CHECKING:
+    from langchain_uimcp.automation.macros.macros import Macros
 
 
 def serve(
@@ -45,10 +45,10 @@ def serve(
     ] = None,
     timeout: Annotated[
         float, typer.Option(help="Seconds for a call, where the server's entry gives no timeout.")
-    ] = Timeouts.call,
+    ] = CALL_SECONDS,
     connect_timeout: Annotated[
         float, typer.Option(help="Seconds for a server to start, where its entry gives none.")
-    ] = Timeouts.connect,
+    ] = CONNECT_SECONDS,
     http: Annotated[bool, typer.Option("--http", help="Serve streamable HTTP in place of stdio.")] = False,
     host: Annotated[str, typer.Option(help="Any but a loopback address needs UIMCP_TOKEN.")] = "127.0.0.1",
     port: Annotated[int, typer.Option(help="0 takes a free one.")] = 8765,
@@ -69,19 +69,22 @@ def serve(
     if verbose:
         logger.addHandler(logging.StreamHandler())
         logger.setLevel(logging.DEBUG)
-    timeouts = Timeouts(connect_timeout, timeout)
     own_addresses = [f"{name}:{port}" for name in (host.lower(), "localhost", "127.0.0.1", "[::1]") if http]
-    with (
-        contextlib.closing(Catalog(embeddings=embeddings_for(lexical))) as catalog,
-        _store_if_any(store) as opened,
-        Registry(catalog, store=opened, scope=scope, grants=grant or (), archived=archived or ()) as registry,
-        contextlib.closing(Upstreams(registry.internal, upstream, timeouts, own_addresses)) as upstreams,
-    ):
-        macros = Macros(registry)
+    with contextlib.ExitStack() as closing:
+        catalog = closing.enter_context(contextlib.closing(Catalog(embeddings=embeddings_for(lexical))))
+        macros = None
+        if _exists(store):
+            macros = closing.enter_context(_stored_macros(catalog, store, scope, grant or [], archived or []))
+        upstreams = Upstreams(
+            catalog, upstream, connect_timeout=connect_timeout, call_timeout=timeout, own_addresses=own_addresses
+        )
+        closing.callback(upstreams.close)
         tools = FixedTools(
-            macros,
+            macros or catalog,
             allow or None,
             upstreams=upstreams,
+            grants=grant or (),
+            archived=archived or (),
             policy=policy,
             read_first=read_first or (),
             read_only=read_only or (),
@@ -89,21 +92,20 @@ def serve(
 
         def stop(*_: object) -> None:
             upstreams.close()
-            registry.close()
+            if macros:
+                macros.registry.close()
             catalog.close()
             os._exit(0)  # an ordinary exit would wait for the thread that reads stdin
 
         def check_patterns() -> None:
             if upstreams.wait_for_start():
                 for option, patterns in (("--allow", allow), ("--read-first", read_first), ("--read-only", read_only)):
-                    warn_of_unmatched(option, Patterns(patterns or ()), macros.internal.snapshot(), ())
+                    warn_of_unmatched(option, Patterns(patterns or ()), tools.view().snapshot, ())
 
         for number in (signal.SIGINT, signal.SIGTERM):
             signal.signal(number, stop)
-        grants = registry.internal.grants()
-        for name in registry.apps:
-            if not any(each.is_for(name) for each in grants):
-                warn(f"{name} has no grant, so none of its tools is offered. Add --grant {name}.")
+        for name in tools.without_grant():
+            warn(f"{name} has no grant, so none of its tools is offered. Add --grant {name}.")
         if allow or read_first or read_only:
             threading.Thread(target=check_patterns, daemon=True).start()
         if http:
@@ -112,9 +114,22 @@ def serve(
             serve_stdio(tools)
 
 
-def _store_if_any(location: str | None) -> contextlib.AbstractContextManager[BaseStore | None]:
-    """Open the store, unless it is a file that is not there. That has no apps, grants or macros to serve."""
-    place = location or str(default_store_path())
-    if "://" in place or Path(place).expanduser().exists():
-        return open_store(location)
-    return contextlib.nullcontext()
+def _exists(store: str | None) -> bool:
+    """Whether there is a store to open. A file that is not there has no apps, grants or macros to serve."""
+    place = store or str(default_store_path())
+    return "://" in place or Path(place).expanduser().exists()
+
+
+@contextlib.contextmanager
+def _stored_macros(
+    catalog: Catalog, store: str | None, scope: str, grants: list[str], archived: list[str]
+) -> Iterator["Macros"]:
+    """Open a store's macros, with its apps and grants. A server with no store imports none of their code."""
+    from langchain_uimcp.automation.apps.registry import Registry
+    from langchain_uimcp.automation.macros.macros import Macros
+
+    with (
+        open_store(store) as opened,
+        Registry(catalog, store=opened, scope=scope, grants=grants, archived=archived) as registry,
+    ):
+        yield Macros(registry)

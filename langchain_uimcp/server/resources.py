@@ -109,7 +109,7 @@ class ResourcesAndPrompts:
         resources, templates = await asyncio.gather(self._items(_RESOURCES, granted), self._items(_TEMPLATES, granted))
         owners = [server for server, item in resources if uri in _spellings(item)]
         readable = self._offering("resources", granted)
-        owners += [server for server in readable if self._upstreams.apps[server].backend.has_linked(uri)]
+        owners += [server for server in readable if self._upstreams.has_linked(server, uri)]
         if not owners:
             owners = [server for server, item in templates if _fits(uri, item["uriTemplate"])]
         return list(dict.fromkeys(owners))

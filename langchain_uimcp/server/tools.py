@@ -6,30 +6,29 @@ import time
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
+from typing import TYPE_CHECKING
 
 from cachetools import LRUCache
 from langchain_core.messages import ToolCall, ToolMessage
 from langchain_core.runnables import RunnableConfig, ensure_config
-from langchain_core.tools import ToolException
+from langchain_core.tools import BaseTool, ToolException
 
-from langchain_uimcp.access.view import Allow, AllowList, ToolView
-from langchain_uimcp.automation.apps.executor import Executor
-from langchain_uimcp.automation.apps.matching import exact_matches
-from langchain_uimcp.automation.apps.opcodes import Opcode, parse_opcodes
-from langchain_uimcp.automation.apps.run_opcodes import answer_element, answer_opcodes
-from langchain_uimcp.automation.macros.macros import Macros
+from langchain_uimcp._background import async_caller
+from langchain_uimcp.access.view import AccessRules, Allow, AllowList, ToolView
+from langchain_uimcp.automation.steps.approval import not_granted
 from langchain_uimcp.automation.steps.grants import Action, Grant
-from langchain_uimcp.automation.steps.step_tool import RUN, RUN_ID, Invocation
+from langchain_uimcp.automation.steps.step_tool import RUN, RUN_ID
 from langchain_uimcp.calls import log
-from langchain_uimcp.calls.admission import admit_call, argument_problems_of, repaired_arguments
+from langchain_uimcp.calls.admission import admit_call, argument_problems_of, repaired_arguments, unknown_text
 from langchain_uimcp.calls.call_rules import CallRules
 from langchain_uimcp.calls.envelope import called_name, envelope_refusal, tool_in, unpack_call
 from langchain_uimcp.calls.search_answer import left_out_lines, search_queries
+from langchain_uimcp.catalog.catalog import Catalog
 from langchain_uimcp.catalog.instructions import quoted_instructions
 from langchain_uimcp.catalog.names import CALL, FIND
 from langchain_uimcp.catalog.patterns import Patterns
 from langchain_uimcp.catalog.tool import CatalogTool
-from langchain_uimcp.errors import ActionError, ConfigError, UIMCPError
+from langchain_uimcp.errors import ActionError, ConfigError
 from langchain_uimcp.prompt.meta_tools import overview
 from langchain_uimcp.ranking.policy import Policy, Provider, as_policy, resolve_settings
 from langchain_uimcp.ranking.query import RankingQuery
@@ -39,6 +38,10 @@ from langchain_uimcp.schema.walk import Json
 from langchain_uimcp.server.definitions import definitions, introduction
 from langchain_uimcp.server.session import Call, Session
 from langchain_uimcp.server.upstreams import Upstreams
+
+if TYPE_CHECKING:
+    from langchain_uimcp.automation.macros.macros import Macros
+    from langchain_uimcp.server.apps import ServedApps
 
 _SESSIONS_KEPT = 1024
 _ANY_NAME = "\0\0"  # no tool has it, so only a pattern for all of a server's tools matches it
@@ -52,7 +55,7 @@ class Answer:
 
     message: ToolMessage
     is_direct: bool = False
-    """Whether it called one tool of an app, so that an upstream's result can stand for the message."""
+    """Whether it called one tool of an app or upstream, so that the MCP result can stand for the message."""
     notes: Sequence[str] = ()
     """Signatures and instructions, to follow the result."""
 
@@ -67,28 +70,58 @@ class FixedTools:
     The `thread_id` of a config names the client's session.
 
     Args:
+        tools: A `Catalog`, or `Macros` to serve those with their registry's apps and catalog.
         allow: As for `UIMCPMiddleware`. A function is asked for each request.
+        upstreams: More servers for the same catalog. They are started here, and their tools need grants.
+        grants: Like `archived`, only for a `Catalog`. A registry has its own.
     """
 
     def __init__(
         self,
-        macros: Macros,
+        tools: "Catalog | Macros",
         allow: Allow = None,
         *,
         upstreams: Upstreams | None = None,
+        grants: Iterable[str] = (),
+        archived: Iterable[str] = (),
         policy: Policy | str = "auto",
         read_first: Iterable[str] = (),
         read_only: Iterable[str] = (),
     ) -> None:
-        self._macros, self._apps, self._allow = macros.internal, macros.registry.internal, AllowList(allow)
-        self.catalog = macros.registry.catalog
-        self.upstreams = upstreams or Upstreams(self._apps)
         self._settings = resolve_settings(as_policy(policy), Provider(caches=True))
         if self._settings.mode == "off":
             raise ConfigError("The server has no policy `off`. To go without it, give the client its servers directly.")
+        self._allow, self._archived = AllowList(allow), Patterns(archived)
+        self._given_grants = [Grant.parse(text) for text in Patterns(grants).texts]
         self._read_first, self._read_only = Patterns(read_first), Patterns(read_only)
         self._lock = threading.Lock()
         self._sessions: LRUCache[str, Session] = LRUCache(_SESSIONS_KEPT)
+
+        self.catalog = tools if isinstance(tools, Catalog) else tools.registry.catalog
+        self.upstreams = upstreams or Upstreams(self.catalog)
+        self._apps: ServedApps | None = None
+        if not isinstance(tools, Catalog):
+            from langchain_uimcp.server import apps
+
+            self._apps = apps.ServedApps(tools, self.upstreams)
+        self.upstreams.start()
+        if self._apps and self.upstreams.config:
+            self._apps.reinstall()
+
+    def view(self, config: RunnableConfig | None = None) -> ToolView:
+        """Return the caller's tools, granted or not."""
+        if self._apps:
+            view = self._apps.view()
+        else:
+            view = ToolView(self.catalog.internal.snapshot(), AccessRules(archived=self._archived))
+        allowed = self._allow.for_run(ensure_config(config))
+        rules = replace(view.rules, allowed=allowed, read_first=self._read_first, read_only=self._read_only)
+        return ToolView(view.snapshot, rules)
+
+    def without_grant(self) -> list[str]:
+        """Return the apps and upstreams of which nothing is granted."""
+        grants = self._grants()
+        return [name for name in self._needing_grants() if not any(grant.is_for(name) for grant in grants)]
 
     def definitions(self) -> list[Json]:
         """Return the three tools as they are now."""
@@ -98,16 +131,16 @@ class FixedTools:
         """Return what the server holds, then the instructions of the upstreams, each quoted as that server's text."""
         view = self._offered(None)
         specs = {entry.spec.server: entry.spec for entry in view.tools}
-        grants = self._apps.grants()
-        awaited = [s for s in self._missing_servers(view) if s not in specs and any(g.is_for(s) for g in grants)]
+        unlisted = {*specs, *self.without_grant()}
+        awaited = [server for server in self._missing_servers(view) if server not in unlisted]
         lines = [introduction(view, self._settings, awaited), *map(quoted_instructions, specs.values())]
         return "\n".join(filter(None, lines))
 
     def whole_upstreams(self) -> list[str]:
         """Return the upstreams that are granted and allowed as a whole, and not just some of their tools."""
-        rules, grants = self._view(None).rules, list(filter(_is_whole, self._apps.grants()))
+        rules, grants = self.view(None).rules, list(filter(_is_whole, self._grants()))
         servers = []
-        for server in self.upstreams.apps:
+        for server in self.upstreams.names:
             any_tool = [f"{server}/{_ANY_NAME}"]
             if rules.permits(any_tool) and not rules.archives(any_tool) and any(g.is_for(server) for g in grants):
                 servers.append(server)
@@ -131,16 +164,21 @@ class FixedTools:
             raise ActionError(f"This server has {FIND}, {CALL} and {RUN}. Run other tools with {CALL}.")
         if name == RUN:
             return self._run(arguments, config, arrived)
-        if called := called_name(arguments, self._view(config)):
-            self.upstreams.wait_until(lambda: _has(self._view(config), called), _MISSING_WAIT)
-        view = self._view(config)
-        if not (wanted := unpack_call(arguments, partial(tool_in, view))):
+        if called := called_name(arguments, self.view(config)):
+            # A tool outside `allow` must take as long to refuse as one that does not exist.
+            self.upstreams.wait_until(lambda: tool_in(self.view(config), called) is not None, _MISSING_WAIT)
+        view = self.view(config)
+        unpacked = unpack_call(arguments, partial(tool_in, view))
+        if unpacked is None:
             raise ActionError(envelope_refusal(arguments, self._offered(config), self._settings.provider.style))
-        entry = tool_in(view, wanted[0])
-        arguments = repaired_arguments(entry, wanted[1]) if entry else wanted[1]
-        if entry and entry.id == RUN_ID:
+        name, arguments = unpacked
+        entry = tool_in(view, name)
+        if entry is None:
+            raise ActionError(self._unknown_text(name, config))
+        arguments = repaired_arguments(entry, arguments)
+        if entry.id == RUN_ID:
             return self._run(arguments, config, arrived)
-        return self._call(wanted[0], arguments, view, config, arrived)
+        return self._call(entry, arguments, view, config, arrived)
 
     def _find(self, arguments: Json, config: RunnableConfig) -> str:
         try:
@@ -151,7 +189,7 @@ class FixedTools:
         def found_in(view: ToolView) -> SearchResult:
             return search(queries, view, RankerState(), RankingQuery(), self._settings, [RUN_ID])
 
-        if self.upstreams.missing and not all(_has(self._view(config), query) for query in queries):
+        if self.upstreams.missing and not all(tool_in(self.view(config), query) for query in queries):
             self.upstreams.wait_for_start(_SEARCH_WAIT)
             self.upstreams.wait_until(lambda: not found_in(self._offered(config)).unmatched, _MISSING_WAIT)
         session, found = self._session(config), found_in(view := self._offered(config))
@@ -165,97 +203,118 @@ class FixedTools:
             lines.append("Tools that are not granted are left out. The user can allow them with `--grant`.")
         return "\n".join([*lines, *session.instructions([*found.loaded, *steps]), *self._missing(view)])
 
-    def _call(self, name: str, arguments: Json, view: ToolView, config: RunnableConfig, arrived: float) -> Answer:
-        entry, session = view.snapshot.resolve(name), self._session(config)
-        entry = entry if entry and view.has(entry) else None
-        is_element = entry is not None and entry.spec.server in self._apps.app_table.apps
-        calls: list[Call] = []
-        if entry and view.allows(entry.id):
-            calls = [(entry, arguments), *((step, None) for step in view.steps_to_read(entry))]
-        if entry and is_element and not argument_problems_of(entry, arguments):
-            opcode = Opcode(entry.spec.server, entry.spec.name, (), arguments)
-            calls = _planned(self._executor(arguments, view, config), [opcode])
-        if reading := session.hold(calls, view, arrived):
-            return Answer(ToolMessage(reading, tool_call_id=""))
-        call = ToolCall(name=entry.local_name if entry else name, args=arguments, id="call", type="tool_call")
-        if entry is None:  # the names that are suggested in its place must be ones that would run
-            view = self._offered(config)
-        if isinstance(tool := admit_call(call, CallRules(view, approval=())), str):
-            raise ActionError("\n".join([tool, *(() if entry else self._missing(view))]))
-        if entry and entry.spec.server in self.upstreams.apps:  # the catalog's own tool knows nothing of grants
-            executor = self._executor(arguments, view, config, entry.local_name)
-            message = answer_element(executor, Opcode(entry.spec.server, entry.spec.name, (), arguments))
-        else:
-            message = tool.invoke(call, config)
-        return Answer(message, is_element, session.notes(calls))
+    def _unknown_text(self, name: str, config: RunnableConfig) -> str:
+        offered = self._offered(config)  # the names that are suggested in its place must be ones that would run
+        log.unknown(name, offered)
+        return "\n".join([unknown_text(name, offered, can_search=True), *self._missing(offered)])
+
+    def _call(
+        self, entry: CatalogTool, arguments: Json, view: ToolView, config: RunnableConfig, arrived: float
+    ) -> Answer:
+        if entry.spec.server in self.upstreams.names and view.allows(entry.id):
+            self._require_grant(entry)
+        session, calls = self._session(config), self._calls_made_by(entry, arguments, view, config)
+        if held := session.hold(calls, view, arrived):
+            return Answer(ToolMessage(held, tool_call_id=""))
+        call = ToolCall(name=entry.local_name, args=arguments, id="call", type="tool_call")
+        tool = admit_call(call, CallRules(view, approval=()))
+        if isinstance(tool, str):
+            raise ActionError(tool)
+        is_direct = entry.spec.server in self._needing_grants()
+        return Answer(self._invoke(entry, tool, call, config), is_direct, session.notes(calls))
+
+    def _calls_made_by(self, entry: CatalogTool, arguments: Json, view: ToolView, config: RunnableConfig) -> list[Call]:
+        """Return what the reading rule must judge, which is nothing if the call will be refused anyway."""
+        if not view.allows(entry.id):
+            return []
+        if self._apps and entry.spec.server in self._apps.registered and not argument_problems_of(entry, arguments):
+            return self._apps.element_calls(entry, arguments, view, config)
+        return [(entry, arguments), *((step, None) for step in view.steps_to_read(entry))]
+
+    def _require_grant(self, entry: CatalogTool) -> None:
+        """Refuse an upstream's tool that no grant covers. The tool of a registered app does that itself."""
+        action = _upstream_action(entry)
+        if not any(grant.covers(action) for grant in self._grants()):
+            log.refused(entry.name, "not granted")
+            raise not_granted(action.app, f"{action.app}#{action.element}", f"{action.app}:{action.verb}")
+
+    def _invoke(self, entry: CatalogTool, tool: BaseTool, call: ToolCall, config: RunnableConfig) -> ToolMessage:
+        client = async_caller.get()
+        if client and client.gone.is_set():  # it may have given up while an upstream was starting
+            raise ActionError("The call was cancelled.")
+        with contextlib.ExitStack() as hooks:
+            if entry.spec.server in self.upstreams.names:
+                hooks.enter_context(self.upstreams.noting_links(entry.spec.server))
+            message: ToolMessage = tool.invoke(call, config)
+        return message
 
     def _run(self, arguments: Json, config: RunnableConfig, arrived: float) -> Answer:
-        opcodes = _opcodes_in(arguments)
-        self.upstreams.wait_until(lambda: self._has_apps(opcodes), _MISSING_WAIT)
-        view, session = self._view(config), self._session(config)
-        executor, tool = self._executor(arguments, view, config), None
-        call = ToolCall(name=RUN, args=arguments, id="call", type="tool_call")
-        # With only MCP servers, whose tools are opcodes too, the catalog has no runner.
-        if (runner := view.snapshot.get(RUN_ID)) and (view.has(runner) or view.rules.archives(runner.names)):
-            call["name"] = runner.local_name if view.has(runner) else RUN_ID
-            if isinstance(verdict := admit_call(call, executor.run.rules), str):
-                raise ActionError(verdict)
-            tool = verdict
-        calls = _planned(executor, opcodes)
-        heading = "No opcode ran.\n" if len(opcodes) > 1 else ""
+        apps = self._apps_for_opcodes()
+        self.upstreams.wait_until(lambda: apps.has_apps_of(arguments), _MISSING_WAIT)
+        view, session = self.view(config), self._session(config)
+        run = apps.opcode_run(arguments, view, config)
+        calls = run.calls()
+        heading = "No opcode ran.\n" if len(run.opcodes) > 1 else ""
         try:
-            if reading := session.hold(calls, view, arrived, _on_screen(executor, opcodes)):
-                return Answer(ToolMessage(heading + reading, tool_call_id=""))
+            if held := session.hold(calls, view, arrived, run.on_screen()):
+                return Answer(ToolMessage(heading + held, tool_call_id=""))
         except ActionError as error:
             raise ActionError(f"{heading}{error}") from None
-        message = tool.invoke(call, config) if tool else answer_opcodes(executor, arguments)
-        missing = () if self._has_apps(opcodes) else self._missing(view)
-        return Answer(message, notes=[*session.notes(calls), *missing])
+        message = run.run(config)
+        notes = session.notes(calls)
+        if not apps.has_apps_of(arguments):
+            notes += self._missing(view)
+        return Answer(message, notes=notes)
 
-    def _has_apps(self, opcodes: Sequence[Opcode]) -> bool:
-        """Whether each app that the opcodes name is known and, if it is an upstream, has listed its tools."""
-        apps = [self._apps.app_table.find(opcode.app) for opcode in opcodes]
-        return all(app and (app.elements or app.app.name not in self.upstreams.missing) for app in apps)
+    def _apps_for_opcodes(self) -> "ServedApps":
+        """Return the apps. A server that was given none loads their code only when a client first sends opcodes."""
+        from langchain_uimcp.server import apps
 
-    def _executor(self, arguments: Json, view: ToolView, config: RunnableConfig, tool: str = RUN) -> Executor:
-        call = Invocation(tool, arguments, None, CallRules(view, approval=()))
-        return self._apps.executor(str(arguments), config, call=call)
+        with self._lock:
+            if self._apps is None:
+                self._apps = apps.ServedApps.of_upstreams(self.upstreams, self._given_grants, self._archived.texts)
+            return self._apps
 
     def _missing(self, view: ToolView) -> list[str]:
         return list(self._missing_servers(view).values())
 
     def _missing_servers(self, view: ToolView) -> dict[str, str]:
         """Say which upstreams are not up, of those whose tools the caller is known to be allowed."""
-        allowed = view.rules.allowed
-        named = {text.partition("/")[0].casefold() for text in allowed.texts} if allowed else None
-        return {
-            server: text
-            for server, text in self.upstreams.missing.items()
-            if (named is None or named & {server.casefold(), "*"}) and not view.rules.archives([f"{server}/*"])
-        }
-
-    def _view(self, config: RunnableConfig | None) -> ToolView:
-        self._apps.app_table.sync_all_tools()
-        view, allowed = self._apps.view(self._macros.snapshot()), self._allow.for_run(ensure_config(config))
-        rules = replace(view.rules, allowed=allowed, read_first=self._read_first, read_only=self._read_only)
-        return ToolView(view.snapshot, rules)
+        rules, missing = view.rules, self.upstreams.missing
+        if rules.allowed:
+            named = {text.partition("/")[0].casefold() for text in rules.allowed.texts}
+            missing = {server: text for server, text in missing.items() if named & {server.casefold(), "*"}}
+        return {server: text for server, text in missing.items() if not rules.archives([f"{server}/*"])}
 
     def _offered(self, config: RunnableConfig | None) -> ToolView:
         """Return the view without what no grant covers. Calls use the whole view, to say which grant is lacking."""
-        view, grants = self._view(config), self._apps.grants()
+        view, grants = self.view(config), self._grants()
         ungranted = set()
-        for name in self._apps.app_table.apps:
+        for name in self._needing_grants():
             own_grants = [grant for grant in grants if grant.is_for(name)]
             if any(map(_is_whole, own_grants)):
                 continue
-            for element in self._apps.app_table.get(name).elements:
-                action, entry = (
-                    Action(name, element.id, element.verb, {}, ""),
-                    view.snapshot.get(f"{name}/{element.id}"),
-                )
+            for action in self._actions(name, view):
+                entry = view.snapshot.get(f"{name}/{action.element}")
                 if entry and not any(grant.covers(action) for grant in own_grants):
                     ungranted.add(entry.local_name)
         return ToolView(view.snapshot, replace(view.rules, withheld=frozenset(ungranted)))
+
+    def _grants(self) -> list[Grant]:
+        if self._apps:
+            return self._apps.grants()
+        return self._given_grants
+
+    def _needing_grants(self) -> list[str]:
+        """Return the names of the apps and upstreams. The catalog's other tools need no grant."""
+        if self._apps:
+            return [*self._apps.registered, *self.upstreams.names]
+        return self.upstreams.names
+
+    def _actions(self, name: str, view: ToolView) -> list[Action]:
+        if self._apps and name in self._apps.registered:
+            return self._apps.actions(name)
+        return [_upstream_action(entry) for entry in view.snapshot.entries if entry.spec.server == name]
 
     def _session(self, config: RunnableConfig) -> Session:
         with self._lock:
@@ -268,55 +327,5 @@ def _is_whole(grant: Grant) -> bool:
     return grant == Grant(grant.app)
 
 
-def _has(view: ToolView, name: str) -> bool:
-    """Whether the caller has this tool. One outside `allow` must take as long to refuse as one that does not exist."""
-    return (entry := view.snapshot.resolve(name)) is not None and view.has(entry)
-
-
-def _opcodes_in(arguments: Json) -> list[Opcode]:
-    """Return a call's opcodes, or none if they cannot be read, which the run itself will report."""
-    try:
-        return parse_opcodes(arguments["opcodes"]) if isinstance(arguments.get("opcodes"), str) else []
-    except UIMCPError:
-        return []
-
-
-def _planned(executor: Executor, opcodes: Sequence[Opcode]) -> list[Call]:
-    """Return the calls that the opcodes may make, or none if the run will be refused whatever the model has read."""
-    view = executor.run.rules.view
-    try:
-        steps = [executor.action(opcode, screen="") for opcode in opcodes if executor.is_certain(opcode)]
-        for step in steps:
-            executor.run.check(step)
-        unsure = [entry for each in opcodes if not executor.is_certain(each) for entry in _candidates(executor, each)]
-    except UIMCPError:
-        return []
-    if any(executor.run.archives(step.entry) for step in steps):
-        return []
-    calls: list[Call] = [(step.entry, step.arguments) for step in steps]
-    calls += [(entry, None) for entry in unsure]
-    return [(entry, arguments) for entry, arguments in calls if view.allows(entry.id)]
-
-
-def _on_screen(executor: Executor, opcodes: Sequence[Opcode]) -> list[str]:
-    """Return the opcodes that may mean a control which the catalog lacks."""
-    try:
-        return [str(opcode) for opcode in opcodes if not _is_in_catalog(executor, opcode)]
-    except UIMCPError:
-        return []
-
-
-def _is_in_catalog(executor: Executor, opcode: Opcode) -> bool:
-    if not executor.is_certain(opcode):
-        return False
-    return executor.element(opcode, screen="") in executor.installed(opcode.app).elements
-
-
-def _candidates(executor: Executor, opcode: Opcode) -> list[CatalogTool]:
-    """Return the known elements that an opcode may turn out to mean, once the live screen is seen."""
-    installed = executor.installed(opcode.app)
-    elements = exact_matches(executor.elements(installed), opcode.element, None, "")
-    for screen in ("", installed.view(executor.session).screen):
-        with contextlib.suppress(ActionError):  # it may mean a control that only the live screen has
-            elements = [*elements, executor.element(opcode, screen=screen)]
-    return [executor.entry(installed, element) for element in elements]
+def _upstream_action(entry: CatalogTool) -> Action:
+    return Action(entry.spec.server, entry.spec.name, "call", {}, "")

@@ -1,59 +1,80 @@
-"""The servers of the config that is served. The catalog runs them, and here they get grants and opcodes."""
+"""The servers of the config that is served. The catalog runs them, and requests wait here for those not yet up."""
 
+import contextlib
 import json
 import math
 import os
+import threading
 import time
 import warnings
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Iterator
 from concurrent.futures import Future
 from dataclasses import replace
 from pathlib import Path
 from urllib.parse import urlsplit
 
+from cachetools import LRUCache
+
 from langchain_uimcp._files import StrPath
-from langchain_uimcp.automation.apps.adapters import app_name, existing
-from langchain_uimcp.automation.apps.app_runtime import AppRuntime
-from langchain_uimcp.automation.apps.mcp_server.backend import ServerBackend, Timeouts
-from langchain_uimcp.automation.apps.mcp_server.live_server import LiveServerApp
+from langchain_uimcp.automation.apps.adapters import app_name
+from langchain_uimcp.catalog.catalog import Catalog
 from langchain_uimcp.errors import ConfigError, UIMCPWarning
+from langchain_uimcp.mcp_client.calls import CallHooks, call_hooks
 from langchain_uimcp.mcp_client.config import ServerConfig, read_mcp_config
 from langchain_uimcp.schema.walk import Json
 
+CONNECT_SECONDS, CALL_SECONDS = 60, 120
+_LINKS_KEPT = 4096
 _SERVED = "UIMCP_SERVED_CONFIGS"  # tells a process which configs the servers above it have started
 _POLL_SECONDS = 0.05
 _RETRY_WAIT = 4  # seconds; a server that failed before and takes longer than this probably hangs
 
 
 class Upstreams:
-    """Starts a config's servers in the registry's catalog, and lets requests wait a little for those not yet up.
+    """Starts a config's servers in a catalog.
 
     Args:
-        timeouts: They also hold for the MCP servers that are registered as apps.
+        connect_timeout: Like `call_timeout`, it also holds for the MCP servers that are registered as apps.
         own_addresses: Each `host:port` at which this server is reached.
     """
 
     def __init__(
         self,
-        apps: AppRuntime,
+        catalog: Catalog,
         config: StrPath | None = None,
-        timeouts: Timeouts | None = None,
+        *,
+        connect_timeout: float = CONNECT_SECONDS,
+        call_timeout: float = CALL_SECONDS,
         own_addresses: Collection[str] = (),
     ) -> None:
+        self.catalog, self._contents = catalog, catalog.internal
+        self.connect_timeout, self.call_timeout = connect_timeout, call_timeout
         self.on_change: Callable[[], None] = lambda: None
-        """Hears, on any thread, that a server has come up or lists other tools. It must not block."""
-        self.apps: dict[str, LiveServerApp] = {}
-        self._contents, self._began = apps.catalog.internal, time.monotonic()
+        """Is called, on any thread, when a server has come up or lists other tools. It must not block."""
+        self.config: Path | None = None
+        self._configs: list[ServerConfig] = []
+        if config:
+            self.config = Path(config).expanduser().resolve()
+            self._configs = _configs_in(self.config, own_addresses)
+        self.names = [each.name for each in self._configs]
+        self._began = time.monotonic()
         self._retries: dict[str, tuple[Future[Json], float]] = {}
         self._closed = False
-        timeouts = timeouts or Timeouts()
-        for installed in map(apps.app_table.get, apps.app_table.apps):
-            if isinstance(installed.backend, ServerBackend):
-                installed.backend.timeouts = timeouts
-                installed.backend.on_change = lambda: self.on_change()
-        if config:
-            root = existing(config)
-            self._connect(apps, root, _configs_in(root, own_addresses), timeouts)
+        self._links_lock = threading.Lock()
+        self._links: dict[str, LRUCache[str, bool]] = {name: LRUCache(_LINKS_KEPT) for name in self.names}
+
+    def start(self) -> None:
+        """Connect to the servers in the background."""
+        if self.config is None:
+            return
+        self._contents.connect(
+            lambda: self._configs, fail_fast=False, connect_timeout=self.connect_timeout, call_timeout=self.call_timeout
+        )
+        assert self._contents.servers is not None
+        self._contents.servers.has_started = True  # so that a snapshot does not wait for the slowest server
+        self._contents.on_change = lambda: self.on_change()
+        self._began = time.monotonic()
+        self._contents.servers.start()
 
     @property
     def missing(self) -> dict[str, str]:
@@ -90,33 +111,36 @@ class Upstreams:
         """End every wait. Closing the catalog stops the servers."""
         self._closed = True
 
-    def _connect(self, apps: AppRuntime, root: Path, configs: list[ServerConfig], timeouts: Timeouts) -> None:
-        table = apps.app_table
-        for config in configs:
-            if registered := table.find(config.name):
-                if registered.app.root != str(root):  # the server would get that app's grants
-                    raise ConfigError(f"{root} has a server named like the app {config.name!r}. Rename one of them.")
-                table.uninstall(registered)
-        self._contents.connect(
-            lambda: configs, fail_fast=False, connect_timeout=timeouts.connect, call_timeout=timeouts.call
-        )
-        for name in table.apps:  # connecting has reset the catalog's record of what each server lists
-            table.install(table.get(name))
-        assert self._contents.servers is not None
-        self._contents.servers.has_started = True  # so that a snapshot does not wait for the slowest server
-        self._contents.on_change = lambda: self.on_change()
-        for config in configs:
-            self.apps[config.name] = LiveServerApp(apps.catalog, root, config.name)
-            table.adopt(self.apps[config.name])
-        self._began = time.monotonic()
-        self._contents.servers.start()
+    @contextlib.contextmanager
+    def noting_links(self, server: str) -> Iterator[None]:
+        """Remember the resources that the results of calls to `server` point to, which it need not list."""
+        hooks = call_hooks.get() or CallHooks()
+
+        def on_result(result: Json) -> None:
+            with self._links_lock:
+                self._links[server].update(dict.fromkeys(_linked_uris(result), True))
+            if hooks.on_result:
+                hooks.on_result(result)
+
+        earlier = call_hooks.set(replace(hooks, on_result=on_result))
+        try:
+            yield
+        finally:
+            call_hooks.reset(earlier)
+
+    def has_linked(self, server: str, uri: str) -> bool:
+        """Whether a recent result of the server pointed to this resource."""
+        with self._links_lock:
+            return uri in self._links[server]
 
     def _down(self) -> dict[str, str]:
-        return self._contents.servers.failures if self._contents.servers else {}
+        if self._contents.servers is None:
+            return {}
+        return self._contents.servers.failures
 
     def _starting(self) -> list[str]:
         tried = {*self._down(), *self._contents.capabilities}
-        return [name for name in self.apps if name not in tried]
+        return [name for name in self.names if name not in tried]
 
     def _retry(self, name: str) -> tuple[Future[Json], float]:
         """Return a request that makes the catalog reconnect at once, and until when it is worth waiting for."""
@@ -133,6 +157,16 @@ class Upstreams:
                 break
             time.sleep(_POLL_SECONDS)
         return False
+
+
+def _linked_uris(result: Json) -> Iterator[str]:
+    blocks = result.get("content")
+    if not isinstance(blocks, list):
+        return
+    for block in blocks:
+        match block:
+            case {"type": "resource_link", "uri": str(uri)} | {"resource": {"uri": str(uri)}}:
+                yield uri
 
 
 def _configs_in(root: Path, own_addresses: Collection[str]) -> list[ServerConfig]:

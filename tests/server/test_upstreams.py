@@ -9,7 +9,9 @@ import sys
 import psutil
 import pytest
 
-from langchain_uimcp import Catalog, Macros, Registry
+from langchain_uimcp import ActionError, Catalog, Macros, Registry
+from langchain_uimcp.server.tools import FixedTools
+from langchain_uimcp.server.upstreams import Upstreams
 from tests.support import ROOT, need, upstream
 from tests.support.cli import uimcp
 from tests.support.live_mcp import ProtocolServer
@@ -217,6 +219,42 @@ def test_stored_apps_and_macros_work_beside_upstreams_and_steps_need_grants(tmp_
         for name in ("use_b", "b/bake"):
             assert "not granted" in client.said("tools_call", name=name)
     assert [ran(tmp_path, name) for name in ("a", "b", "stored")] == [["bake"], [], ["bake"]]
+
+
+@pytest.mark.parametrize(
+    ("grants", "granted"),
+    [([], []), (["other"], []), (["bakery:click"], []), (["BAKERY#b*"], ["bake"]), (["bakery:call"], ["bake", "ask"])],
+)
+def test_without_a_store_an_upstream_runs_only_what_is_granted(grants, granted, tmp_path):
+    config = {"configurable": {"thread_id": "one"}}
+    with contextlib.closing(Catalog(embeddings=None)) as catalog:
+        upstreams = Upstreams(catalog, config_of(tmp_path, bakery=entry(tmp_path, "bakery")))
+        tools = FixedTools(catalog, upstreams=upstreams, grants=grants, archived=["grow"], read_only=["*"])
+        upstreams.wait_for_start()
+        for _ in ("before the first opcode", "after it"):
+            listed = str(tools.list_tools(config))
+            assert [name for name in ("bake", "ask", "grow") if f"{name}(" in listed] == granted
+            for name in ("bake", "ask", "grow"):
+                refusal = pytest.raises(ActionError, match="archived" if name == "grow" else "not granted")
+                with contextlib.nullcontext() if name in granted else refusal:
+                    tools.answer("tools_call", {"name": name}, config)
+            for name in ("bake", "ask", "grow"):
+                answer = tools.answer("run_opcodes", {"opcodes": f"bakery#{name}"}, config)
+                assert (answer.message.status == "success") == (name in granted)
+    assert ran(tmp_path, "bakery") == 4 * granted
+
+
+def test_a_call_that_is_cancelled_while_its_upstream_starts_does_not_run(tmp_path):
+    (tmp_path / "bakery.slow").touch()
+    with over_stdio(config_of(tmp_path, bakery=entry(tmp_path, "bakery")), "--grant=*", "--read-only=*") as client:
+        request = client.start("tools_call", name="discard")
+        client.ask("ping")
+        client.send(method="notifications/cancelled", params={"requestId": request})
+        client.ask("ping")
+        (tmp_path / "bakery.slow").unlink()
+        for _ in range(2):
+            assert "bake done" in client.said("tools_call", name="bake")
+    assert ran(tmp_path, "bakery") == ["bake", "bake"]
 
 
 def test_no_store_is_created(tmp_path):
