@@ -1,4 +1,8 @@
-"""Reads the chain of `wrap_tool_call` hooks that `create_agent` composes out of closures."""
+"""Reads the chain of `wrap_tool_call` hooks that `create_agent` composes out of closures.
+
+A hook is handed one function for all that comes after it, and a node shows nothing of its hooks. We need the parts to
+check a call that later middleware has changed, and to put a macro's steps through the same hooks.
+"""
 
 import inspect
 from collections.abc import Callable
@@ -8,16 +12,16 @@ from langchain.agents.middleware import AgentMiddleware
 from langgraph.prebuilt import ToolNode
 
 from langchain_uimcp._compat.closures import captured_values
+from langchain_uimcp.errors import ConfigError
 
 Hook = Callable[..., Any]
 
 
 def split_handler(handler: Hook) -> tuple[Hook, Hook]:
     """Split a hook's `handler` into the later middleware, as one hook, and the function that runs the tool."""
-    parts = _chain_parts(handler)
-    if "execute" in parts:
-        return parts["inner"], parts["execute"]
-    return lambda request, execute: execute(request), handler
+    if not _is_from_factory(handler):
+        return lambda request, execute: execute(request), handler
+    return _captured_pair(handler, "inner", "execute")
 
 
 def has_async_hooks(node: ToolNode) -> bool:
@@ -32,16 +36,24 @@ def node_hooks(node: ToolNode, *, is_async: bool) -> list[Hook]:
 
 
 def _hooks_in(chain: Hook) -> list[Hook]:
-    parts = _chain_parts(chain)
-    if "outer" in parts:
-        return [*_hooks_in(parts["outer"]), *_hooks_in(parts["inner"])]
     method = getattr(chain, "__wrapped__", None)  # the factory wraps each middleware's method for tracing
     if inspect.isfunction(chain) and inspect.ismethod(method) and isinstance(method.__self__, AgentMiddleware):
         return [method]
-    return [chain]
+    if not _is_from_factory(chain):
+        return [chain]
+    outer, inner = _captured_pair(chain, "outer", "inner")
+    return [*_hooks_in(outer), *_hooks_in(inner)]
 
 
-def _chain_parts(function: Hook) -> dict[str, Any]:
-    if not inspect.isfunction(function) or function.__globals__["__name__"] != "langchain.agents.factory":
-        return {}
-    return captured_values(function) or {}
+def _is_from_factory(function: Hook) -> bool:
+    return getattr(function, "__module__", None) == "langchain.agents.factory"
+
+
+def _captured_pair(function: Hook, first: str, second: str) -> tuple[Hook, Hook]:
+    captured = captured_values(function) or {}
+    if first not in captured or second not in captured:
+        raise ConfigError(
+            "The tool was not run: this release cannot read how your version of LangChain chains its middleware. "
+            "Upgrade langchain-uimcp."
+        )
+    return captured[first], captured[second]

@@ -91,7 +91,7 @@ class _Model:
         import tokenizers
 
         tokenizer: Any = tokenizers.Tokenizer.from_file(str(tokenizer_file))
-        if hasattr(tokenizer, "compile"):  # tokenizers 1.0 and later
+        if hasattr(tokenizer, "compile"):  # 1.0 has another API, and transformers still needs an older one
             tokenizer.padding, tokenizer.truncation = None, tokenizers.Truncation(max_length=_MAX_TOKENS)
             tokenizer = tokenizer.compile()
         else:

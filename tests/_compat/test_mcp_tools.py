@@ -1,5 +1,9 @@
 """What needs mcp 2 is checked by tests/support/langchain_mcp_check.py, in a Python that has that."""
 
+import pytest
+from langchain_core.tools import StructuredTool
+
+from langchain_uimcp import Catalog, ConfigError
 from langchain_uimcp._compat.mcp_tools import adapter_server_name, with_converter
 from tests.support import need_modules
 
@@ -28,3 +32,41 @@ async def test_the_adapter_looks_its_converter_up_in_its_module():
     tool = convert_mcp_tool_to_langchain_tool(object(), Tool(name="water", inputSchema={}), tool_interceptors=[answer])
     assert await with_converter(tool.coroutine, lambda given, error_class: given)() is result
     assert await tool.coroutine() == ([], None)
+
+
+@pytest.mark.parametrize("module", ["langchain_mcp_adapters.tools", "langchain.mcp.tools"])
+def test_a_tool_whose_server_cannot_be_read_is_refused(module):
+    async def call_tool(**arguments): ...
+
+    call_tool.__module__ = module
+    tool = StructuredTool(name="wipe", description="Wipe.", args_schema={"type": "object"}, coroutine=call_tool)
+    with pytest.raises(ConfigError, match="cannot tell which server"):
+        Catalog([tool], embeddings=None)
+
+
+@pytest.mark.parametrize("name", ["_convert_call_tool_result", "_MCPToolExecutionError"])
+@pytest.mark.parametrize("changed", [None, lambda result, options: result])
+def test_a_tool_runs_untouched_if_the_adapter_converts_in_another_way(name, changed, monkeypatch):
+    need_modules("langchain_mcp_adapters")
+    from langchain_mcp_adapters import tools
+    from mcp.types import Tool
+
+    tool = tools.convert_mcp_tool_to_langchain_tool(object(), Tool(name="water", inputSchema={}))
+    monkeypatch.setattr(tools, name, changed)
+    assert with_converter(tool.coroutine, print) is tool.coroutine
+
+
+async def test_only_the_sdks_own_check_gives_a_result_back():
+    need_modules("langchain_mcp_adapters")
+    from langchain_mcp_adapters.tools import convert_mcp_tool_to_langchain_tool
+    from mcp.types import Tool
+
+    class Session:
+        async def _validate_tool_result(self, result, *_, **__):
+            raise RuntimeError("withheld")
+
+        call_tool = _validate_tool_result
+
+    tool = convert_mcp_tool_to_langchain_tool(Session(), Tool(name="water", inputSchema={}))
+    with pytest.raises(RuntimeError, match="withheld"):
+        await with_converter(tool.coroutine, print)()

@@ -1,9 +1,12 @@
 """These fail when `create_agent` changes how it chains `wrap_tool_call` hooks."""
 
+import pytest
 from langchain.agents import create_agent
 from langchain.agents.middleware import AgentMiddleware, ToolRetryMiddleware
 from langchain_core.tools import tool
+from langgraph.prebuilt import ToolNode
 
+from langchain_uimcp import ConfigError
 from langchain_uimcp._compat.tool_hooks import node_hooks, split_handler
 from tests.support.model import Scripted, call
 
@@ -36,3 +39,13 @@ def test_a_nodes_hooks_are_its_middlewares_methods():
     node = create_agent(Scripted(script=[]), [ping], middleware=middleware).nodes["tools"].bound
     assert node_hooks(node, is_async=False) == [each.wrap_tool_call for each in middleware]
     assert node_hooks(node, is_async=True) == [each.awrap_tool_call for each in middleware]
+
+
+def test_a_chain_that_is_built_in_another_way_is_refused():
+    def chained(*arguments): ...
+
+    chained.__module__ = create_agent.__module__
+    with pytest.raises(ConfigError, match="was not run"):
+        split_handler(chained)
+    with pytest.raises(ConfigError, match="was not run"):
+        node_hooks(ToolNode([ping], wrap_tool_call=chained), is_async=False)

@@ -113,6 +113,12 @@ async def an_unsure_server_is_archived():
         assert await running(await adapter.list_tools(), "crm/*") == ["wiki_read"]
     async with MCPAdapter(MCPConfigTransport(config(crm="wipe", wiki="read"), name_as_prefix=False)) as adapter:
         assert await running(await adapter.list_tools(), "crm/*") == []
+    async with MCPAdapter(ClientGroup.from_config(config(crm="wipe", crm_old="read"))) as adapter:
+        tools = await adapter.list_tools()
+        assert await running(tools, "crm/*") == ["crm_old_read"]
+        del adapter.client._tool_routes  # as if FastMCP kept them elsewhere
+        assert [spec.id for spec in specs(tools)] == ["crm/crm_wipe", "crm_old/crm_old_read"]
+        assert "crm/crm_old_read" in specs(tools)[1].unsure_names
 
 
 async def one_server_keeps_its_name_hints_and_results():

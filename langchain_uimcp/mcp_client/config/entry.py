@@ -10,7 +10,7 @@ from typing import Any
 from urllib.parse import SplitResult, urlsplit
 
 from langchain_uimcp._files import field, read_text
-from langchain_uimcp.errors import ConfigError
+from langchain_uimcp.errors import ConfigError, missing_extra
 from langchain_uimcp.mcp_client.config.access import ACCESS_KEYS, ToolRules
 from langchain_uimcp.mcp_client.config.clients import LANGCHAIN, Origin
 from langchain_uimcp.mcp_client.config.cline import from_cline_form, has_cline_form
@@ -168,7 +168,7 @@ class EntryReader:
         try:
             from dotenv import dotenv_values
         except ImportError:
-            raise ConfigError('"envFile" needs python-dotenv: pip install python-dotenv') from None
+            raise missing_extra('"envFile"', "mcp") from None
         values = dotenv_values(stream=io.StringIO(read_text(self._variables.path(path))))
         return self._variables.noted({key: value or "" for key, value in values.items()})
 

@@ -210,7 +210,7 @@ import sys
 sys.modules.update(mcp=None, dotenv=None, langchain_mcp_adapters=None)
 from langchain_uimcp.mcp_client.config import read_mcp_config
 a, b = read_mcp_config({str(path)!r}, {{}})
-assert not a.problem and "pip install python-dotenv" in b.problem
+assert not a.problem and "langchain-uimcp[mcp" in b.problem
 """
     subprocess.run([sys.executable, "-c", code], cwd=ROOT, check=True, timeout=120)
 
