@@ -5,7 +5,7 @@ import hashlib
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from itertools import islice
+from itertools import chain, islice, repeat
 from typing import Any
 
 from langchain_core.messages import AIMessage, BaseMessage, HumanMessage, ToolMessage, convert_to_messages
@@ -14,7 +14,7 @@ from langgraph.types import StateSnapshot
 from langchain_uimcp._fork import cached_property
 from langchain_uimcp._secrets import MASK, Secrets
 from langchain_uimcp.automation.apps.opcodes import Opcode, parse_opcodes
-from langchain_uimcp.automation.macros.parameters import stands_in
+from langchain_uimcp.automation.macros.parameters import occurs_as_words
 from langchain_uimcp.automation.macros.variables import Path, Ref, Result, as_text, looked_up, parts_of
 from langchain_uimcp.automation.steps.secrets import secrets_in, write_only
 from langchain_uimcp.automation.steps.step_tool import MACRO_SERVER, RUN_ID
@@ -28,13 +28,16 @@ from langchain_uimcp.schema.walk import Json
 LONG = "uimcp_long"
 _VALUE_CHARS, _CALLS = 2000, 200
 _LOOK_BACK, _ORIGINS = 12, 8
+_MAX_PLACES, _MAX_DEPTH = 5000, 6  # in one result
+_MIN_EMBEDDED_CHARS, _MAX_CHARS_AROUND = 8, 2000  # for a result that stands whole inside an argument
 
 Thread = Sequence[Any] | Mapping[str, Any] | StateSnapshot
-_LEAVES, _DEPTH, _EMBEDDED, _AROUND = 5000, 6, 8, 2000
 
 
 @dataclass(frozen=True)
 class TracedCall:
+    """One call that succeeded. The call history stores these fields by name."""
+
     server: str
     tool: str
     arguments: Json
@@ -49,14 +52,20 @@ class TracedCall:
 
 @dataclass(frozen=True)
 class Trace:
+    """What the user asked for, and the calls that followed."""
+
     request: str
     calls: list[TracedCall]
 
 
 def messages_of(thread: Thread) -> list[BaseMessage]:
-    state: Any = thread.values if isinstance(thread, StateSnapshot) else thread
+    found: Any = thread
+    if isinstance(found, StateSnapshot):
+        found = found.values
     try:
-        return convert_to_messages(state["messages"] if isinstance(state, Mapping) else state)
+        if isinstance(found, Mapping):
+            found = found["messages"]
+        return convert_to_messages(found)
     except (KeyError, NotImplementedError, TypeError, ValueError):
         raise ConfigError('A thread is a list of messages, or a graph\'s state that has "messages".') from None
 
@@ -79,18 +88,20 @@ def trace_of(messages: Sequence[BaseMessage], snapshot: Snapshot) -> Trace:
 
 
 def storable(trace: Trace) -> Trace:
-    """A long value is kept as a digest: that is enough to tell when two are the same, and it becomes a parameter."""
-
-    def kept(value: Any) -> Any:
-        text = as_text(value)
-        return (
-            value
-            if len(text) <= _VALUE_CHARS
-            else {LONG: hashlib.sha256(ascii(text).encode()).hexdigest()[:16], "like": type(value)()}
-        )
-
-    calls = [replace(call, arguments={k: kept(v) for k, v in call.arguments.items()}) for call in trace.calls[:_CALLS]]
+    """Return a trace that is small enough for the call history."""
+    calls = []
+    for call in trace.calls[:_CALLS]:
+        arguments = {name: _storable_value(value) for name, value in call.arguments.items()}
+        calls.append(replace(call, arguments=arguments))
     return Trace(shorten(trace.request, 500), calls)
+
+
+def _storable_value(value: Any) -> Any:
+    """Keep a long value as a digest. That is enough to tell when two are the same, and it becomes a parameter."""
+    text = as_text(value)
+    if len(text) <= _VALUE_CHARS:
+        return value
+    return {LONG: hashlib.sha256(ascii(text).encode()).hexdigest()[:16], "like": type(value)()}
 
 
 class _Tracer:
@@ -104,20 +115,17 @@ class _Tracer:
     def add(self, name: str, arguments: Json, message: ToolMessage, seen: int) -> None:
         """Add a call to the trace. `seen` is how many results the model had when it made the call."""
         entry = self._snapshot.by_local_name.get(name)
-        self._secrets.add(secrets_in(arguments, write_only(entry.spec.input_schema) if entry else ()))
         if entry is None:
+            self._secrets.add(secrets_in(arguments))
             return
+        self._secrets.add(secrets_in(arguments, write_only(entry.spec.input_schema)))
         steps = [] if _was_overruled(message) else steps_of(message)
         if entry.id == RUN_ID or entry.spec.as_text:
             self._add_steps(steps, _opcodes_of(entry, arguments), seen)
         elif steps and entry.spec.server != MACRO_SERVER:  # a plan's
             self._add_steps(steps, [], seen)
         elif message.status != "error" and not _was_overruled(message):
-            data = message.artifact.get("structured_content") if isinstance(message.artifact, dict) else None
-            verb = "run" if entry.spec.server == MACRO_SERVER else "call"
-            origins = self._all_origins(arguments, seen)
-            self.calls.append(TracedCall(entry.spec.server, entry.spec.name, arguments, verb, origins))
-            self._results.append(Origins(Result(str(message.text), data)))
+            self._add_call(entry, arguments, message, seen)
 
     def trace(self) -> Trace:
         calls = list(map(self._masked, self.calls))
@@ -125,35 +133,52 @@ class _Tracer:
         self._secrets.add(value for value in self._untried if str(value) not in used)
         return Trace(self._secrets.mask(self._request), calls)
 
+    def _add_call(self, entry: CatalogTool, arguments: Json, message: ToolMessage, seen: int) -> None:
+        verb = "run" if entry.spec.server == MACRO_SERVER else "call"
+        origins = self._all_origins(arguments, seen)
+        self.calls.append(TracedCall(entry.spec.server, entry.spec.name, arguments, verb, origins))
+        data = None
+        if isinstance(message.artifact, dict):
+            data = message.artifact.get("structured_content")
+        self._results.append(Origins(Result(str(message.text), data)))
+
     def _add_steps(self, steps: list[Json], opcodes: list[Opcode], seen: int) -> None:
-        """Steps have their secrets masked, but the model's own call holds them, and so may the user's request."""
-        given = [[*opcode.args, *opcode.kwargs.values()] for opcode in opcodes]
-        for step, values in zip(steps, [*given, *[[]] * len(steps)], strict=False):
-            arguments, (app, _, element) = step["arguments"], step["tool"].partition("/")
-            secret = [key for key, value in arguments.items() if MASK in str(value) and value not in values]
-            if any(arguments[key] == MASK for key in secret):
-                shown = {str(part).casefold() for part in parts_of(arguments)}
-                self._secrets.add(part for part in parts_of(values) if _is_hidden(part, shown))
-            origins = self._all_origins({key: arguments[key] for key in arguments.keys() - secret}, seen)
-            self.calls.append(
-                TracedCall(app, element, arguments, "live" if step["live"] else "opcode", origins, secret)
-            )
-            self._results.append(Origins(Result(step.get("result", ""))))
-        self._untried += [value for values in given[len(steps) :] for value in values]
+        """Add the steps that ran, each with the values of the opcode that the model wrote for it, if it wrote one."""
+        written = [[*opcode.args, *opcode.kwargs.values()] for opcode in opcodes]
+        for step, values in zip(steps, chain(written, repeat([])), strict=False):
+            self._add_step(step, values, seen)
+        for values in written[len(steps) :]:
+            self._untried += values
+
+    def _add_step(self, step: Json, written: list[Any], seen: int) -> None:
+        """Add one step. Its secrets are masked, but what the model wrote holds them, and so may the user's request."""
+        arguments = step["arguments"]
+        secret = [key for key, value in arguments.items() if MASK in str(value) and value not in written]
+        if any(arguments[key] == MASK for key in secret):
+            shown = {str(part).casefold() for part in parts_of(arguments)}
+            self._secrets.add(part for part in parts_of(written) if _is_hidden(part, shown))
+        origins = self._all_origins({key: arguments[key] for key in arguments.keys() - secret}, seen)
+        app, _, element = step["tool"].partition("/")
+        verb = "live" if step["live"] else "opcode"
+        self.calls.append(TracedCall(app, element, arguments, verb, origins, secret))
+        self._results.append(Origins(Result(step.get("result", ""))))
 
     def _all_origins(self, arguments: Json, seen: int) -> dict[str, list[Any]]:
         return {key: list(islice(self._origins(value, seen), _ORIGINS)) for key, value in arguments.items()}
 
     def _origins(self, value: Any, seen: int) -> Iterator[list[Any]]:
-        """Find the earlier results that arguments came from. A value that the user gave is never traced to one."""
-        is_named = isinstance(value, str | int | float) and stands_in(str(value), self._request)
-        if is_named or value is None or isinstance(value, bool) or value in ("", [], {}):
+        """Yield where in the `seen` results a value stands, latest first. One that the user gave is never traced."""
+        is_from_user = isinstance(value, str | int | float) and occurs_as_words(str(value), self._request)
+        if is_from_user or value is None or isinstance(value, bool) or value in ("", [], {}):
             return
-        earlier = [
-            (back, self._results[-back]) for back in range(len(self.calls) - seen + 1, len(self.calls) + 1)[:_LOOK_BACK]
-        ]
-        yield from ([back, list(path), "", ""] for back, result in earlier for path in result.paths_to(value))
-        yield from ([back, [], *ends] for back, result in earlier if (ends := result.around(value)))
+        unseen = len(self.calls) - seen
+        distances = range(unseen + 1, len(self.calls) + 1)[:_LOOK_BACK]
+        for back in distances:
+            for path in self._results[-back].paths_to(value):
+                yield [back, list(path), "", ""]
+        for back in distances:
+            if ends := self._results[-back].around(value):
+                yield [back, [], *ends]
 
     def _masked(self, call: TracedCall) -> TracedCall:
         mask = self._secrets.mask
@@ -176,12 +201,14 @@ def _is_hidden(value: Any, shown: set[str]) -> bool:
 
 
 def _was_overruled(message: ToolMessage) -> bool:
-    """A person answered for the tool or changed its call, so the call in the history is not one that ran."""
+    """Return whether a person answered for the tool or changed its call, so that the history's call never ran."""
     answered = message.additional_kwargs.get("lc_source") == "hitl_interrupt_decision"
     return answered or message.text.startswith("Note: a human reviewer replaced")
 
 
 class Origins:
+    """Finds where in one result a later argument's value stands."""
+
     def __init__(self, result: Result) -> None:
         self._result = result
 
@@ -195,30 +222,42 @@ class Origins:
     def around(self, value: Any) -> list[str]:
         """Return the text before and after the result, if the whole of it stands inside `value`."""
         text = self._result.text
-        fits = isinstance(value, str) and _EMBEDDED <= len(text) < len(value) <= len(text) + _AROUND
-        return value.split(text, 1) if fits and text in value else []
+        if not isinstance(value, str) or len(text) < _MIN_EMBEDDED_CHARS:
+            return []
+        if 0 < len(value) - len(text) <= _MAX_CHARS_AROUND and text in value:
+            return value.split(text, 1)
+        return []
 
     @cached_property
     def _paths(self) -> dict[object, list[Path]]:
         paths: dict[object, list[Path]] = defaultdict(list, {_key(self._result.text): [()]})
         places = (place for source in self._result.sources for place in _within(source, ()))
-        for path, found in islice(places, _LEAVES):
+        for path, found in islice(places, _MAX_PLACES):
             paths[_key(found)].append(path)
         return paths
 
 
 def _key(value: Any) -> object:
+    """Return a hashable stand-in that equal values share."""
     if isinstance(value, str | int | float):
         return value
-    return type(value), len(value) if isinstance(value, dict | list) else 0
+    if isinstance(value, dict | list):
+        return type(value), len(value)
+    return type(value), 0
 
 
 def _within(value: Any, path: Path) -> Iterator[tuple[Path, Any]]:
+    """Yield each part of a value with its path. A list's last item is also given at -1."""
     if path:
         yield path, value
-    if len(path) < _DEPTH and isinstance(value, dict | list) and path != ("json",):
-        for key, part in value.items() if isinstance(value, dict) else enumerate(value):
+    if len(path) >= _MAX_DEPTH or path == ("json",):
+        return
+    if isinstance(value, dict):
+        for key, part in value.items():
             if isinstance(key, str | int):
                 yield from _within(part, (*path, key))
-        if isinstance(value, list) and len(value) > 1:
+    elif isinstance(value, list):
+        for index, part in enumerate(value):
+            yield from _within(part, (*path, index))
+        if len(value) > 1:
             yield from _within(value[-1], (*path, -1))

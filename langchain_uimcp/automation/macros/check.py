@@ -26,6 +26,8 @@ _MAX_PROBLEMS = 20
 
 @dataclass(frozen=True)
 class Problem:
+    """Why a step could not run, and where it stands in the macro."""
+
     text: str
     line: int
     column: int
@@ -96,38 +98,20 @@ class MacroCheck(MacroInterpreter):
             return Unknown()
 
     def act(self, opcode: Opcode, verb: str | None) -> Any:
-        executor, installed = self.executor, self.executor.installed(opcode.app)
-        self.apps.add(app := installed.app.name)
-        screens = self._screens.setdefault(app, [self._start or ""])
+        installed = self.executor.installed(opcode.app)
+        app = installed.app.name
+        self.apps.add(app)
+        self._screens.setdefault(app, [self._start or ""])
         if verb in ("fill", None) and is_secret_name(opcode.element):
-            executor.run.secrets.add([*opcode.args, opcode.kwargs.get("text")])
-        if isinstance(opcode.element, Unknown) and self._start is not None:
+            self.executor.run.secrets.add([*opcode.args, opcode.kwargs.get("text")])
+        is_name_unknown = isinstance(opcode.element, Unknown)
+        if is_name_unknown and self._start is not None:
             raise ActionError("A plan must name each element in quotes, so that it can be checked.")
-        is_live = app in self.frames[-1].live and not executor.is_certain(opcode, verb)
-        if is_live or isinstance(opcode.element, Unknown):
-            if self._check_permissions:
-                executor.require_some_grant(installed)
-            if look := executor.look(installed):
-                entry = executor.entry(installed, look)
-                self.needs[entry.id] = entry.spec.digest
-            if not isinstance(opcode.element, Unknown):
-                self.live.add(live_names(app, slug(opcode.element)))
-            self.steps.append(Step(self.place[0], executor.run.secrets.mask(str(opcode))))
-            screens.append("")
-            return Unknown()
-        try:
-            element = executor.element(opcode, verb, screens[-1])
-        except ActionError as error:
-            message = str(error)
-            if executor.look(installed) and self._start is None and app not in self.frames[-1].live:
-                message += f" For a control that only the running app has, write: app {app} live=true"
-            raise ActionError(message) from None
-        call = executor.action(opcode, verb, screens[-1])
-        here, self.saw_live = screens[-1], self.saw_live or element not in installed.elements
-        screens[:] = _after(screens, element, call)
-        self._check(call)
-        if self._start is not None:
-            self._require_reachable(installed, element, call, here)
+        is_live = app in self.frames[-1].live and not self.executor.is_certain(opcode, verb)
+        if is_live or is_name_unknown:
+            self._check_live_control(installed, opcode)
+        else:
+            self._check_known_control(installed, opcode, verb)
         return Unknown()
 
     def call(self, name: str, args: list[Any], kwargs: Json) -> Any:
@@ -144,38 +128,80 @@ class MacroCheck(MacroInterpreter):
     def compare(self, found: Any, comparison: str, wanted: Any) -> None:
         pass
 
-    def _check(self, call: PreparedStep) -> None:
-        run = self.executor.run
-        unknown = [name for name, value in call.arguments.items() if is_unknown(value)]
-        run.admit(call, unknown)
-        asks = self._check_permissions and run.check(call, unknown) is not None
-        if call.verb == ENTER and not asks:
-            return
-        if call.entry.id in run.rules.view.snapshot.row:
-            self.needs[call.entry.id] = call.entry.spec.digest
-        self.steps.append(Step(self.place[0], run.action(call, call.arguments).text, "", asks))
+    def _check_live_control(self, installed: InstalledApp, opcode: Opcode) -> None:
+        """Check what can be checked of a step whose control will be looked for on the screen."""
+        executor, app = self.executor, installed.app.name
+        if self._check_permissions:
+            executor.require_some_grant(installed)
+        if look := executor.look(installed):
+            entry = executor.entry(installed, look)
+            self.needs[entry.id] = entry.spec.digest
+        if not isinstance(opcode.element, Unknown):
+            self.live.add(live_names(app, slug(opcode.element)))
+        self.steps.append(Step(self.place[0], executor.run.secrets.mask(str(opcode))))
+        self._screens[app].append("")
 
-    def _require_reachable(self, installed: InstalledApp, element: Element, call: PreparedStep, here: str) -> None:
+    def _check_known_control(self, installed: InstalledApp, opcode: Opcode, verb: str | None) -> None:
+        """Check a step on a control that a scan or a look has shown, and follow it to the screen that it opens."""
+        executor, app = self.executor, installed.app.name
+        here = self._screens[app][-1]
+        try:
+            element = executor.element(opcode, verb, here)
+        except ActionError as error:
+            message = str(error)
+            if executor.look(installed) and self._start is None and app not in self.frames[-1].live:
+                message += f" For a control that only the running app has, write: app {app} live=true"
+            raise ActionError(message) from None
+        step = executor.action(opcode, verb, here)
+        self.saw_live = self.saw_live or element not in installed.elements
+        self._screens[app] = _screens_after(self._screens[app], element, step)
+        self._check(step)
+        if self._start is not None:
+            self._require_reachable(installed, element, step, here)
+
+    def _check(self, step: PreparedStep) -> None:
+        """Put a step through the checks of a real run, and list it. Entering a macro is listed only if it asks."""
+        run = self.executor.run
+        unknown = [name for name, value in step.arguments.items() if is_unknown(value)]
+        run.admit(step, unknown)
+        needs_approval = self._check_permissions and run.check(step, unknown) is not None
+        if step.verb == ENTER and not needs_approval:
+            return
+        if step.entry.id in run.rules.view.snapshot.row:
+            self.needs[step.entry.id] = step.entry.spec.digest
+        self.steps.append(Step(self.place[0], run.action(step, step.arguments).text, "", needs_approval))
+
+    def _require_reachable(self, installed: InstalledApp, element: Element, step: PreparedStep, here: str) -> None:
+        """Raise if a step's control is not on the screen that the app is on, or if it opens an unknown route."""
         if here and element.kind != "route" and not on_screen(element, here):
             where = ", ".join(map(quoted, element.screens[:3]))
             name = head(installed.app.name, element.id)
             raise ActionError(f"{name} is on {where}, but the app is on {quoted(here)} by then. Go there first.")
-        if element.id == OPEN and not isinstance(route := call.arguments["route"], Unknown):
-            elements = self.executor.elements(installed)
-            known = sorted({"/", *(screen for e in elements for screen in (*e.screens, e.leads_to) if screen)})
-            if not any(same_screen(screen, route) for screen in known if screen.strip("/") != "*"):
-                near = ", ".join(map(quoted, difflib.get_close_matches(route[:200], known, 3, 0)))
-                raise ActionError(f"{installed.app.name} has no screen {quoted(route[:200])}. Nearest: {near}.")
+        if element.id == OPEN and not isinstance(step.arguments["route"], Unknown):
+            self._require_known_route(installed, step.arguments["route"])
+
+    def _require_known_route(self, installed: InstalledApp, route: str) -> None:
+        known = {"/"}
+        for element in self.executor.elements(installed):
+            known.update(filter(None, (*element.screens, element.leads_to)))
+        if any(same_screen(screen, route) for screen in known if screen.strip("/") != "*"):
+            return
+        near = ", ".join(map(quoted, difflib.get_close_matches(route[:200], sorted(known), 3, 0)))
+        raise ActionError(f"{installed.app.name} has no screen {quoted(route[:200])}. Nearest: {near}.")
 
     def _note(self, error: ActionError) -> None:
         self.problems.append(Problem(self.executor.run.secrets.mask(self.located(error)), *self.place))
 
 
-def _after(screens: list[str], element: Element, call: PreparedStep) -> list[str]:
+def _screens_after(screens: list[str], element: Element, step: PreparedStep) -> list[str]:
     """Return the screens visited after this step, latest last. An empty name stands for an unknown screen."""
     if element.id == BACK:
         return screens[:-1] or [""]
     if element.id == OPEN:
-        route = call.arguments.get("route")
-        return [*screens, route if type(route) is str else ""]
-    return [*screens, element.leads_to] if element.leads_to or element.id == MOUSE else screens
+        route = step.arguments.get("route")
+        if type(route) is not str:  # an `Unknown` is a `str` too
+            route = ""
+        return [*screens, route]
+    if element.leads_to or element.id == MOUSE:
+        return [*screens, element.leads_to]
+    return screens

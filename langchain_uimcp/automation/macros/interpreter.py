@@ -10,7 +10,7 @@ from langchain_uimcp.automation.apps.controls import BACK, DRAG, HOVER, KEY, LOO
 from langchain_uimcp.automation.apps.executor import Executor
 from langchain_uimcp.automation.apps.matching import ExactName, WholeLabel, same_screen
 from langchain_uimcp.automation.apps.opcodes import Opcode
-from langchain_uimcp.automation.macros.line import DECLARATIONS, EXACT, Line
+from langchain_uimcp.automation.macros.line import DECLARATIONS, EXACT, LABEL_VERBS, Line
 from langchain_uimcp.automation.macros.model import Macro
 from langchain_uimcp.automation.macros.variables import Unknown, as_text, filled, is_unknown
 from langchain_uimcp.errors import ActionError
@@ -60,30 +60,37 @@ class MacroInterpreter(ABC):
         self._count = 0
 
     @abstractmethod
-    def act(self, opcode: Opcode, verb: str | None) -> Any: ...
+    def act(self, opcode: Opcode, verb: str | None) -> Any:
+        """Take a step on an app. `verb` is `None` if the opcode names its element by id, and not by a label."""
 
     @abstractmethod
-    def call(self, name: str, args: list[Any], kwargs: Json) -> Any: ...
+    def call(self, name: str, args: list[Any], kwargs: Json) -> Any:
+        """Take a step that calls a tool of the catalog."""
 
     @abstractmethod
     def enter(self, macro: Macro, values: Json) -> Json:
         """Admit a named macro before it runs, and return the values to run it with."""
 
     @abstractmethod
-    def sleep(self, seconds: float) -> None: ...
+    def sleep(self, seconds: float) -> None:
+        """Take a `wait` for some seconds."""
 
     @abstractmethod
-    def compare(self, found: Any, comparison: str, wanted: Any) -> None: ...
+    def compare(self, found: Any, comparison: str, wanted: Any) -> None:
+        """Take an `expect` that compares two values."""
 
     def interpret(self, macro: Macro, values: Mapping[str, Any]) -> Any:
         """Go through a macro, and return what it returns, or else its last step's result."""
         self._arguments(macro, values)  # a person is not asked about a call that cannot run
-        frame = Frame(macro, self._arguments(macro, self.enter(macro, dict(values)) if macro.name else values))
+        if macro.name:
+            values = self.enter(macro, dict(values))
+        frame = Frame(macro, self._arguments(macro, values))
         self.frames.append(frame)
         last = None
         for frame.line in macro.lines:
             result = self.interpret_line(frame)
-            last = last if result is None else result
+            if result is not None:
+                last = result
             if frame.line.result:
                 frame.names[frame.line.result] = result
             if frame.line.verb == "return":
@@ -92,10 +99,12 @@ class MacroInterpreter(ABC):
         return last
 
     def interpret_line(self, frame: Frame) -> Any:
+        """Go through a frame's current line, and return its result, if it has one."""
         line = frame.line
         if line.verb == "app":
             frame.app = self.executor.installed(line.name).app.name
-            frame.live |= {frame.app} if line.kwargs else set()
+            if line.kwargs:
+                frame.live.add(frame.app)
         if line.verb in DECLARATIONS:
             return None
         self._count += 1
@@ -107,18 +116,20 @@ class MacroInterpreter(ABC):
         if line.verb == "opcode":
             return self.act(Opcode(line.owner, line.name, tuple(args), kwargs), None)
         if line.verb == "call":
-            return self.call(f"{line.owner}/{line.name}" if line.owner else line.name, args, kwargs)
+            tool = f"{line.owner}/{line.name}" if line.owner else line.name
+            return self.call(tool, args, kwargs)
         if line.verb == "run":
             return self._nested(self._find(line.name, frame.macro), args, kwargs)
         if line.verb == "expect" and len(args) == 2:
             return self.compare(args[0], line.name, args[1])
         if line.verb == "wait" and not isinstance(args[0], str):
-            if isinstance(args[0], bool) or not isinstance(args[0], int | float) or not 0 <= args[0] <= MAX_WAIT:
-                raise ActionError(f"wait takes from 0 to {MAX_WAIT} seconds, or text to wait for.")
-            return self.sleep(args[0])
+            return self.sleep(_seconds(args[0]))
         if line.verb == "wait" and isinstance(args[0], Unknown):  # it may turn out to be seconds
             return None
-        return self.act(*self._on_screen(frame, args, kwargs))
+        app = frame.app or self.executor.only_app()
+        if line.verb in LABEL_VERBS:
+            return self.act(*_by_label(app, line, args, kwargs))
+        return self.act(self._built_in(app, line, args, kwargs), None)
 
     @property
     def place(self) -> tuple[int, int]:
@@ -127,36 +138,34 @@ class MacroInterpreter(ABC):
 
     def located(self, error: ActionError) -> str:
         """Return an error's message, after the position of each running macro."""
-        places = [f"line {f.line.place[0]}, column {f.line.place[1]}" for f in self.frames]
-        inner = [f"{frame.macro.name}, {place}" for frame, place in zip(self.frames[1:], places[1:], strict=True)]
-        where = ", in ".join([*places[:1], *inner]).replace("line", "Line", 1)
-        return f"{where}: {error}" if where else str(error)
+        if not self.frames:
+            return str(error)
+        where = "Line {}, column {}".format(*self.place)
+        for frame in self.frames[1:]:
+            line, column = frame.line.place
+            where += f", in {frame.macro.name}, line {line}, column {column}"
+        return f"{where}: {error}"
 
-    def _on_screen(self, frame: Frame, args: list[Any], kwargs: Json) -> tuple[Opcode, str | None]:
-        line, app = frame.line, frame.app or self.executor.only_app()
-        if line.verb in _BUILTINS:
-            return Opcode(app, _BUILTINS[line.verb], tuple(args), kwargs), None
+    def _built_in(self, app: str, line: Line, args: list[Any], kwargs: Json) -> Opcode:
+        """Return the opcode of a step that names no control."""
         if line.verb == "mouse":
-            return Opcode(app, MOUSE, (line.name, *args), kwargs), None
+            return Opcode(app, MOUSE, (line.name, *args), kwargs)
         if line.verb == "expect":
-            return Opcode(app, WAIT, (as_text(args[0]),), {"gone": True} if line.name else {}), None
+            options = {"gone": True} if line.name else {}
+            return Opcode(app, WAIT, (as_text(args[0]),), options)
         if line.verb == "nav":
-            route = as_text(args[0])
-            routes = [
-                e for e in self.executor.elements(self.executor.installed(app)) if e.kind == "route" and not e.params
-            ]
-            is_plain = "?" not in route and "#" not in route[2:]  # else the route's own element would drop the rest
-            known = next((e for e in routes if is_plain and same_screen(e.leads_to, route)), None)
-            return (Opcode(app, known.id, (), kwargs) if known else Opcode(app, OPEN, (route,), kwargs)), None
-        name, is_exact = as_text(args[0]), kwargs.pop(EXACT, False)
-        if not isinstance(is_exact, bool):
-            raise ActionError(f"{EXACT} is true or false.")
-        if not isinstance(line.args[0], str) and not isinstance(name, Unknown):
-            name = WholeLabel(name)
-        elif is_exact and not isinstance(name, Unknown):
-            name = ExactName(name)
-        opcode = Opcode(app, name, tuple(args[1:]), _CHECKED.get(line.verb, {}) | kwargs)
-        return opcode, "click" if line.verb in _CHECKED else line.verb
+            return self._navigation(app, as_text(args[0]), kwargs)
+        return Opcode(app, _BUILTINS[line.verb], tuple(args), kwargs)
+
+    def _navigation(self, app: str, route: str, kwargs: Json) -> Opcode:
+        """Return the opcode of the route's own element if it has one, and else `_open`."""
+        elements = self.executor.elements(self.executor.installed(app))
+        is_plain = "?" not in route and "#" not in route[2:]  # else the route's own element would drop the rest
+        if is_plain:
+            for element in elements:
+                if element.kind == "route" and not element.params and same_screen(element.leads_to, route):
+                    return Opcode(app, element.id, (), kwargs)
+        return Opcode(app, OPEN, (route,), kwargs)
 
     def _nested(self, macro: Macro, args: list[Any], kwargs: Json) -> Any:
         if any(frame.macro.name.casefold() == macro.name.casefold() for frame in self.frames):
@@ -166,6 +175,7 @@ class MacroInterpreter(ABC):
         return self.interpret(macro, bind(macro.name, macro.schema, args, kwargs))
 
     def _arguments(self, macro: Macro, given: Mapping[str, Any]) -> Json:
+        """Return the given values with the macro's defaults. Raise unless they fit its parameters."""
         declared, secrets = macro.params, self.executor.run.secrets
         values = {
             line.name: line.kwargs["default"]
@@ -180,3 +190,26 @@ class MacroInterpreter(ABC):
             takes = ", ".join(f"{name}: {kind}" for name, kind in declared.items()) or "no parameters"
             raise ActionError(secrets.mask(f"{macro.name or 'The macro'} takes {takes}. {'; '.join(problems)}."))
         return values
+
+
+def _by_label(app: str, line: Line, args: list[Any], kwargs: Json) -> tuple[Opcode, str]:
+    """Return the opcode and verb of a step that names a control. Only a label that is written out may be short."""
+    name = as_text(args[0])
+    is_exact = kwargs.pop(EXACT, False)
+    if not isinstance(is_exact, bool):
+        raise ActionError(f"{EXACT} is true or false.")
+    is_written_out = isinstance(line.args[0], str)
+    if not isinstance(name, Unknown):
+        if not is_written_out:
+            name = WholeLabel(name)
+        elif is_exact:
+            name = ExactName(name)
+    if line.verb in _CHECKED:
+        return Opcode(app, name, tuple(args[1:]), _CHECKED[line.verb] | kwargs), "click"
+    return Opcode(app, name, tuple(args[1:]), kwargs), line.verb
+
+
+def _seconds(value: Any) -> float:
+    if isinstance(value, int | float) and not isinstance(value, bool) and 0 <= value <= MAX_WAIT:
+        return value
+    raise ActionError(f"wait takes from 0 to {MAX_WAIT} seconds, or text to wait for.")

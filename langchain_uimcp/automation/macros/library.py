@@ -1,4 +1,4 @@
-"""Where macros come from: text, a file, or a user's store."""
+"""Loads a macro from its text, a file, a plan or a user's store."""
 
 import os
 import re
@@ -32,57 +32,91 @@ class Library:
         """The macros that others have run. They are kept so that a run uses the ones that were checked."""
 
     def load(self, source: Source) -> Macro:
+        """Return the macro that a source means, with the place of each line, which errors need."""
         if isinstance(source, Plan):
-            if not source.approved:
-                raise MacroError("\n".join(["This plan is not approved, so it cannot be used:", *source.warnings]))
-            return parse_macro(str(titled(source.macro, source.macro.name or "plan", source.goal)))
-        if isinstance(source, Macro):  # lines that were added in code have no places, and errors need them
-            placed = source.path or all(line.place[0] for line in source.lines if line.verb)
-            return source if placed else parse_macro(str(source))
-        if not isinstance(source, str | os.PathLike):
-            raise ConfigError(f"Give a macro, a plan, a name, a file or a macro's text, not a {type(source).__name__}.")
-        if not isinstance(source, str) or ("\n" not in source and source.lower().endswith(SUFFIX)):
+            return _from_plan(source)
+        if isinstance(source, Macro):
+            return _with_places(source)
+        if isinstance(source, os.PathLike):
             return read_macro(source)
-        if not MACRO_NAME.fullmatch(source):
-            return parse_macro(source)
-        if saved := self.own.get(source):
-            return saved.macro
-        if self._shared and (saved := self._shared.get(source)) and not saved.mined:
-            return saved.macro
-        raise self.own.missing(source)
+        if not isinstance(source, str):
+            raise ConfigError(f"Give a macro, a plan, a name, a file or a macro's text, not a {type(source).__name__}.")
+        if "\n" not in source and source.lower().endswith(SUFFIX):
+            return read_macro(source)
+        if MACRO_NAME.fullmatch(source):
+            return self._saved(source)
+        return parse_macro(source)
 
     def nested(self, name: str, caller: Macro) -> Macro:
         """Find a macro that another runs. One in a file looks in its folder first, so a checkout needs no store."""
-        if (key := (name, caller.path)) not in self.found:
-            file = caller.path and caller.path.with_name(name + SUFFIX)
+        key = (name, caller.path)
+        if key not in self.found:
             try:
-                self.found[key] = self.load(file if file and file.is_file() else name)
+                self.found[key] = self.load(_file_beside(caller, name) or name)
             except ConfigError as error:
                 raise ActionError(str(error)) from None
         return self.found[key]
 
     def promoted(self) -> list[Saved]:
-        shared = [each for each in self._shared.macros() if not each.mined] if self._shared else []
+        """Return the promoted macros, by name. A user's own hides the owner's of the same name."""
+        shared = []
+        if self._shared:
+            shared = [each for each in self._shared.macros() if not each.mined]
         by_name = {each.macro.name.casefold(): each for each in [*shared, *self.own.macros()]}
         return [each for _, each in sorted(by_name.items()) if each.promoted]
+
+    def _saved(self, name: str) -> Macro:
+        if saved := self.own.get(name):
+            return saved.macro
+        if self._shared and (saved := self._shared.get(name)) and not saved.mined:
+            return saved.macro
+        raise self.own.missing(name)
 
 
 def read_macro(path: StrPath) -> Macro:
     """Read a macro file. A macro with no `macro` line is named after its file."""
     file = Path(path).expanduser()
     macro = replace(parse_macro(read_text(file, _MAX_BYTES), str(path)), path=file)
+    if macro.name:
+        return macro
     name = re.sub(r"[^A-Za-z0-9_-]+", "_", file.stem)[:60]
-    return macro if macro.name else titled(macro, name if MACRO_NAME.fullmatch(name) else f"_{name}")
+    if not MACRO_NAME.fullmatch(name):
+        name = f"_{name}"
+    return titled(macro, name)
 
 
 def write_macro(path: StrPath, macro: Macro) -> None:
-    has_version = any(line.verb == "version" for line in macro.lines)
-    write_text(path, str(macro if has_version else Macro((Line("version", args=(MACRO_VERSION,)), *macro.lines))))
+    """Write a macro file, which always states the language's version."""
+    if not any(line.verb == "version" for line in macro.lines):
+        macro = Macro((Line("version", args=(MACRO_VERSION,)), *macro.lines))
+    write_text(path, str(macro))
 
 
 def named(macro: Macro, name: str | None) -> Macro:
     """Return a macro under this name, parsed again so that its lines have positions and it can be read back."""
-    if not MACRO_NAME.fullmatch(name := name or macro.name):
+    name = name or macro.name
+    if not MACRO_NAME.fullmatch(name):
         given = f", not {name!r}" if name else ""
         raise ConfigError(f"Give the macro a name of up to 64 letters, digits, _ and -{given}.")
     return parse_macro(str(titled(macro, name)))
+
+
+def _from_plan(plan: Plan) -> Macro:
+    if not plan.approved:
+        raise MacroError("\n".join(["This plan is not approved, so it cannot be used:", *plan.warnings]))
+    macro = plan.macro
+    return parse_macro(str(titled(macro, macro.name or "plan", plan.goal)))
+
+
+def _with_places(macro: Macro) -> Macro:
+    """Parse a macro again if some of its lines were added in code, since those have no places."""
+    if macro.path or all(line.place[0] for line in macro.lines if line.verb):
+        return macro
+    return parse_macro(str(macro))
+
+
+def _file_beside(caller: Macro, name: str) -> Path | None:
+    if caller.path is None:
+        return None
+    file = caller.path.with_name(name + SUFFIX)
+    return file if file.is_file() else None

@@ -25,6 +25,8 @@ TYPES: dict[str, Json] = {
 
 @dataclass(frozen=True)
 class Line:
+    """A step, a declaration or a comment. `str()` gives it as a macro's text has it."""
+
     verb: str
     """Empty for a line with only a comment, or nothing. "opcode" for `app#name(...)`."""
     name: str = ""
@@ -39,21 +41,41 @@ class Line:
     """The line number, and the column of what the step acts on."""
 
     def __str__(self) -> str:
-        comment = "" if self.comment is None else f"# {self.comment}".rstrip()
-        code = f"{self.result} = {self._code()}" if self.result else self._code()
-        return "  ".join(filter(None, (code, comment)))
+        code = self._code()
+        if self.result:
+            code = f"{self.result} = {code}"
+        if self.comment is None:
+            return code
+        comment = f"# {self.comment}".rstrip()
+        return f"{code}  {comment}" if code else comment
 
     def _code(self) -> str:
         if self.verb == "param":
-            default = f" = {Writer().value(self.kwargs['default'])}" if "default" in self.kwargs else ""
-            return " ".join([f"param {self.name}: {self.kwargs['type']}{default}", *Writer().arguments(self.args, {})])
-        values = (Writer() if self.verb in DECLARATIONS else ValueWriter()).arguments(self.args, self.kwargs)
-        listed = f"({', '.join(values)})" if values else ""
+            return self._param_code()
+        writer = Writer() if self.verb in DECLARATIONS else ValueWriter()
+        values = writer.arguments(self.args, self.kwargs)
         if self.verb == "opcode":
-            return head(self.owner, self.name) + listed
+            return _with_arguments(head(self.owner, self.name), values)
         if self.verb in ("call", "run"):
-            server = f"{as_name(self.owner)}/" if self.owner else ""
-            return f"{self.verb} {server}{as_name(self.name)}{listed}"
+            name = as_name(self.name)
+            if self.owner:
+                name = f"{as_name(self.owner)}/{name}"
+            return _with_arguments(f"{self.verb} {name}", values)
         if self.verb == "expect" and len(values) == 2:
             return f"expect {values[0]} {self.name} {values[1]}"
-        return " ".join(filter(None, (self.verb, self.name and as_name(self.name), *values)))
+        words = [self.verb]
+        if self.name:
+            words.append(as_name(self.name))
+        return " ".join(filter(None, [*words, *values]))
+
+    def _param_code(self) -> str:
+        code = f"param {self.name}: {self.kwargs['type']}"
+        if "default" in self.kwargs:
+            code += f" = {Writer().value(self.kwargs['default'])}"
+        return " ".join([code, *Writer().arguments(self.args, {})])
+
+
+def _with_arguments(name: str, values: list[str]) -> str:
+    if not values:
+        return name
+    return f"{name}({', '.join(values)})"

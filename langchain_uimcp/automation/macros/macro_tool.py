@@ -33,7 +33,9 @@ def macro_spec(
         steps = "; ".join(str(line).replace(f"call {line.owner}/", "", 1) for line in steps_in(macro))
         hints = {"annotations": {"readOnlyHint": False}}  # a tool that seems only to read may run unread
         spec = replace(spec, description=f"{purpose}\nIt runs: {steps}", extra=hints)
-    return replace(spec, tool=tool_for(spec, run, StepTool, inner_tools=InnerTools(uses))) if run else spec
+    if run is None:
+        return spec
+    return replace(spec, tool=tool_for(spec, run, StepTool, inner_tools=InnerTools(uses)))
 
 
 def entry_step(macro: Macro, values: Json, executor: Executor) -> PreparedStep:

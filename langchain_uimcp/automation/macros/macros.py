@@ -1,4 +1,4 @@
-"""The one object through which macros are saved, run, recorded and promoted."""
+"""`Macros`, through which macros are saved, run, recorded and promoted, and the working parts behind it."""
 
 import json
 import threading
@@ -25,12 +25,12 @@ from langchain_uimcp.automation.macros.generalize import generalize
 from langchain_uimcp.automation.macros.library import Library, Source, named, write_macro
 from langchain_uimcp.automation.macros.mining import MIN_COUNT, Suggestion, keep_turn, promote_frequent, suggestions
 from langchain_uimcp.automation.macros.model import Macro, titled
-from langchain_uimcp.automation.macros.parameters import with_requested_values_lifted, with_secrets_lifted
+from langchain_uimcp.automation.macros.parameters import with_request_parameters, with_secret_parameters
 from langchain_uimcp.automation.macros.plan_execution import PlanExecution
 from langchain_uimcp.automation.macros.planning import Plan
 from langchain_uimcp.automation.macros.promotion import Promotions
 from langchain_uimcp.automation.macros.recall import Recalled, is_same_goal, most_similar
-from langchain_uimcp.automation.macros.record_app import watch
+from langchain_uimcp.automation.macros.record_app import record_app
 from langchain_uimcp.automation.macros.runner import (
     MacroError,
     MacroExecution,
@@ -131,7 +131,7 @@ class Macros:
         trace = trace_of(messages_of(thread), self.internal.snapshot())
         if not trace.calls:
             raise ConfigError("This thread has no successful call to a tool of the registry's catalog.")
-        macro = with_requested_values_lifted(generalize([trace.calls]), trace.request)
+        macro = with_request_parameters(generalize([trace.calls]), trace.request)
         return self.save(titled(macro, "recorded", shorten(" ".join(trace.request.split()), 200)), name)
 
     def record_app(
@@ -145,7 +145,8 @@ class Macros:
     ) -> Macro:
         """Open a web app in a window, and save what a person does there until they close it or `stop` is set."""
         named(Macro(()), name)  # a bad name must fail before the recording, not after it
-        return self.save(watch(self.registry.internal.app_table.get(app).app, settings, stop, on_step), name)
+        recorded = record_app(self.registry.internal.app_table.get(app).app, settings, stop, on_step)
+        return self.save(recorded, name)
 
     def learn(self, thread: Thread) -> None:
         """Add a past conversation to the history that `suggest` reads."""
@@ -202,6 +203,7 @@ class MacroRuntime:
         return self.apps.executor_for_tool(invocation, self._fixed_scope)
 
     def library(self, scope: str) -> Library:
+        """Return what one user can run."""
         store = self.apps.store
         if is_unnamed(scope):
             with self._lock:
@@ -234,7 +236,7 @@ class MacroRuntime:
         """Load a macro. A plan may hold a password from its goal, so its secrets become parameters."""
         macro = self.load(source)
         if isinstance(source, Plan):
-            return with_secrets_lifted(macro, self.check(macro).executor.run.secrets)
+            return with_secret_parameters(macro, self.check(macro).executor.run.secrets)
         return macro
 
     def check(self, macro: Macro, config: RunnableConfig | None = None) -> MacroCheck:
@@ -250,24 +252,26 @@ class MacroRuntime:
             return dry_run_of(checked)
         require_unchanged(executor, [macro, *library.found.values()])
 
-        def store_outcome(outcome: MacroRun | MacroError) -> None:
-            data = run_record(macro, values, checked.apps, secrets, outcome)
-            self.try_store(executor.scope, RUN, data, f"{macro.name} {data['goal']}".strip())
+        def store_outcome(as_run: Macro, outcome: MacroRun | MacroError) -> None:
+            data = run_record(as_run, values, checked.apps, secrets, outcome)
+            self.try_store(executor.scope, RUN, data, f"{as_run.name} {data['goal']}".strip())
 
-        execution = MacroExecution(executor, library.nested)
         if isinstance(source, Plan):
-            execution = PlanExecution(executor, executor.installed(source.app), source.goal)
+            execution: MacroExecution = PlanExecution(executor, executor.installed(source.app), source.goal)
+        else:
+            execution = MacroExecution(executor, library.nested)
         try:
             run = execution.of(macro, values)
         except MacroError as error:
-            store_outcome(error)
+            store_outcome(macro, error)
             raise
-        if isinstance(execution, PlanExecution) and (doubt := execution.doubt_about_whole_plan()):
-            store_outcome(MacroError(doubt, steps=run.steps))
+        if not isinstance(execution, PlanExecution):
+            store_outcome(macro, run)
+            return run
+        if doubt := execution.goal_check.doubt_about_whole_plan():
+            store_outcome(macro, MacroError(doubt, steps=run.steps))
             return replace(run, account=f"{run.account}\nThe steps ran, but the goal is not confirmed. {doubt}")
-        if isinstance(execution, PlanExecution):
-            macro = execution.with_exact_names(macro)
-        store_outcome(run)
+        store_outcome(execution.with_exact_names(macro), run)
         return run
 
     def recall(self, executor: Executor, goal: str, app: str | None, *, or_similar: bool = False) -> Recalled | None:
@@ -312,13 +316,15 @@ class MacroRuntime:
         for saved in library.promoted():
             uses: frozenset[tuple[str, ...]] = frozenset((tool,) for tool in saved.needs)
             # `needs` lacks live controls, and whatever the macros that it runs have gained since it was promoted.
-            if any(line.verb == "run" or (line.verb == "app" and line.kwargs) for line in saved.macro.lines):
+            runs_macros = any(line.verb == "run" for line in saved.macro.lines)
+            has_live_app = any(line.verb == "app" and line.kwargs for line in saved.macro.lines)
+            if runs_macros or has_live_app:
                 uses |= MacroCheck(self.executor("", None, scope), library.nested).of(saved.macro).uses
             promoted.append(replace(saved, uses=uses))
         return promoted
 
     def _is_outside(self, executor: Executor, macro: Macro) -> bool:
-        """Whether a macro has a step that fails in this caller's view, or that means another element there."""
+        """Return whether a macro has a step that fails in this caller's view, or that means another element there."""
         nested = self.library(executor.scope).nested
         theirs = MacroCheck(executor, nested).of(macro)
         whole = MacroCheck(self.executor("", executor.run.config, executor.scope), nested).of(macro)
@@ -333,6 +339,8 @@ class MacroRuntime:
 
 
 class MacroExtension(Extension):
+    """Plugs macros into an agent: promoted ones become tools, and finished turns are kept for mining."""
+
     def __init__(self, macros: Macros, locator: StoreLocator) -> None:
         self._macros, self._locator = macros.internal, locator
         self.hears_turns = macros.internal.learns
@@ -342,7 +350,9 @@ class MacroExtension(Extension):
 
     def turn_ended(self, turn: FinishedTurn) -> None:
         thread = turn.config.get("configurable", {}).get("thread_id")
-        key = None if thread is None else uuid.uuid5(uuid.NAMESPACE_OID, ascii((thread, turn.number))).hex
+        key = None
+        if thread is not None:  # a turn that ends twice is then kept once
+            key = uuid.uuid5(uuid.NAMESPACE_OID, ascii((thread, turn.number))).hex
         self._macros.learn_turn(turn.messages, turn.snapshot, self._scope(turn.config), key)
 
     def _scope(self, config: RunnableConfig) -> str:

@@ -1,4 +1,4 @@
-"""A macro as a sequence of lines."""
+"""`Macro`, which is a sequence of lines, and the ways to change one."""
 
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -53,15 +53,23 @@ def parse_macro(text: str, source: str = "") -> Macro:
 
 
 def steps_in(macro: Macro) -> list[Line]:
+    """Return the lines that do something, without declarations and comments."""
     return [line for line in macro.lines if line.verb not in DECLARATIONS]
 
 
 def titled(macro: Macro, name: str, description: str | None = None) -> Macro:
-    text = macro.description if description is None else description
-    title = Line("macro", name, (text,) if text else ())
+    """Return the macro under this name. It keeps its description unless one is given."""
+    if description is None:
+        description = macro.description
+    title = Line("macro", name)
+    if description:
+        title = replace(title, args=(description,))
     if not macro.name:
         return with_lines(macro, [title], after=("version",))
-    lines = (replace(title, comment=line.comment) if line.verb == "macro" else line for line in macro.lines)
+    lines = list(macro.lines)
+    for number, line in enumerate(lines):
+        if line.verb == "macro":
+            lines[number] = replace(title, comment=line.comment)
     return replace(macro, lines=tuple(lines))
 
 
@@ -74,6 +82,9 @@ def with_lines(macro: Macro, added: list[Line], after: tuple[str, ...] = ("versi
 
 
 def _param_schema(line: Line) -> Json:
-    shown = "default" in line.kwargs and line.kwargs["type"] != "secret"
-    default = {"default": line.kwargs["default"]} if shown else {}
-    return TYPES[line.kwargs["type"]] | default | ({"description": line.args[0]} if line.args else {})
+    schema = dict(TYPES[line.kwargs["type"]])
+    if "default" in line.kwargs and line.kwargs["type"] != "secret":
+        schema["default"] = line.kwargs["default"]
+    if line.args:
+        schema["description"] = line.args[0]
+    return schema

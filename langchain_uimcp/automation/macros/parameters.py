@@ -1,4 +1,4 @@
-"""Turns a macro's literal values into parameters."""
+"""Turns a macro's literal values into parameters: those that a request gave, and secrets."""
 
 from collections.abc import Callable, Collection, Mapping
 from dataclasses import replace
@@ -12,98 +12,142 @@ from langchain_uimcp.automation.macros.model import Macro, with_lines
 from langchain_uimcp.automation.macros.variables import NAME, Ref, Template
 from langchain_uimcp.schema.walk import Json
 
-_NEVER = ("nav", "key", "mouse", "hover", "drag")
+_VERBS_WITHOUT_VALUES = ("nav", "key", "mouse", "hover", "drag")
 
 _Declare = Callable[[Any, Json], Ref]
 """Gives the parameter for a value, which it declares with those details if it is new."""
 
 
-def with_requested_values_lifted(macro: Macro, request: str) -> Macro:
+def with_request_parameters(macro: Macro, request: str) -> Macro:
     """Turn text that the request itself gives into parameters, with that text as the default."""
 
-    def lift(value: Any, declare: _Declare) -> Any:
-        given = isinstance(value, str) and stands_in(value, request)
-        return declare(value, {"type": "string", "default": value}) if given else value
+    def replaced(value: Any, declare: _Declare) -> Any:
+        if isinstance(value, str) and occurs_as_words(value, request):
+            return declare(value, {"type": "string", "default": value})
+        return value
 
-    return _lifted(macro, lift, but=_NEVER)
+    return _ParameterWriter(macro, replaced, skipped_verbs=_VERBS_WITHOUT_VALUES).macro()
 
 
-def with_secrets_lifted(macro: Macro, secrets: Secrets, values: Mapping[str, Any] | None = None) -> Macro:
+def with_secret_parameters(macro: Macro, secrets: Secrets, values: Mapping[str, Any] | None = None) -> Macro:
     """Turn each secret into a parameter with no default. `values` are the arguments of a run."""
-
-    def cleaned(line: Line) -> Line:
-        line = replace(line, comment=secrets.mask(line.comment))
-        if line.verb == "param":
-            kind, held = line.kwargs["type"], [default := line.kwargs.get("default"), (values or {}).get(line.name)]
-            if secrets.mask(held) != held or (kind == "secret" and default):
-                line = replace(line, kwargs={"type": "secret" if kind == "string" else kind})
-        return replace(line, args=tuple(secrets.mask(line.args))) if line.verb in ("macro", "param") else line
-
-    def parts(text: str | Ref, declare: _Declare) -> list[str | Ref]:
-        if isinstance(text, Ref):
-            return [text]
-        return [declare(p, {"type": "secret"}) if n % 2 else p for n, p in enumerate(secrets.split(text)) if p]
-
-    def lift(value: Any, declare: _Declare) -> Any:
-        if isinstance(value, dict):
-            return {key: lift(each, declare) for key, each in value.items()}
-        if isinstance(value, list):
-            return [lift(each, declare) for each in value]
-        if isinstance(value, Template):
-            return Template(tuple(part for each in value.parts for part in parts(each, declare)))
-        if isinstance(value, Ref) or secrets.mask(value) == value:
-            return value
-        found = parts(value, declare) if isinstance(value, str) else [declare(value, {"type": "any"})]
-        return found[0] if len(found) == 1 else Template(tuple(found))
-
-    lifted = _lifted(macro, lift)
-    return replace(lifted, lines=tuple(map(cleaned, lifted.lines)))
+    macro = _ParameterWriter(macro, partial(_without_secrets, secrets)).macro()
+    lines = (_with_masked_declaration(line, secrets, values or {}) for line in macro.lines)
+    return replace(macro, lines=tuple(lines))
 
 
-def stands_in(value: str, text: str) -> bool:
+def occurs_as_words(value: str, text: str) -> bool:
     """Return whether `value` occurs in `text` as whole words."""
-    at = text.find(value) if value.strip() else -1
-    while at >= 0:
-        around = text[max(at - 1, 0) : at] + text[at + len(value) : at + len(value) + 1]
-        if not any(each.isalnum() or each == "_" for each in around):
+    if not value.strip():
+        return False
+    start = text.find(value)
+    while start >= 0:
+        end = start + len(value)
+        neighbours = text[max(start - 1, 0) : start] + text[end : end + 1]
+        if not any(each.isalnum() or each == "_" for each in neighbours):
             return True
-        at = text.find(value, at + len(value))
+        start = text.find(value, end)
     return False
 
 
 def fresh_name(wanted: str, taken: Collection[str]) -> str:
-    name = wanted if NAME.fullmatch(wanted) else "".join(NAME.findall(slug(wanted))) or "value"
-    candidates = (name if n == 1 else f"{name}_{n}" for n in range(1, len(taken) + 2))
-    return next(each for each in candidates if each not in taken)
+    """Return a variable's name that is like `wanted`, with a number after it if that is taken."""
+    if not NAME.fullmatch(wanted):
+        wanted = "".join(NAME.findall(slug(wanted))) or "value"
+    name, number = wanted, 1
+    while name in taken:
+        number += 1
+        name = f"{wanted}_{number}"
+    return name
 
 
-def _lifted(macro: Macro, lift: Callable[[Any, _Declare], Any], but: Collection[str] = ()) -> Macro:
-    taken = {*macro.params, *(line.result for line in macro.lines)}
-    names = {
-        line.kwargs["default"]: line.name
-        for line in macro.lines
-        if line.verb == "param" and isinstance(line.kwargs.get("default"), str)
-    }
-    declared: list[Line] = []
+class _ParameterWriter:
+    """Rewrites each value of a macro's steps with `replaced`, and declares the parameters that it asks for."""
 
-    def declare(hint: str, value: Any, details: Json) -> Ref:
-        if value not in names:
-            names[value] = fresh_name(hint, taken)
-            taken.add(names[value])
-            declared.append(Line("param", names[value], (), details))
-        return Ref(names[value])
-
-    def changed(line: Line) -> Line:
-        if line.verb in (*DECLARATIONS, *but):
-            return line
-        labels = line.args[:1] if line.verb in LABEL_VERBS else ()
-        hint = slug(str(labels[0]) if labels else line.name) or "text"
-        args = (*labels, *(lift(value, partial(declare, hint)) for value in line.args[len(labels) :]))
-        kwargs = {
-            k: lift(v, partial(declare, hint if k in ("text", "option") and line.verb == "opcode" else k))
-            for k, v in line.kwargs.items()
+    def __init__(
+        self, macro: Macro, replaced: Callable[[Any, _Declare], Any], skipped_verbs: Collection[str] = ()
+    ) -> None:
+        self._macro, self._replaced = macro, replaced
+        self._skipped_verbs = {*DECLARATIONS, *skipped_verbs}
+        self._taken = {*macro.params, *(line.result for line in macro.lines)}
+        self._names_by_value = {
+            line.kwargs["default"]: line.name
+            for line in macro.lines
+            if line.verb == "param" and isinstance(line.kwargs.get("default"), str)
         }
-        return replace(line, args=args, kwargs=kwargs)
+        self._declared: list[Line] = []
 
-    lines = tuple(map(changed, macro.lines))
-    return with_lines(replace(macro, lines=lines), declared)
+    def macro(self) -> Macro:
+        lines = tuple(map(self._line, self._macro.lines))
+        return with_lines(replace(self._macro, lines=lines), self._declared)
+
+    def _line(self, line: Line) -> Line:
+        """Return a step with its values replaced. A parameter is named after its control, or else its argument."""
+        if line.verb in self._skipped_verbs:
+            return line
+        labels: tuple[Any, ...] = ()
+        control = line.name
+        if line.verb in LABEL_VERBS and line.args:
+            labels, control = line.args[:1], str(line.args[0])
+        control = slug(control) or "text"
+        args = [self._value(value, control) for value in line.args[len(labels) :]]
+        kwargs = {}
+        for key, value in line.kwargs.items():
+            is_entered = line.verb == "opcode" and key in ("text", "option")
+            kwargs[key] = self._value(value, control if is_entered else key)
+        return replace(line, args=(*labels, *args), kwargs=kwargs)
+
+    def _value(self, value: Any, wanted_name: str) -> Any:
+        return self._replaced(value, partial(self._declare, wanted_name))
+
+    def _declare(self, wanted_name: str, value: Any, details: Json) -> Ref:
+        if value not in self._names_by_value:
+            name = fresh_name(wanted_name, self._taken)
+            self._names_by_value[value] = name
+            self._taken.add(name)
+            self._declared.append(Line("param", name, (), details))
+        return Ref(self._names_by_value[value])
+
+
+def _without_secrets(secrets: Secrets, value: Any, declare: _Declare) -> Any:
+    """Return a value with a parameter in place of each secret in it, at any depth."""
+    if isinstance(value, dict):
+        return {key: _without_secrets(secrets, each, declare) for key, each in value.items()}
+    if isinstance(value, list):
+        return [_without_secrets(secrets, each, declare) for each in value]
+    if isinstance(value, Template):
+        return Template(tuple(part for each in value.parts for part in _split_at_secrets(secrets, each, declare)))
+    if isinstance(value, Ref) or secrets.mask(value) == value:
+        return value
+    if not isinstance(value, str):
+        return declare(value, {"type": "any"})
+    parts = _split_at_secrets(secrets, value, declare)
+    if len(parts) == 1:
+        return parts[0]
+    return Template(tuple(parts))
+
+
+def _split_at_secrets(secrets: Secrets, text: str | Ref, declare: _Declare) -> list[str | Ref]:
+    if isinstance(text, Ref):
+        return [text]
+    parts: list[str | Ref] = []
+    for number, piece in enumerate(secrets.split(text)):
+        is_secret = number % 2 == 1
+        if piece and is_secret:
+            parts.append(declare(piece, {"type": "secret"}))
+        elif piece:
+            parts.append(piece)
+    return parts
+
+
+def _with_masked_declaration(line: Line, secrets: Secrets, values: Mapping[str, Any]) -> Line:
+    """Return a line with no secret in its comment, its description or its default."""
+    line = replace(line, comment=secrets.mask(line.comment))
+    if line.verb == "param":
+        kind, default = line.kwargs["type"], line.kwargs.get("default")
+        held = [default, values.get(line.name)]
+        if secrets.mask(held) != held or (kind == "secret" and default):
+            line = replace(line, kwargs={"type": "secret" if kind == "string" else kind})
+    if line.verb in ("macro", "param"):
+        line = replace(line, args=tuple(secrets.mask(line.args)))
+    return line

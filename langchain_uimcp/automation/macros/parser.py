@@ -52,40 +52,51 @@ def parse_lines(text: str, source: str) -> tuple[Line, ...]:
 
 
 class _Parser(ValueReader):
-    _literal = False
+    _in_declaration = False
+    """Whether values are read as they stand, since a declaration cannot use variables."""
 
     def read_lines(self) -> tuple[Line, ...]:
         lines: list[Line] = []
-        titled = False
+        has_title = False
         self.skip(lines=True)
         while self.at < len(self.text):
             if len(lines) == MAX_LINES:
                 self.fail(f"a macro may have {MAX_LINES:,} lines at most; split it, and use run")
             start = self.at
-            lines.append(line := self._line())
-            if line.verb == "macro" and titled:
-                self.fail("this is a second macro; keep each in a file of its own", start)
-            titled |= line.verb == "macro"
+            line = self._line()
+            if line.verb == "macro":
+                if has_title:
+                    self.fail("this is a second macro; keep each in a file of its own", start)
+                has_title = True
+            lines.append(line)
         while lines and lines[-1] == Line(""):
             lines.pop()
         return tuple(lines)
 
     def value(self, depth: int = 0) -> Any:
-        return Reader.value(self, depth) if self._literal else super().value(depth)
+        if self._in_declaration:
+            return Reader.value(self, depth)
+        return super().value(depth)
 
     def _line(self) -> Line:
         self.skip()
-        start, result = self.at, self.match(_RESULT)
-        line = Line("") if not result and _END.match(self.text, self.at) else self._statement()
-        if result and line.verb in (*DECLARATIONS, "return", "expect"):
-            self.fail(f"{line.verb} has no result to name", start)
+        start = self.at
+        result = self.match(_RESULT)
+        line = Line("")
+        if result or not _END.match(self.text, self.at):
+            line = self._statement()
+        if result:
+            if line.verb in (*DECLARATIONS, "return", "expect"):
+                self.fail(f"{line.verb} has no result to name", start)
+            line = replace(line, result=result[1])
+            self.names.add(result[1])
         if not self.match(_END):
             self.skip()
             self.expected("the end of the line")
-        comment = self.match(_COMMENT)
+        if comment := self.match(_COMMENT):
+            line = replace(line, comment=comment[1].strip())
         self.take("\n")
-        self.names |= {result[1]} if result else set()
-        return replace(line, result=result[1] if result else "", comment=comment[1].strip() if comment else None)
+        return line
 
     def _statement(self) -> Line:
         start = self.at
@@ -95,16 +106,32 @@ class _Parser(ValueReader):
         word = self.name("a step, such as click").lower()
         verb = self._one_of(_SYNONYMS.get(word, word), VERBS, "a step", start)
         self.skip()
-        place, self._literal = self.place(), verb in DECLARATIONS
-        line: Line = self._plain(verb, start) if verb in _USAGE else getattr(self, f"_{verb}")()
-        self._literal = False
+        place = self.place()
+        self._in_declaration = verb in DECLARATIONS
+        line = self._after_verb(verb, start)
+        self._in_declaration = False
         return replace(line, place=place)
 
-    def _plain(self, verb: str, start: int) -> Line:
-        at = self.at
-        name = (
-            self._one_of(self.name("an action").lower(), MOUSE_ACTIONS, "a mouse action", at) if verb == "mouse" else ""
-        )
+    def _after_verb(self, verb: str, start: int) -> Line:
+        readers = {
+            "expect": self._expect,
+            "call": self._call,
+            "run": self._run,
+            "version": self._version,
+            "macro": self._macro,
+            "param": self._param,
+            "app": self._app,
+        }
+        if verb in readers:
+            return readers[verb]()
+        return self._simple_step(verb, start)
+
+    def _simple_step(self, verb: str, start: int) -> Line:
+        """Read a step that is written as `_USAGE` shows."""
+        name = ""
+        if verb == "mouse":
+            at = self.at
+            name = self._one_of(self.name("an action").lower(), MOUSE_ACTIONS, "a mouse action", at)
         usage, fewest, most = _USAGE[verb]
         args, kwargs = self._rest()
         if not fewest <= len(args) <= most or (kwargs and verb == "return"):
@@ -140,7 +167,7 @@ class _Parser(ValueReader):
         return Line("run", self._macro_name(), *read_arguments(self))
 
     def _macro(self) -> Line:
-        return Line("macro", self._macro_name(), self._note())
+        return Line("macro", self._macro_name(), self._description())
 
     def _app(self) -> Line:
         start, name = self.at, self.name("an app's name")
@@ -157,7 +184,8 @@ class _Parser(ValueReader):
 
     def _param(self) -> Line:
         self.take("$")
-        start, name = self.at, (self.match(NAME) or self.expected("a parameter's name"))[0]
+        start = self.at
+        name = (self.match(NAME) or self.expected("a parameter's name"))[0]
         if name in self.names:
             self.fail(f"{name} is declared already", start)
         kwargs: Json = {"type": "string"}
@@ -169,18 +197,22 @@ class _Parser(ValueReader):
             self.skip()
         if self.take("="):
             self.skip()
-            start, kwargs["default"], schema = self.at, self.value(), TYPES[kwargs["type"]]
+            start = self.at
+            kwargs["default"] = self.value()
+            schema = TYPES[kwargs["type"]]
             if argument_problems(kwargs["default"], schema, schema):
                 self.fail(f"this default is not of the type {kwargs['type']}", start)
         self.names.add(name)
-        return Line("param", name, self._note(), kwargs)
+        return Line("param", name, self._description(), kwargs)
 
     def _macro_name(self) -> str:
         return (self.match(MACRO_NAME) or self.expected("a macro's name: up to 64 letters, digits, _ and -"))[0]
 
-    def _note(self) -> tuple[str, ...]:
+    def _description(self) -> tuple[str, ...]:
         self.skip()
-        return (self.string(),) if self.text.startswith(('"', "'"), self.at) else ()
+        if self.is_at_string():
+            return (self.string(),)
+        return ()
 
     def _one_of(self, word: str, known: tuple[str, ...], what: str, at: int) -> str:
         if word not in known:

@@ -4,6 +4,7 @@ import re
 from collections import Counter
 from collections.abc import Callable, Sequence
 from functools import partial
+from typing import Any
 
 import numpy as np
 
@@ -96,19 +97,12 @@ _LIVE_BUILTINS = {
 _MAX_OPTIONS, _MANY = 30, 10
 
 
-def prompt(
+def whole_plan_prompt(
     executor: Executor, installed: InstalledApp, goal: str, screen: str, prior: Recalled | None, budget: int
 ) -> list[tuple[str, str]]:
     """Return the request for a whole plan, from what is known of the app."""
-    visible = _visible(executor, installed)
-    parts = [f"App: {installed.app.name}", *([f"Screen now: {quoted(screen)}"] if screen else [])]
-    parts += _known_elements(executor, installed, goal, screen, budget) + _prior(prior)
-    rules = _RULES
-    if any(element.verb in ("click", "fill", "nav", "upload") for element in visible.values()):
-        rules += _SCREEN_RULES.format(builtins="".join(text for key, text in _BUILTIN_STEPS.items() if key in visible))
-    if WAIT in visible:
-        rules += _OUTCOME_RULES
-    return [("system", rules), ("human", "\n".join([*parts, f"Goal: {goal}"]))]
+    parts = _known_of_app(executor, installed, goal, screen, prior, budget)
+    return [("system", _plan_rules(executor, installed)), ("human", "\n".join([*parts, f"Goal: {goal}"]))]
 
 
 def repair_request(warnings: list[str]) -> tuple[str, str]:
@@ -134,30 +128,59 @@ def turn_prompt(
         screen_text: What `_look` answered, or `None` if the app has no screen.
         page_lines: The screen's text with its controls' labels in place, which tells where each control stands.
     """
-    view = installed.view(executor.session)
     so_far = ["", "So far:", *history] if history else ["", "Nothing has run yet."]
     ending = ["", f"Replies left, with this one: {calls_left}", f"Goal: {goal}"]
     if screen_text is None:
-        (_, rules), (_, known) = prompt(executor, installed, goal, view.screen, prior, budget)
-        parts = [known.removesuffix(f"\nGoal: {goal}"), *so_far, *ending]
-        return [("system", rules + _COMMAND_RULES), ("human", "\n".join(parts))]
+        screen = installed.view(executor.session).screen
+        parts = [*_known_of_app(executor, installed, goal, screen, prior, budget), *so_far]
+        rules = _plan_rules(executor, installed) + _COMMAND_RULES
+    else:
+        parts = [f"App: {installed.app.name}", *_prior(prior), *so_far, "", "The screen now:", screen_text]
+        parts += _controls(executor, installed, goal, screen_text, page_lines, budget)
+        visible = _visible(executor, installed)
+        rules = _LIVE_RULES.format(builtins="\n".join(text for key, text in _LIVE_BUILTINS.items() if key in visible))
+    return [("system", rules), ("human", "\n".join([*parts, *ending]))]
+
+
+def _plan_rules(executor: Executor, installed: InstalledApp) -> str:
+    """Return the rules for a plan made in advance, with only the steps that this app takes."""
     visible = _visible(executor, installed)
-    rules = _LIVE_RULES.format(builtins="\n".join(text for key, text in _LIVE_BUILTINS.items() if key in visible))
+    rules = _RULES
+    if any(element.verb in ("click", "fill", "nav", "upload") for element in visible.values()):
+        rules += _SCREEN_RULES.format(builtins="".join(text for key, text in _BUILTIN_STEPS.items() if key in visible))
+    if WAIT in visible:
+        rules += _OUTCOME_RULES
+    return rules
+
+
+def _known_of_app(
+    executor: Executor, installed: InstalledApp, goal: str, screen: str, prior: Recalled | None, budget: int
+) -> list[str]:
+    parts = [f"App: {installed.app.name}"]
+    if screen:
+        parts.append(f"Screen now: {quoted(screen)}")
+    return parts + _known_elements(executor, installed, goal, screen, budget) + _prior(prior)
+
+
+def _controls(
+    executor: Executor, installed: InstalledApp, goal: str, screen_text: str, page_lines: Sequence[str], budget: int
+) -> list[str]:
+    """List the controls in view in the page's order and, with half of the tokens left, those known elsewhere."""
+    view, visible = installed.view(executor.session), _visible(executor, installed)
     in_view = [element for element in visible.values() if element.id in view.in_view]
     labels = {element.label for element in in_view}
     page_lines = [line for line in page_lines if line in labels or quoted(line) in screen_text]
     in_view.sort(key=lambda element: _position(element.label, page_lines))
     lines = _control_lines(in_view, page_lines)
     chosen, budget = _within(budget, _by_goal(in_view, goal), lambda element: lines[element.id])
-    parts = [f"App: {installed.app.name}", *_prior(prior), *so_far, "", "The screen now:", screen_text]
-    parts += ["", "Its controls:", *(lines[element.id] for element in in_view if element.id in chosen)]
+    parts = ["", "Its controls:", *(lines[element.id] for element in in_view if element.id in chosen)]
     if left_out := len(in_view) - len(chosen):
         parts.append(f'({left_out} more, which look find="text" lists)')
     scanned = [e for e in installed.app.elements if e.id in visible and e.id not in view.in_view]
     elsewhere, _ = _within(budget // 2, _by_goal(scanned, goal), partial(_line, executor, installed))
     if elsewhere:
         parts += ["", "Not in view, but known to be in the app. Each can be written as a step:", *elsewhere.values()]
-    return [("system", rules), ("human", "\n".join([*parts, *ending]))]
+    return parts
 
 
 def _visible(executor: Executor, installed: InstalledApp) -> dict[str, Element]:
@@ -171,6 +194,7 @@ def _prior(prior: Recalled | None) -> list[str]:
 
 
 def _known_elements(executor: Executor, installed: InstalledApp, goal: str, screen: str, budget: int) -> list[str]:
+    """List the elements on this screen, on those that it leads to, and any that the goal names."""
     elements = [element for element in _visible(executor, installed).values() if not element.id.startswith("_")]
     here = {element.id: element for element in elements if not screen or on_screen(element, screen)}
     if all(element.kind == "route" for element in here.values()):
@@ -205,8 +229,14 @@ def _within(budget: int, ranked: list[Element], write: Callable[[Element], str])
 def _by_search(executor: Executor, installed: InstalledApp, elements: list[Element], goal: str) -> list[Element]:
     snapshot = executor.run.rules.view.snapshot
     scores = snapshot.index.scores(goal)
-    rows = [snapshot.row.get(f"{installed.app.name}/{element.id}") for element in elements]
-    own = np.array([1.0 if row is None else scores[row] for row in rows])  # a control just seen on the page is likely
+
+    def score(element: Element) -> Any:
+        row = snapshot.row.get(f"{installed.app.name}/{element.id}")
+        if row is None:  # a control just seen on the page is likely
+            return 1.0
+        return scores[row]
+
+    own = np.array([score(element) for element in elements])
     return [elements[index] for index in np.argsort(-own, kind="stable")]
 
 
@@ -275,4 +305,6 @@ def _control_lines(in_view: list[Element], page_lines: Sequence[str]) -> dict[st
 def _line(executor: Executor, installed: InstalledApp, element: Element) -> str:
     entry = executor.entry(installed, element)
     line = head(installed.app.name, element.id) + entry.signature(Style(), advice=False).removeprefix(entry.name)
-    return line + (f" opens {quoted(element.leads_to)}" if element.leads_to else "")
+    if element.leads_to:
+        line += f" opens {quoted(element.leads_to)}"
+    return line

@@ -34,7 +34,7 @@ _CODE = re.compile(
 
 @dataclass(frozen=True)
 class Plan:
-    """Pass it to `run_macro`, which refuses it unless it is `approved`."""
+    """A macro that a model wrote for a goal. Pass it to `run_macro`, which refuses it unless it is `approved`."""
 
     goal: str
     app: str
@@ -82,8 +82,9 @@ def read_reply(reply: BaseMessage) -> tuple[str, list[str]]:
     text = _THOUGHTS.sub("", str(reply.text).replace("\r\n", "\n"))
     if len(text) > _MAX_CHARS:
         return "", [f"The reply is over {_MAX_CHARS:,} characters."]
-    cut_off = any(str(reply.response_metadata.get(key)).lower() in _CUT_OFF for key in _STOP_KEYS)
-    faults = ["The reply was cut off at the model's limit of tokens."] if cut_off else []
+    faults = []
+    if any(str(reply.response_metadata.get(key)).lower() in _CUT_OFF for key in _STOP_KEYS):
+        faults.append("The reply was cut off at the model's limit of tokens.")
     blocks = [list(map(_bare, block[2].split("\n"))) for block in _FENCED.finditer(text)]
     blocks = [lines for lines in blocks if any(map(_CODE.match, lines))]
     if not blocks:
@@ -97,6 +98,7 @@ def read_reply(reply: BaseMessage) -> tuple[str, list[str]]:
 
 
 def _unfenced(lines: list[str]) -> str:
+    """Return the steps of a reply with no code block, with the lines beside them that are not plainly prose."""
     code = [number for number, line in enumerate(lines) if _CODE.match(_bare(line))]
     if any(_BULLET.match(lines[number]) for number in code):  # then every item of the list is meant as a step
         code += [number for number, line in enumerate(lines) if _BULLET.match(line)]
@@ -111,8 +113,10 @@ def _unfenced(lines: list[str]) -> str:
 
 
 def _bare(line: str) -> str:
-    bullet = _BULLET.match(line)
-    return line[bullet.end() if bullet else 0 :].strip().strip("`")
+    """Return a line without its bullet and backticks."""
+    if bullet := _BULLET.match(line):
+        line = line[bullet.end() :]
+    return line.strip().strip("`")
 
 
 def _is_step(line: str) -> bool:

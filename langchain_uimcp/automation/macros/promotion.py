@@ -30,6 +30,11 @@ class _UserMacros:
     read_at: float = -_FRESH_SECONDS
     warned: set[str] = field(default_factory=set)
 
+    def warn_once(self, message: str) -> None:
+        if message not in self.warned:
+            self.warned.add(message)
+            warnings.warn(message, UIMCPWarning, stacklevel=1)
+
 
 class Promotions:
     """Caches each user's promoted macros, and the snapshots that offer them as tools."""
@@ -48,14 +53,14 @@ class Promotions:
                 user.read_at = -_FRESH_SECONDS
 
     def extended(self, base: Snapshot, scope: str, taken: Collection[str]) -> Snapshot:
+        """Return the snapshot with a user's promoted macros, less those whose tools have changed."""
         user = self._user_macros(scope)
         macros = []
         for saved in user.promoted:
-            if not (reason := withdrawal_reason(saved, base)):
+            if reason := _withdrawal_reason(saved, base):
+                user.warn_once(f"The macro {saved.macro.name} is withdrawn: {reason}")
+            else:
                 macros.append(saved)
-            elif (message := f"The macro {saved.macro.name} is withdrawn: {reason}") not in user.warned:
-                user.warned.add(message)
-                warnings.warn(message, UIMCPWarning, stacklevel=1)
         if not macros:
             return base
         # Equal users share one search index.
@@ -74,14 +79,18 @@ class Promotions:
             user = self._by_scope.setdefault(scope, _UserMacros())
         if (now := time.monotonic()) - user.read_at >= _FRESH_SECONDS:
             promoted = self._best_effort.read(lambda: self._read(scope))
-            user.promoted, user.read_at = user.promoted if promoted is None else promoted, now
+            if promoted is not None:  # while the store fails, the last reading stands
+                user.promoted = promoted
+            user.read_at = now
         return user
 
 
-def withdrawal_reason(saved: Saved, snapshot: Snapshot) -> str:
+def _withdrawal_reason(saved: Saved, snapshot: Snapshot) -> str:
     """Return why a promoted macro cannot be offered with these tools, or an empty string if it can."""
     for tool, digest in saved.needs.items():
         entry = snapshot.get(tool)
-        if entry is None or entry.spec.digest != digest:
-            return f"{tool} {'has changed' if entry else 'is gone'}. Check the macro, and promote it again."
+        if entry is None:
+            return f"{tool} is gone. Check the macro, and promote it again."
+        if entry.spec.digest != digest:
+            return f"{tool} has changed. Check the macro, and promote it again."
     return ""

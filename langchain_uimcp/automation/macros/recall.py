@@ -25,7 +25,7 @@ class Recalled:
     macro: Macro
     goal: str
     similarity: float
-    """From 0 to 1."""
+    """How alike the two goals are, from 0 to 1."""
 
 
 def is_same_goal(goal: str, run: PastRun) -> bool:
@@ -41,6 +41,7 @@ def is_same_goal(goal: str, run: PastRun) -> bool:
 
 
 def _fits(goal: str, template: str, values: set[str]) -> bool:
+    """Return whether a goal has the words of an earlier one, its `template`, with anything in place of `values`."""
     for value in sorted(values, key=len, reverse=True):
         slot = _VALUE * len(value.split())
         # The first word says what to do, even if it was also an option that the macro chose.
@@ -71,8 +72,9 @@ def most_similar(goal: str, runs: Sequence[PastRun], embedder: Embedder | None) 
     for run in runs:
         latest.setdefault(_gist(run.goal, list(run.params.values())), run)
     scores = {gist: _shared_words(wanted, gist) for gist in latest}
-    for gist in sorted(scores, key=scores.__getitem__, reverse=True)[:_COMPARED_BY_MEANING] if embedder else ():
-        scores[gist] = max(scores[gist], embedder.likeness(wanted, gist) if embedder else 0)
+    if embedder:
+        for gist in sorted(scores, key=scores.__getitem__, reverse=True)[:_COMPARED_BY_MEANING]:
+            scores[gist] = max(scores[gist], embedder.likeness(wanted, gist))
     best = max(scores, key=scores.__getitem__, default=None)
     if best is None or scores[best] <= 0:
         return None
@@ -80,6 +82,7 @@ def most_similar(goal: str, runs: Sequence[PastRun], embedder: Embedder | None) 
 
 
 def _gist(goal: str, values: list[object]) -> str:
+    """Return a goal without its quoted text and its values."""
     text = _QUOTED.sub(" ", goal[:_GOAL_CHARS])
     for value in values:
         if isinstance(value, str) and 0 < len(value) <= len(text):

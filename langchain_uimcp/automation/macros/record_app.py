@@ -14,14 +14,16 @@ from langchain_uimcp.automation.apps.registry import with_settings
 from langchain_uimcp.automation.macros.line import EXACT, Line
 from langchain_uimcp.automation.macros.model import Macro
 from langchain_uimcp.automation.macros.parameters import fresh_name
-from langchain_uimcp.automation.macros.variables import Ref, Template
+from langchain_uimcp.automation.macros.variables import Ref, Template, template_of
 from langchain_uimcp.errors import ConfigError
 from langchain_uimcp.schema.walk import Json
 
 _SESSION = "recording"
 
 
-def watch(app: App, settings: Json, stop: threading.Event | None, on_step: Callable[[str], object] | None) -> Macro:
+def record_app(
+    app: App, settings: Json, stop: threading.Event | None, on_step: Callable[[str], object] | None
+) -> Macro:
     """Record an app in a window of its own, until that is closed, `stop` is set or Ctrl-C is pressed."""
     if app.framework != "web_react":
         raise ConfigError(f"Only a web app can be recorded, and {app.name}'s framework is {app.framework}.")
@@ -107,4 +109,4 @@ def _with_parameter(label: str, typed: str, parameter: Ref) -> str | Ref | Templ
     before, after = label[: found.start()], label[found.end() :]
     if not before and not after:
         return parameter
-    return Template(tuple(part for part in (before, parameter, after) if part != ""))
+    return template_of(before, parameter, after)

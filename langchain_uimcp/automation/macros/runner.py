@@ -61,28 +61,25 @@ def check_before_run(executor: Executor, find: MacroFinder, macro: Macro, values
 def require_unchanged(executor: Executor, macros: Iterable[Macro]) -> None:
     """Refuse to resume a macro whose text has changed, since finished steps and answers are known by number."""
     digest = hashlib.sha256(ascii(list(map(str, macros))).encode()).hexdigest()
-    if executor.run.once(lambda: digest) != digest:
-        steps = [Step(0, done.action) for done in executor.run.earlier_results]
-        lines = ["The macro was changed while this run waited, so the run is over."]
-        lines += (
-            ["These took effect:", *(f"  {shorten(s.action, 120)}" for s in steps[-20:])] if steps else ["Nothing ran."]
-        )
-        raise MacroError("\n".join(lines), steps=steps)
+    if executor.run.once(lambda: digest) == digest:
+        return
+    steps = [Step(0, done.action) for done in executor.run.earlier_results]
+    lines = ["The macro was changed while this run waited, so the run is over."]
+    if steps:
+        lines.append("These took effect:")
+        lines += [f"  {shorten(step.action, 120)}" for step in steps[-20:]]
+    else:
+        lines.append("Nothing ran.")
+    raise MacroError("\n".join(lines), steps=steps)
 
 
 def dry_run_of(checked: MacroCheck) -> MacroRun:
-    lines = [f"line {s.line}: {s.action}" + (" (needs approval)" if s.needs_approval else "") for s in checked.steps]
+    """Return the steps that a checked macro would run."""
+    lines = []
+    for step in checked.steps:
+        mark = " (needs approval)" if step.needs_approval else ""
+        lines.append(f"line {step.line}: {step.action}{mark}")
     return MacroRun(checked.steps, None, "\n".join(lines))
-
-
-def _outcome(steps: Sequence[StepResult], mask: Callable[[str], str]) -> str:
-    """Return a promoted macro's reply: what it read or downloaded, and its last change to a screen."""
-    changes = [step for step in steps if step.detail("screen") and step.verb != "look"]
-    if not changes:
-        return summarize(steps, mask) or "ok"
-    passed = {id(step) for step in changes[:-1] if "files" not in (step.detail("structured_content") or ())}
-    texts = [summarize([step], mask, with_controls=False) for step in steps if id(step) not in passed]
-    return "\n".join(["Every step ran.", *(text.replace("\n", "\n  ") for text in texts)])
 
 
 class MacroExecution(MacroInterpreter):
@@ -94,27 +91,14 @@ class MacroExecution(MacroInterpreter):
         self._lines: list[int] = []
 
     def of(self, macro: Macro, values: Mapping[str, Any]) -> MacroRun:
-        run = self._run
+        """Run a macro that has been checked. Raise `MacroError` at the first step that fails."""
         try:
             value = self.interpret(macro, values)
         except ActionError as error:
-            steps = self._steps()
-            effects = [f"  line {step.line}: {shorten(step.action, 120)}" for step in steps[-20:]]
-            lines = [run.secrets.mask(self.located(error)), progress(len(steps), error), *effects]
-            failure = MacroError("\n".join(lines), self.place, steps)
-            failure.started |= error.started
-            raise failure from error.__cause__
-        value = value.text if isinstance(value, Result) else value
-        returns = any(line.verb == "return" for line in macro.lines)
-        mask = run.secrets.mask
-        caller = run.outer and run.outer.entry
-        if returns:
-            text = shorten(as_text(mask(value)), _RETURNED_CHARS)
-        elif caller and caller.spec.server == MACRO_SERVER:
-            text = _outcome(run.done, mask)
-        else:
-            text = summarize(run.done, mask) or "ok"
-        return MacroRun(self._steps(), value, text)
+            raise self._failure(error) from error.__cause__
+        if isinstance(value, Result):
+            value = value.text
+        return MacroRun(self._steps(), value, self._account(macro, value))
 
     def act(self, opcode: Opcode, verb: str | None) -> Result:
         return self._step(partial(self.executor.action, opcode, verb))
@@ -127,7 +111,8 @@ class MacroExecution(MacroInterpreter):
         self._run.done.pop()
         if done.artifact is None:
             raise ActionError(f"{macro.name} was not run. The user answered for it: {done.text}")
-        return {name: (values | done.detail("changed"))[name] for name in done.detail("names")}
+        edited = values | done.detail("changed")
+        return {name: edited[name] for name in done.detail("names")}
 
     def sleep(self, seconds: float) -> None:
         def wait() -> None:
@@ -139,24 +124,65 @@ class MacroExecution(MacroInterpreter):
         self._run.once(wait)
 
     def compare(self, found: Any, comparison: str, wanted: Any) -> None:
-        if comparison in ("==", "!="):
-            holds = found == wanted or as_text(found).strip() == as_text(wanted).strip()
-        elif isinstance(found, list):
-            holds = wanted in found
-        elif comparison == "contains":
-            holds = has_phrase(as_text(found), as_text(wanted))
-        else:  # `lacks` guards later steps, so a part of a word fails it too
-            holds = as_text(wanted) in as_text(found)
-        if holds != (comparison in ("==", "contains")):
+        if not _holds(found, comparison, wanted):
             left, right = (shorten(Writer().value(self._run.secrets.mask(each)), 200) for each in (found, wanted))
             raise ActionError(f"It was expected that {left} {comparison} {right}.")
+
+    def _failure(self, error: ActionError) -> MacroError:
+        """Return the error with its place in the macro, and with the steps that took effect before it."""
+        steps = self._steps()
+        effects = [f"  line {step.line}: {shorten(step.action, 120)}" for step in steps[-20:]]
+        lines = [self._run.secrets.mask(self.located(error)), progress(len(steps), error), *effects]
+        failure = MacroError("\n".join(lines), self.place, steps)
+        failure.started |= error.started
+        return failure
+
+    def _account(self, macro: Macro, value: Any) -> str:
+        """Return what a model is told of a run that ended well."""
+        run, mask = self._run, self._run.secrets.mask
+        if any(line.verb == "return" for line in macro.lines):
+            return shorten(as_text(mask(value)), _RETURNED_CHARS)
+        if run.outer and run.outer.entry and run.outer.entry.spec.server == MACRO_SERVER:
+            return _promoted_reply(run.done, mask)
+        return summarize(run.done, mask) or "ok"
 
     def _step(self, prepare: Callable[[], PreparedStep]) -> Result:
         done = self._run.step(prepare)
         self._lines.append(self.place[0])
         data = done.detail("structured_content")
-        return Result(done.text, done.artifact if data is None and done.verb == "call" else data)
+        if data is None and done.verb == "call":
+            data = done.artifact
+        return Result(done.text, data)
 
     def _steps(self) -> list[Step]:
         mask = self._run.secrets.mask
-        return [Step(n, mask(d.action), mask(d.text)) for n, d in zip(self._lines, self._run.done, strict=True)]
+        numbered = zip(self._lines, self._run.done, strict=True)
+        return [Step(line, mask(done.action), mask(done.text)) for line, done in numbered]
+
+
+def _promoted_reply(steps: Sequence[StepResult], mask: Callable[[str], str]) -> str:
+    """Return a promoted macro's reply: what it read or downloaded, and its last change to a screen."""
+    changes = [step for step in steps if step.detail("screen") and step.verb != "look"]
+    if not changes:
+        return summarize(steps, mask) or "ok"
+    left_out = {id(step) for step in changes[:-1] if "files" not in (step.detail("structured_content") or ())}
+    texts = [summarize([step], mask, with_controls=False) for step in steps if id(step) not in left_out]
+    return "\n".join(["Every step ran.", *(text.replace("\n", "\n  ") for text in texts)])
+
+
+def _holds(found: Any, comparison: str, wanted: Any) -> bool:
+    if comparison == "==":
+        return _are_equal(found, wanted)
+    if comparison == "!=":
+        return not _are_equal(found, wanted)
+    if comparison == "contains":
+        if isinstance(found, list):
+            return wanted in found
+        return has_phrase(as_text(found), as_text(wanted))
+    if isinstance(found, list):
+        return wanted not in found
+    return as_text(wanted) not in as_text(found)  # `lacks` guards later steps, so a part of a word fails it too
+
+
+def _are_equal(found: Any, wanted: Any) -> bool:
+    return bool(found == wanted) or as_text(found).strip() == as_text(wanted).strip()

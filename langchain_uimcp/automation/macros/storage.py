@@ -9,7 +9,7 @@ from typing import Literal, TypeVar
 from langchain_uimcp._secrets import MASK, Secrets
 from langchain_uimcp.automation.macros.call_traces import Trace, TracedCall
 from langchain_uimcp.automation.macros.model import Macro, parse_macro
-from langchain_uimcp.automation.macros.parameters import with_secrets_lifted
+from langchain_uimcp.automation.macros.parameters import with_secret_parameters
 from langchain_uimcp.automation.macros.parser import MACRO_NAME
 from langchain_uimcp.automation.macros.runner import MacroError, MacroRun
 from langchain_uimcp.errors import ConfigError, RecordError, UIMCPWarning
@@ -26,6 +26,8 @@ KEPT = {RUN: 1000, PLAN: 1000, HISTORY: 300}
 
 @dataclass(frozen=True)
 class Saved:
+    """A macro in the store, and whether it is offered as a tool."""
+
     macro: Macro
     promoted: Literal["", "request", "auto"] = ""
     needs: dict[str, str] = field(default_factory=dict)
@@ -38,6 +40,8 @@ class Saved:
 
 @dataclass(frozen=True)
 class PastRun:
+    """A run that succeeded, as `recall` needs it."""
+
     macro: Macro
     goal: str
     apps: list[str]
@@ -45,6 +49,8 @@ class PastRun:
 
 
 class StoredMacros:
+    """Reads and writes the records of one user. Of runs, plans and history, only the latest are kept."""
+
     def __init__(self, records: Records) -> None:
         self.records = records
 
@@ -55,8 +61,12 @@ class StoredMacros:
         self.add(MACRO, data, f"{name}: {saved.macro.description}", name.casefold())
 
     def get(self, name: str) -> Saved | None:
-        record = self.records.get(MACRO, name.casefold()) if MACRO_NAME.fullmatch(name) else None
-        return None if record is None else self._read(record, _saved)
+        if not MACRO_NAME.fullmatch(name):
+            return None
+        record = self.records.get(MACRO, name.casefold())
+        if record is None:
+            return None
+        return self._read(record, _saved)
 
     def missing(self, name: str) -> ConfigError:
         near = difflib.get_close_matches(name[:80], [saved.macro.name for saved in self.macros()], 3, 0)
@@ -78,11 +88,19 @@ class StoredMacros:
 
     def add(self, kind: str, data: Json, text: str, key: str | None = None) -> None:
         self.records.put(kind, {"version": DATA_VERSION, **data}, key=key, text=text)
-        if (kept := KEPT.get(kind)) and self.records.has_more_than(kind, kept + kept // 10):
-            ours = [
-                r for r in self.records.all(kind) if isinstance(r.data, dict) and r.data.get("version") == DATA_VERSION
-            ]
-            self.records.delete(kind, [record.key for record in ours[:-kept]])
+        if kind in KEPT:
+            self._delete_oldest(kind, KEPT[kind])
+
+    def _delete_oldest(self, kind: str, kept: int) -> None:
+        """Keep the latest records, once there are a tenth too many. Those of another version are left alone."""
+        if not self.records.has_more_than(kind, kept + kept // 10):
+            return
+        keys = [
+            record.key
+            for record in self.records.all(kind)
+            if isinstance(record.data, dict) and record.data.get("version") == DATA_VERSION
+        ]
+        self.records.delete(kind, keys[:-kept])
 
     def _all(self, kind: str, build: Callable[[Json], T]) -> list[T]:
         found = []
@@ -114,11 +132,12 @@ def _past_run(data: Json) -> PastRun | None:
 def run_record(
     macro: Macro, values: Json, apps: Iterable[str], secrets: Secrets, outcome: MacroRun | MacroError
 ) -> Json:
+    """Return what is stored of a run, with its secrets left out."""
     steps = [asdict(replace(step, result=shorten(step.result, 300))) for step in outcome.steps]
     data = {"macro": macro.name, "goal": secrets.mask(macro.description or macro.name), "apps": sorted(apps)}
     if isinstance(outcome, MacroError):  # a field that it did not reach may be a password's, so its values are not kept
         return data | {"ok": False, "error": shorten(str(outcome), 1000), "steps": steps}
-    kept = with_secrets_lifted(macro, secrets, values)
+    kept = with_secret_parameters(macro, secrets, values)
     defaults = {name: schema["default"] for name, schema in kept.schema["properties"].items() if "default" in schema}
     params = secrets.mask(defaults | values) | {name: MASK for name, kind in kept.params.items() if kind == "secret"}
     return data | {"ok": True, "source": str(kept), "params": params, "steps": steps}
