@@ -23,7 +23,7 @@ from langchain_uimcp.catalog.names import FIND
 from langchain_uimcp.catalog.spec import ToolSpec
 from langchain_uimcp.catalog.tool import CatalogTool
 from langchain_uimcp.errors import ConfigError
-from langchain_uimcp.mcp_client.outages import Outage
+from langchain_uimcp.mcp_client.failures import Outage
 from langchain_uimcp.prompt.meta_tools import call_tool, find_tool
 from langchain_uimcp.prompt.notes import last_reply, note_of, tool_changes
 from langchain_uimcp.prompt.prefix import SentTools, kind_of, prefix_owners

@@ -20,7 +20,7 @@ from langchain_uimcp.catalog.spec import MAX_TOOLS, ToolSpec, UnsureName, check_
 from langchain_uimcp.errors import ConfigError, ServerError
 from langchain_uimcp.mcp_client.auth import Auth, is_per_user, with_auth
 from langchain_uimcp.mcp_client.config import ServerConfig
-from langchain_uimcp.mcp_client.outages import Outage
+from langchain_uimcp.mcp_client.failures import Outage
 from langchain_uimcp.mcp_client.pool import IDLE_SECONDS, MAX_CONNECTIONS, UserListing
 from langchain_uimcp.mcp_client.questions import Elicitation
 from langchain_uimcp.mcp_client.servers import LiveServers

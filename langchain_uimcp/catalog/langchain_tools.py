@@ -1,16 +1,22 @@
 """Tool specs from LangChain tools: plain ones, langchain-mcp-adapters' and `langchain.mcp`'s."""
 
 import asyncio
+import contextlib
 import functools
 import inspect
-from collections.abc import Callable, Iterable, Mapping
+import operator
+from collections.abc import Callable, Hashable, Iterable, Mapping
 from dataclasses import replace
+from functools import lru_cache
 from typing import Any
 
 from langchain_core.tools import BaseTool, StructuredTool, Tool
 from langchain_core.tools import tool as make_tool
 from langchain_core.utils.function_calling import convert_to_openai_function
+from langchain_core.utils.pydantic import model_json_schema
+from pydantic import BaseModel
 from pydantic.alias_generators import to_snake
+from pydantic.fields import FieldInfo
 
 from langchain_uimcp._background import running_loop, submit
 from langchain_uimcp._compat.mcp_tools import (
@@ -22,7 +28,6 @@ from langchain_uimcp._compat.mcp_tools import (
     unprefixed_name,
     with_converter,
 )
-from langchain_uimcp.catalog.class_schemas import class_schema
 from langchain_uimcp.catalog.json_tool import JsonTool, SourceDetails
 from langchain_uimcp.catalog.names import own_names
 from langchain_uimcp.catalog.spec import LOCAL, ORIGIN, AliasName, OwnName, ToolSpec, UnsureName
@@ -36,6 +41,7 @@ ToolLike = BaseTool | Callable[..., Any]
 _RESERVED_ARGUMENTS = {"self", "config", "run_manager"}  # `StructuredTool` keeps these from its function
 _HINTS = ("title", "readOnlyHint", "destructiveHint", "idempotentHint", "openWorldHint")
 _WIRE_HINTS = {to_snake(hint): hint for hint in _HINTS}  # `langchain.mcp` writes `read_only_hint`
+_settings = operator.attrgetter(*(name for name in FieldInfo.__slots__ if name[0] != "_" and name != "metadata"))
 
 
 def specs_of(tools: Iterable[ToolLike], server: str | None = None) -> list[ToolSpec]:
@@ -229,4 +235,38 @@ def _schema(tool: BaseTool) -> Json:
         return tool.args_schema
     if isinstance(tool, Tool) and not tool.args_schema:
         return dict(convert_to_openai_function(tool)["parameters"])
-    return class_schema(tool)
+    return _class_schema(tool)
+
+
+def _class_schema(tool: BaseTool) -> Json:
+    """Return the JSON schema of a tool that declares its arguments in a class.
+
+    Pydantic takes a millisecond to write one, and `@tool` makes a new class each time, so equal declarations share it.
+    """
+    known: list[Json] = []
+    if declaration := _declaration(tool):
+        with contextlib.suppress(TypeError):  # a field has a setting that cannot be hashed
+            known = _schemas_for(declaration)
+    if not known:
+        schema = tool.tool_call_schema
+        known.append(schema if isinstance(schema, dict) else model_json_schema(schema))
+    return known[0]
+
+
+@lru_cache(4096)
+def _schemas_for(declaration: Hashable) -> list[Json]:
+    return []
+
+
+def _declaration(tool: BaseTool) -> Hashable:
+    """Return all that the schema depends on, or `None` if that cannot be told or will not be seen again."""
+    model: Any = tool.args_schema
+    is_plain = type(tool) is StructuredTool and getattr(model, "__bases__", ()) == (BaseModel,)
+    if not is_plain or not model.__pydantic_complete__:
+        return None
+    fields = model.model_fields
+    # Equality does not tell 1 from True, or the order of a Literal's values.
+    written = repr([model.model_config, [(each.annotation, each.default, each.metadata) for each in fields.values()]])
+    if "<locals>" in written:
+        return None
+    return tool.name, tool.description, written, *((name, _settings(f), *f.metadata) for name, f in fields.items())

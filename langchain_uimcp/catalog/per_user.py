@@ -16,7 +16,7 @@ from langchain_uimcp.catalog.snapshot import Snapshot
 from langchain_uimcp.catalog.spec import ToolSpec
 from langchain_uimcp.errors import ServerError
 from langchain_uimcp.mcp_client.auth import UserAccess
-from langchain_uimcp.mcp_client.outages import Outage
+from langchain_uimcp.mcp_client.failures import Outage
 from langchain_uimcp.mcp_client.servers import LiveServers
 from langchain_uimcp.schema.walk import Json
 from langchain_uimcp.store.locator import Scope

@@ -9,7 +9,7 @@ from typing import Any
 
 from langchain_core.tools import BaseTool
 
-from langchain_uimcp._compat.handoffs import hands_off
+from langchain_uimcp._compat.tool import hands_off
 from langchain_uimcp._fork import cached_property
 from langchain_uimcp.catalog.memo import fingerprint
 from langchain_uimcp.errors import ConfigError

@@ -18,8 +18,8 @@ from langchain_uimcp.cli.output import AsJson, Grants, Scope, Store, show, show_
 from langchain_uimcp.errors import ConfigError
 from langchain_uimcp.schema.prose import counted, shorten
 from langchain_uimcp.schema.walk import Json
-from langchain_uimcp.store.locator import DEFAULT_SCOPE
 from langchain_uimcp.store.opening import open_store
+from langchain_uimcp.store.scopes import DEFAULT_SCOPE
 
 AppPath = Annotated[
     str | None, typer.Argument(help="An app's source, an MCP config, or a web app's URL.", show_default=False)

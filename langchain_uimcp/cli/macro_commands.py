@@ -44,7 +44,7 @@ from langchain_uimcp.providers.model_info import chat_model
 from langchain_uimcp.schema.prose import counted, shorten
 from langchain_uimcp.schema.walk import Json
 from langchain_uimcp.search.embedder import EmbeddingsOption
-from langchain_uimcp.store.locator import DEFAULT_SCOPE
+from langchain_uimcp.store.scopes import DEFAULT_SCOPE
 
 Which = Annotated[str, typer.Argument(help="A saved macro's name, or a file.", show_default=False)]
 Saved = Annotated[str, typer.Argument(help="A saved macro's name.", show_default=False)]

@@ -20,8 +20,8 @@ from langchain_uimcp.cli.output import Grants, Lexical, Scope, Store, embeddings
 from langchain_uimcp.errors import ConfigError, missing_extra
 from langchain_uimcp.server.tools import FixedTools
 from langchain_uimcp.server.upstreams import CALL_SECONDS, CONNECT_SECONDS, Upstreams
-from langchain_uimcp.store.locator import DEFAULT_SCOPE
 from langchain_uimcp.store.opening import default_store_path, open_store
+from langchain_uimcp.store.scopes import DEFAULT_SCOPE
 
 if TYPE_CHECKING:
     from langchain_uimcp.automation.macros.macros import Macros

@@ -13,10 +13,10 @@ from langchain_uimcp.ranking.habits import Habits
 from langchain_uimcp.schema.walk import Json
 from langchain_uimcp.search.index import best_rows, fuse
 from langchain_uimcp.search.lexical import LexicalIndex
-from langchain_uimcp.store.locator import DEFAULT_SCOPE, StoreLocator
+from langchain_uimcp.store.locator import StoreLocator
 from langchain_uimcp.store.opening import open_store
 from langchain_uimcp.store.records import KINDS, Record, Records
-from langchain_uimcp.store.scopes import Caller, make_scope
+from langchain_uimcp.store.scopes import DEFAULT_SCOPE, Caller, make_scope
 
 _INTERNAL = ("cached_result", "cache_epoch", "tool_text", "app_grant", "call_history")
 

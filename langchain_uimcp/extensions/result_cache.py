@@ -33,7 +33,8 @@ from langchain_uimcp.schema.walk import Json
 from langchain_uimcp.store.best_effort import BestEffortStore
 from langchain_uimcp.store.caller import caller_of
 from langchain_uimcp.store.locator import StoreLocator
-from langchain_uimcp.store.records import EVERYONE, Records
+from langchain_uimcp.store.records import Records
+from langchain_uimcp.store.scopes import EVERYONE
 
 _RESULT, _EPOCH = "cached_result", "cache_epoch"
 _MAX_RESULT_CHARS = 1_000_000

@@ -19,17 +19,17 @@ from langgraph.errors import GraphBubbleUp
 from langchain_uimcp._background import async_caller, off_loop, wait_for
 from langchain_uimcp._compat.graph import checkpointer, runtime
 from langchain_uimcp.errors import ActionError, ConfigError, ServerError, SignInError
-from langchain_uimcp.mcp_client.outages import Outage
+from langchain_uimcp.mcp_client.failures import Outage
 from langchain_uimcp.mcp_client.paused_calls import PausedCall
 from langchain_uimcp.mcp_client.protocol import ServerDown
 from langchain_uimcp.mcp_client.questions import ANSWER_FORM, Elicitation, checked_answer, described, questions_in
 from langchain_uimcp.mcp_client.results import convert_result
-from langchain_uimcp.mcp_client.running import HELD, NO_ANSWER, Caller
+from langchain_uimcp.mcp_client.running import HELD, NO_ANSWER, Requester
 from langchain_uimcp.schema.walk import Json
 
 logger = logging.getLogger(__name__)
 
-Send = Callable[[Caller, Json], Future[Json]]
+Send = Callable[[Requester, Json], Future[Json]]
 """Starts `ServerSession.call` for one tool and its arguments, given the caller and the reply."""
 
 _MAX_ROUNDS = 100
@@ -71,28 +71,28 @@ class ToolCall:
                     self._paused = PausedCall(config, server, tool, arguments)
         can_answer = elicitation is not None and bool(self._hooks.elicit or self._callback or self._paused)
         conversation = self._hooks.elicit or config["configurable"].get("thread_id")
-        self._caller = Caller(self._report, can_answer, conversation, self._hooks.meta)
+        self._requester = Requester(self._report, can_answer, conversation, self._hooks.meta)
 
     def run(self) -> Any:
         with _as_tool_error(self._server):
-            result = self._earlier_result() or self._wait(self._send(self._caller, {}))
+            result = self._earlier_result() or self._wait(self._send(self._requester, {}))
             for _ in range(_MAX_ROUNDS):
                 if result.get("resultType") != "input_required":
                     return self._output(result)
                 with self._cancelling_on_failure(result):
                     reply = self._reply(result)
-                result = self._wait(self._send(self._caller, reply))
+                result = self._wait(self._send(self._requester, reply))
             raise self._given_up(result)
 
     async def arun(self) -> Any:
         with _as_tool_error(self._server):
-            result = self._earlier_result() or await asyncio.wrap_future(self._send(self._caller, {}))
+            result = self._earlier_result() or await asyncio.wrap_future(self._send(self._requester, {}))
             for _ in range(_MAX_ROUNDS):
                 if result.get("resultType") != "input_required":
                     return self._output(result)
                 with self._cancelling_on_failure(result):
                     reply = await off_loop(self._reply, result)
-                result = await asyncio.wrap_future(self._send(self._caller, reply))
+                result = await asyncio.wrap_future(self._send(self._requester, reply))
             raise self._given_up(result)
 
     def _earlier_result(self) -> Json | None:
@@ -148,7 +148,7 @@ class ToolCall:
         """Tell a server that holds the call open that no answer will come."""
         if str(result.get("requestState")).startswith(HELD):
             answers = dict.fromkeys(result["inputRequests"], NO_ANSWER)
-            self._send(Caller(), {"requestState": result["requestState"], "inputResponses": answers})
+            self._send(Requester(), {"requestState": result["requestState"], "inputResponses": answers})
 
     def _given_up(self, result: Json) -> ServerError:
         self._cancel_questions(result)

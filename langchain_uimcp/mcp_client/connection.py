@@ -21,7 +21,7 @@ from langchain_uimcp.mcp_client.protocol import (
     passed_on,
     stateless_meta,
 )
-from langchain_uimcp.mcp_client.running import NO_ANSWER, Caller, Question, RunningCall, RunningCalls
+from langchain_uimcp.mcp_client.running import NO_ANSWER, Question, Requester, RunningCall, RunningCalls
 from langchain_uimcp.schema.walk import Json
 
 _METHOD_NOT_FOUND = {"code": -32601, "message": "Method not found"}
@@ -119,10 +119,10 @@ class Connection:
         with contextlib.suppress(Refused):  # a refusal is an answer too
             await self.request("server/discover" if self.is_stateless else "ping", {})
 
-    def start_call(self, params: Json, caller: Caller) -> RunningCall:
-        call = RunningCall(caller)
-        params = params | {"_meta": passed_on(caller.meta) | {"progressToken": call.token}}
-        call.task = asyncio.create_task(self.request("tools/call", params, can_answer=caller.can_answer))
+    def start_call(self, params: Json, requester: Requester) -> RunningCall:
+        call = RunningCall(requester)
+        params = params | {"_meta": passed_on(requester.meta) | {"progressToken": call.token}}
+        call.task = asyncio.create_task(self.request("tools/call", params, can_answer=requester.can_answer))
         self.calls.add(call)
         return call
 
@@ -168,7 +168,7 @@ class Connection:
             self._on_tools_changed()
         elif method == "notifications/progress":
             if call := self.calls.by_token.get(str(params.get("progressToken"))):
-                call.caller.on_progress({key: params.get(key) for key in ("progress", "total", "message")})
+                call.requester.on_progress({key: params.get(key) for key in ("progress", "total", "message")})
         elif method == "notifications/cancelled":
             if question := self._questions.pop(str(params.get("requestId")), None):
                 question.reply(NO_ANSWER)

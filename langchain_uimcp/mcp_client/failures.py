@@ -1,7 +1,9 @@
-"""Says why a server cannot be reached, and what to do about it, without its secrets."""
+"""Tells the model, the app and the developer why a server cannot be used, and what to do, without its secrets."""
 
 import shlex
+from dataclasses import dataclass
 
+from langchain_uimcp._compat.graph import runtime
 from langchain_uimcp.errors import SignInError
 from langchain_uimcp.mcp_client.auth import why_no_login
 from langchain_uimcp.mcp_client.config import ServerConfig
@@ -44,3 +46,17 @@ def http_status(error: BaseException) -> int | None:
 
 def refuses_token(error: BaseException) -> bool:
     return isinstance(error, SignInError) or http_status(error) in (401, 403)
+
+
+@dataclass(frozen=True)
+class Outage:
+    server: str
+    message: str
+    """A sentence that names the server and says what to do. It holds no secret."""
+    needs_sign_in: bool = False
+
+    def stream(self) -> None:
+        """Tell the app that runs the graph, if there is one, through `stream_mode="custom"`."""
+        if running := runtime():
+            about = {"server": self.server, "needs_sign_in": self.needs_sign_in, "message": self.message}
+            running.stream_writer({"type": "mcp_unavailable", **about})

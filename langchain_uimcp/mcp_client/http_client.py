@@ -17,9 +17,8 @@ import anyio
 
 from langchain_uimcp.errors import SignInError
 from langchain_uimcp.mcp_client.headers import missing_scopes, routing_headers
-from langchain_uimcp.mcp_client.protocol import HTTPFailure, Lost, NotSent, Refused, SessionExpired
+from langchain_uimcp.mcp_client.protocol import HTTPFailure, Lost, NotSent, Refused, RepairingDecoder, SessionExpired
 from langchain_uimcp.mcp_client.sdk import http
-from langchain_uimcp.mcp_client.text import RepairingDecoder
 from langchain_uimcp.schema.walk import Json
 
 

@@ -30,8 +30,8 @@ from langchain_uimcp._fork import ForkAware
 from langchain_uimcp._reaper import reaper_command
 from langchain_uimcp.mcp_client import sdk
 from langchain_uimcp.mcp_client.config import ServerConfig
+from langchain_uimcp.mcp_client.protocol import RepairingDecoder
 from langchain_uimcp.mcp_client.secrets import ServerSecrets
-from langchain_uimcp.mcp_client.text import RepairingDecoder
 from langchain_uimcp.schema.prose import printable, shorten
 
 logger = logging.getLogger(__name__)

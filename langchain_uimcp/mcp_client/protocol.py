@@ -1,6 +1,8 @@
-"""What both SDK layers know of the protocol, and the ways in which one request can fail."""
+"""What both SDK layers know of the protocol: its constants, the ways in which a request can fail, and its text."""
 
+import codecs
 import contextlib
+import re
 from typing import Any
 
 from langchain_uimcp.errors import ServerError
@@ -11,6 +13,8 @@ STATELESS_VERSION = "2026-07-28"
 VERSION_KEY = "io.modelcontextprotocol/protocolVersion"
 CLIENT_INFO: Json = {"name": "langchain-uimcp", "version": "1"}
 _CLOSED, _URL_NEEDED = -32000, -32042
+_SURROGATE = re.compile(r"\\u[dD][89a-fA-F]")
+_ESCAPE = re.compile(r"\\(?:u[dD][89abAB]\w\w\\u[dD][c-fC-F]\w\w|(u[dD][89a-fA-F]\w\w)|.)")
 
 
 def stateless_meta(can_answer: bool) -> Json:
@@ -95,3 +99,25 @@ def failure_of(error: Any) -> Exception:
             pages = "; ".join(f"{each['message']} ({each['url']})" for each in error.data["elicitations"])
             return Refused(f"{error.message}. It asks the user to visit a page first: {pages}", error.code)
     return Refused(error.message, error.code)
+
+
+class RepairingDecoder(codecs.IncrementalDecoder):
+    """Decodes whole lines of UTF-8. Bad bytes become U+FFFD, as does half of an emoji that a server cut in two.
+
+    The SDK would drop a whole message for one bad character.
+    """
+
+    def __init__(self, errors: str = "replace") -> None:
+        super().__init__(errors)
+        self._pending = bytearray()
+
+    def decode(self, input: bytes, final: bool = False) -> str:  # type: ignore[override]
+        end = len(input) if final else max(input.rfind(b"\n"), input.rfind(b"\r")) + 1
+        if not (end or final):
+            self._pending += input
+            return ""
+        text = (self._pending + input[:end]).decode("utf-8-sig", "replace")
+        self._pending = bytearray(input[end:])
+        if _SURROGATE.search(text):
+            return _ESCAPE.sub(lambda escape: "\ufffd" if escape[1] else escape[0], text)
+        return text

@@ -18,7 +18,7 @@ HELD = "uimcp-held:"
 
 
 @dataclass(frozen=True)
-class Caller:
+class Requester:
     """Who waits for a call."""
 
     on_progress: Callable[[Json], None] = lambda progress: None
@@ -42,7 +42,7 @@ class Question:
 
 @dataclass(eq=False)
 class RunningCall:
-    caller: Caller
+    requester: Requester
     token: str = field(default_factory=lambda: uuid.uuid4().hex)
     task: asyncio.Task[Json] = field(init=False)
     questions: dict[str, Question] = field(default_factory=dict)
@@ -84,16 +84,16 @@ class RunningCalls:
                 _give(question, self.by_token.get(question.token))
         self._unassigned = questions = [question for question in questions if not question.token]
         calls = [call for call in self.by_token.values() if not call.questions] or list(self.by_token.values())
-        if len(calls) > len(questions) and any(call.caller.can_answer for call in calls):
+        if len(calls) > len(questions) and any(call.requester.can_answer for call in calls):
             return
         self._unassigned = []
-        is_one_person = calls and all(call.caller.conversation == calls[0].caller.conversation for call in calls)
+        is_one_person = calls and all(call.requester.conversation == calls[0].requester.conversation for call in calls)
         for number, question in enumerate(questions):
             _give(question, calls[number % len(calls)] if is_one_person else None)
 
 
 def _give(question: Question, call: RunningCall | None) -> None:
-    if call and call.caller.can_answer:
+    if call and call.requester.can_answer:
         call.questions[uuid.uuid4().hex[:8]] = question
         call.changed.set()
     else:

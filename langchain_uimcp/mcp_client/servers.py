@@ -18,10 +18,10 @@ from langchain_uimcp.errors import ServerError, UIMCPWarning, missing_extra
 from langchain_uimcp.mcp_client.auth import UserAccess, is_per_user, user_access
 from langchain_uimcp.mcp_client.calls import ToolCall
 from langchain_uimcp.mcp_client.config import ServerConfig
-from langchain_uimcp.mcp_client.outages import Outage
+from langchain_uimcp.mcp_client.failures import Outage
 from langchain_uimcp.mcp_client.pool import ConnectionPool, OnTools, UserListing
 from langchain_uimcp.mcp_client.questions import Elicitation
-from langchain_uimcp.mcp_client.running import Caller
+from langchain_uimcp.mcp_client.running import Requester
 from langchain_uimcp.schema.walk import Json
 from langchain_uimcp.store.locator import Scope
 
@@ -167,11 +167,11 @@ class LiveServers(ForkAware):
     def call(self, server: str, tool: str, arguments: Json, access: UserAccess | None = None) -> ToolCall:
         """Return a tool call that is ready to run. One to a per-user server needs its user's `access`."""
 
-        def send(caller: Caller, reply: Json) -> Future[Json]:
+        def send(requester: Requester, reply: Json) -> Future[Json]:
             self.start()
             if access:
-                return submit(self._call_as(access, tool, arguments, caller, reply))
-            return _submit_as_nobody(self._call(server, tool, arguments, caller, reply))
+                return submit(self._call_as(access, tool, arguments, requester, reply))
+            return _submit_as_nobody(self._call(server, tool, arguments, requester, reply))
 
         return ToolCall(server, tool, arguments, send, self._elicitation)
 
@@ -220,8 +220,8 @@ class LiveServers(ForkAware):
         auth, elicits = http_auth(config), self._elicitation is not None
         return ServerSession(config, on_tools, on_failure, *self._limits, auth=auth, elicits=elicits)
 
-    async def _call(self, server: str, tool: str, arguments: Json, caller: Caller, reply: Json) -> Json:
-        return await self._sessions[server].call(tool, arguments, caller, reply)
+    async def _call(self, server: str, tool: str, arguments: Json, requester: Requester, reply: Json) -> Json:
+        return await self._sessions[server].call(tool, arguments, requester, reply)
 
     async def _request(self, server: str, method: str, params: Json) -> Json:
         if server not in self._sessions:
@@ -244,7 +244,7 @@ class LiveServers(ForkAware):
         async with self._pool.connection(access) as connection:
             await asyncio.shield(connection.first_attempt)
 
-    async def _call_as(self, access: UserAccess, tool: str, arguments: Json, caller: Caller, reply: Json) -> Json:
+    async def _call_as(self, access: UserAccess, tool: str, arguments: Json, requester: Requester, reply: Json) -> Json:
         async with contextlib.AsyncExitStack() as stack:
             try:
                 connection = await stack.enter_async_context(self._pool.connection(access))
@@ -253,7 +253,7 @@ class LiveServers(ForkAware):
                     raise ServerError(f"it does not list {tool!r} for this user")
             except ServerError as error:
                 raise ServerError(_failure(access.server.name, str(error))) from None
-            return await connection.session.call(tool, arguments, caller, reply)
+            return await connection.session.call(tool, arguments, requester, reply)
 
     async def _close(self) -> None:
         await asyncio.gather(self._pool.close(), *(session.close() for session in self._sessions.values()))

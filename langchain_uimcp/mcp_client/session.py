@@ -27,7 +27,7 @@ from langchain_uimcp.mcp_client.protocol import (
     SessionExpired,
     passed_on,
 )
-from langchain_uimcp.mcp_client.running import HELD, Caller, RunningCall
+from langchain_uimcp.mcp_client.running import HELD, Requester, RunningCall
 from langchain_uimcp.mcp_client.secrets import hide_from_logs
 from langchain_uimcp.schema.prose import printable, shorten
 from langchain_uimcp.schema.walk import Json
@@ -109,7 +109,9 @@ class ServerSession:
         if self._task:
             await self._task
 
-    async def call(self, tool: str, arguments: Json, caller: Caller | None = None, reply: Json | None = None) -> Json:
+    async def call(
+        self, tool: str, arguments: Json, requester: Requester | None = None, reply: Json | None = None
+    ) -> Json:
         """Return the result as the server sent it. Cancelling this tells the server.
 
         A server's questions come back as an `input_required` result, on either generation of the protocol. Call again
@@ -117,13 +119,13 @@ class ServerSession:
         """
         if not self._config.offers(tool):
             raise self._error(f"does not offer {tool!r}, since its config leaves that tool out")
-        caller, reply, changes = caller or Caller(), reply or {}, self.tools.changes
+        requester, reply, changes = requester or Requester(), reply or {}, self.tools.changes
         self._calling += 1
         try:
             if str(reply.get("requestState")).startswith(HELD):
-                result = await self._continue(reply, caller)
+                result = await self._continue(reply, requester)
             else:
-                result = await self._send({"name": tool, "arguments": arguments} | reply, caller)
+                result = await self._send({"name": tool, "arguments": arguments} | reply, requester)
             if self.tools.changes != changes:
                 await self.tools.catch_up()
         finally:
@@ -168,22 +170,22 @@ class ServerSession:
 
         return {key: masked(value) for key, value in failure.items()}
 
-    async def _send(self, params: Json, caller: Caller) -> Json:
+    async def _send(self, params: Json, requester: Requester) -> Json:
         for _ in range(2):
             connection = await self._connected()
             try:
-                return await self._outcome(connection, connection.start_call(params, caller))
+                return await self._outcome(connection, connection.start_call(params, requester))
             except NotSent as error:
                 connection.end(error)
         raise self._error("keeps closing its connection")
 
-    async def _continue(self, reply: Json, caller: Caller) -> Json:
+    async def _continue(self, reply: Json, requester: Requester) -> Json:
         """Answer the questions of a call that was held open. No other connection can, and it must not run again."""
         if reply["requestState"] not in self._held:
             raise self._error(f"is no longer waiting for this answer, so the call was not finished. {_MAY_HAVE_RUN}")
         connection, call, expiry = self._held.pop(reply["requestState"])
         expiry.cancel()
-        call.caller = caller
+        call.requester = requester
         for key, answer in reply.get("inputResponses", {}).items():
             call.questions.pop(key).reply(answer)
         return await self._outcome(connection, call)

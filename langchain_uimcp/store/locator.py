@@ -8,7 +8,6 @@ from langgraph.store.base import BaseStore
 
 from langchain_uimcp._compat.graph import runtime
 from langchain_uimcp.errors import ConfigError
-from langchain_uimcp.store.scopes import DEFAULT_SCOPE as DEFAULT_SCOPE
 
 Scope = str | Callable[[RunnableConfig], str] | None
 

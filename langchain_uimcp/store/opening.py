@@ -16,7 +16,7 @@ from platformdirs import user_data_path
 from langchain_uimcp._files import StrPath
 from langchain_uimcp._fork import Lock, delay_fork, never_finalize
 from langchain_uimcp.errors import ConfigError, ServerError, missing_extra
-from langchain_uimcp.store.faults import reason_of
+from langchain_uimcp.store.records import reason_of
 
 _SETUP_ATTEMPTS = 6
 # The driver would take the rest of such a password for a host or a port, and name that in its error.

@@ -7,22 +7,22 @@ what an operator saved, and what was stored before callers had kinds. An operato
 compare-and-set, so whatever several writers add goes under a key of its own and is never rewritten.
 """
 
+import contextlib
 import hashlib
 import json
 import re
 import time
 import uuid
 import warnings
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from typing import Any
 
 from langgraph.store.base import BaseStore, Item, PutOp, SearchItem
 
-from langchain_uimcp.errors import ConfigError, RecordError, UIMCPWarning
-from langchain_uimcp.store.faults import as_server_error
-from langchain_uimcp.store.scopes import CALLERS, DEFAULT_SCOPE, split_scope
-from langchain_uimcp.store.scopes import EVERYONE as EVERYONE
+from langchain_uimcp._secrets import mask_passwords
+from langchain_uimcp.errors import ConfigError, RecordError, ServerError, UIMCPError, UIMCPWarning
+from langchain_uimcp.store.scopes import CALLERS, DEFAULT_SCOPE, EVERYONE, split_scope
 
 RECORD_VERSION = 1
 KINDS = (
@@ -43,6 +43,7 @@ _DAMAGED = "is damaged. Repair or delete it in the store"
 _PAGE = 2000
 _SEARCH_ATTEMPTS = 100
 _UNSTORABLE = re.compile("[\x00\ud800-\udfff]")
+_REASON_CHARS = 300
 
 
 @dataclass(frozen=True)
@@ -85,7 +86,7 @@ class Records:
             raise ConfigError(f"A {kind} record must be JSON: {error}.") from None
         key, text = key or uuid.uuid4().hex, _UNSTORABLE.sub(" ", text)
         value = {"version": RECORD_VERSION, "saved_at": time.time(), "text": text, "data": encoded}
-        with as_server_error():
+        with _as_server_error():
             self.store.put(namespace, key, value, index=["text"] if text else False)
         return key
 
@@ -119,13 +120,13 @@ class Records:
 
     def delete(self, kind: str, keys: Iterable[str]) -> None:
         removals = [PutOp(self._namespace(kind) + level, key, None) for key in keys for level in self._levels]
-        with as_server_error():
+        with _as_server_error():
             self.store.batch(removals)
 
     def _item(self, kind: str, key: str) -> Item | None:
         if not key or _UNSTORABLE.search(key):
             raise ConfigError(f"{key!r} cannot be a record's key. Use printable text.")
-        with as_server_error():
+        with _as_server_error():
             return next(filter(None, (self.store.get(self._namespace(kind) + at, key) for at in self._levels)), None)
 
     def _own(self, kind: str, items: list[SearchItem]) -> list[SearchItem]:
@@ -136,7 +137,7 @@ class Records:
         return [item for item in found if item.key not in keys or tuple(item.namespace) == levels[0]]
 
     def _search(self, kind: str, **options: Any) -> list[SearchItem]:
-        with as_server_error():
+        with _as_server_error():
             for _ in range(_SEARCH_ATTEMPTS):
                 try:
                     return self.store.search(self._namespace(kind), **options)
@@ -173,3 +174,19 @@ class Records:
 
 def _newer(found: object, known: int) -> str:
     return f"has format {found!r}, and this release reads {known}. Upgrade to use it"
+
+
+def reason_of(error: Exception) -> str:
+    """Return the error's first line, without passwords. Postgres goes on to quote the row."""
+    text = mask_passwords(str(error).strip().partition("\n")[0])
+    return " ".join(text.split())[:_REASON_CHARS]
+
+
+@contextlib.contextmanager
+def _as_server_error() -> Iterator[None]:
+    try:
+        yield
+    except UIMCPError:
+        raise
+    except Exception as error:  # any store can be passed in, so its errors cannot be listed
+        raise ServerError(f"The store failed ({type(error).__name__}: {reason_of(error)}).") from None

@@ -42,9 +42,10 @@ from langchain_uimcp.catalog.spec import ToolSpec
 from langchain_uimcp.errors import ConfigError, UIMCPWarning
 from langchain_uimcp.schema.walk import Json
 from langchain_uimcp.store.caller import Caller, caller_of
-from langchain_uimcp.store.locator import DEFAULT_SCOPE, StoreLocator
+from langchain_uimcp.store.locator import StoreLocator
 from langchain_uimcp.store.opening import open_store
 from langchain_uimcp.store.records import Records
+from langchain_uimcp.store.scopes import DEFAULT_SCOPE
 
 
 class AppRuntime:

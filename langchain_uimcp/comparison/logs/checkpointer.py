@@ -20,8 +20,8 @@ from langchain_uimcp.comparison.logs.conversation import Conversation, from_mess
 from langchain_uimcp.comparison.logs.messages import read_messages
 from langchain_uimcp.comparison.logs.times import time_in
 from langchain_uimcp.errors import ConfigError, ServerError, missing_extra
-from langchain_uimcp.store.faults import reason_of
 from langchain_uimcp.store.opening import check_postgres_url
+from langchain_uimcp.store.records import reason_of
 
 _POSTGRES_SCHEME = re.compile(r"\Apostgres(?:ql)?(?:\+\w+)?:/+", re.IGNORECASE)  # as SQLAlchemy or `Path` spells it too
 _POSTGRES_SETTINGS = re.compile(r"(?:host|hostaddr|dbname|user|password|port)\s*=.*\s\w+\s*=")

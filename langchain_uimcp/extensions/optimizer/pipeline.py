@@ -15,7 +15,8 @@ from langchain_uimcp.extensions.optimizer.hierarchy import level_of
 from langchain_uimcp.extensions.optimizer.twins import clusters
 from langchain_uimcp.extensions.optimizer.worthiness import ToolWorthinessFilter, score_all
 from langchain_uimcp.extensions.optimizer.writer import Writer
-from langchain_uimcp.store.records import EVERYONE, Records
+from langchain_uimcp.store.records import Records
+from langchain_uimcp.store.scopes import EVERYONE
 
 
 @dataclass(frozen=True)
