@@ -19,11 +19,10 @@ if _typing.TYPE_CHECKING:
     from langchain_uimcp.comparison.langsmith.projects import compare_projects
     from langchain_uimcp.errors import ActionError, ConfigError, RecordError, ServerError, UIMCPError, UIMCPWarning
     from langchain_uimcp.extensions.memory import Memory
+    from langchain_uimcp.extensions.optimizer.analysis import HierarchyBuilder, ToolWorthinessFilter
     from langchain_uimcp.extensions.optimizer.distiller import ToolDistiller
-    from langchain_uimcp.extensions.optimizer.hierarchy import HierarchyBuilder
     from langchain_uimcp.extensions.optimizer.optimizer import MCPOptimizer
     from langchain_uimcp.extensions.optimizer.result import OptimizedMCP
-    from langchain_uimcp.extensions.optimizer.worthiness import ToolWorthinessFilter
     from langchain_uimcp.extensions.result_cache import ToolResultCache
     from langchain_uimcp.monitoring.meter import Meter
     from langchain_uimcp.ranking.policy import Policy
@@ -61,10 +60,9 @@ _HOMES = {
     "automation.macros.runner": ("MacroError",),
     "extensions.memory": ("Memory",),
     "extensions.optimizer.distiller": ("ToolDistiller",),
-    "extensions.optimizer.hierarchy": ("HierarchyBuilder",),
     "extensions.optimizer.optimizer": ("MCPOptimizer",),
     "extensions.optimizer.result": ("OptimizedMCP",),
-    "extensions.optimizer.worthiness": ("ToolWorthinessFilter",),
+    "extensions.optimizer.analysis": ("HierarchyBuilder", "ToolWorthinessFilter"),
     "ranking.policy": ("Policy",),
 }
 

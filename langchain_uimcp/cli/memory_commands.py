@@ -15,10 +15,10 @@ from langchain_uimcp.catalog.sources import open_source
 from langchain_uimcp.cli.output import AsJson, Scope, Source, Store, Timeout, show, show_json, table
 from langchain_uimcp.errors import ConfigError, UIMCPWarning, missing_extra
 from langchain_uimcp.extensions.memory import Memory
+from langchain_uimcp.extensions.optimizer.analysis import ToolWorthinessFilter
 from langchain_uimcp.extensions.optimizer.distiller import ToolDistiller
 from langchain_uimcp.extensions.optimizer.optimizer import MCPOptimizer
 from langchain_uimcp.extensions.optimizer.result import OptimizedMCP
-from langchain_uimcp.extensions.optimizer.worthiness import ToolWorthinessFilter
 from langchain_uimcp.providers.model_info import chat_model
 from langchain_uimcp.schema.prose import counted, shorten
 from langchain_uimcp.store.scopes import DEFAULT_SCOPE, Caller

@@ -6,39 +6,57 @@ An epoch that the store would not take stays due, and is offered again until it 
 """
 
 import contextlib
+import dataclasses
+import datetime
 import hashlib
+import inspect
 import json
 import os
+import re
 import threading
 import time
 import uuid
-from collections.abc import Awaitable, Callable, Iterable, Sequence
+from collections.abc import Awaitable, Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
+from decimal import Decimal
+from enum import Enum
+from pathlib import PurePath
 from typing import Any
+from uuid import UUID
 
 from langchain_core.messages import ToolMessage
-from langchain_core.runnables import run_in_executor
+from langchain_core.runnables import RunnableConfig, run_in_executor
+from langchain_core.tools import ToolException
 from langgraph.store.base import BaseStore
 from langgraph.store.memory import InMemoryStore
+from pydantic import BaseModel, SecretBytes, SecretStr
 
 from langchain_uimcp._background import off_loop
+from langchain_uimcp._compat.graph import runtime
+from langchain_uimcp._compat.tool import takes_run_inputs
 from langchain_uimcp._fork import Lock
 from langchain_uimcp.calls.extension import AdmittedCall, Extension
 from langchain_uimcp.catalog.patterns import Patterns
+from langchain_uimcp.catalog.per_user import user_call
 from langchain_uimcp.catalog.tool import CatalogTool
 from langchain_uimcp.errors import ConfigError, UIMCPError
-from langchain_uimcp.extensions.cache_key import cache_key
 from langchain_uimcp.ranking.state import NOT_RUN
 from langchain_uimcp.schema.walk import Json
 from langchain_uimcp.store.best_effort import BestEffortStore
-from langchain_uimcp.store.caller import caller_of
+from langchain_uimcp.store.caller import Caller, caller_of
 from langchain_uimcp.store.locator import StoreLocator
 from langchain_uimcp.store.records import Records
-from langchain_uimcp.store.scopes import EVERYONE
+from langchain_uimcp.store.scopes import EVERYONE, id_text
 
 _RESULT, _EPOCH = "cached_result", "cache_epoch"
 _MAX_RESULT_CHARS = 1_000_000
 _RETRY_SECONDS = 0.1
+_IDS = ("tenant_id", "user_id")
+# What LangGraph and its server put in `configurable` to say where a run stands. The signed-in user is in `Caller`.
+_BOOKKEEPING = re.compile(
+    r"__.*|checkpoint_(id|ns|map)|thread_id|run_id|x-request-id|langgraph_(request_id|auth_user)", re.DOTALL
+)
+_VALUE_TYPES = (bytes, UUID, Decimal, PurePath, Enum, datetime.date, datetime.time, datetime.timedelta)
 
 
 class ToolResultCache:
@@ -262,3 +280,56 @@ class ResultCacheExtension(Extension):
 
 def _server_key(server: str) -> str:
     return hashlib.sha256(server.encode(errors="replace")).hexdigest()[:32]
+
+
+def cache_key(call: AdmittedCall, caller: Caller) -> str | None:
+    """Return a key that two calls share only if they would get one result, or `None` if that cannot be known."""
+    spec = call.entry.spec
+    if spec.tool and takes_run_inputs(spec.tool):
+        return None
+    whose = [caller.private_scope]
+    if per_user := user_call(spec):  # its credentials may be all that tells two callers apart
+        try:
+            whose.append(per_user.access(call.config).key)
+        except ToolException:  # the tool will report this
+            return None
+    parts: list[object] = [spec.id, spec.digest, call.tool_call["args"], whose]
+    if settings := _run_settings(call.config):
+        parts.append(settings)
+    try:
+        canonical = json.dumps(parts, sort_keys=True, default=_contents)
+    except (TypeError, ValueError, RecursionError):
+        return None
+    return hashlib.sha256(canonical.encode()).hexdigest()
+
+
+def _run_settings(config: RunnableConfig) -> list[object]:
+    """Return what any tool can read without asking for it, through `get_config()` and `get_runtime()`."""
+    settings: list[object] = []
+    for key, value in sorted(config.get("configurable", {}).items()):
+        if key in _IDS:
+            settings.append([key, id_text(value, key)])
+        elif not _BOOKKEEPING.fullmatch(key):
+            settings.append([key, value])
+    if (context := getattr(runtime(), "context", None)) is not None:
+        settings.append({"context": context})
+    return settings
+
+
+def _contents(value: object) -> object:
+    """Return all that a value holds. Its `repr` will not do, since that may leave out or mask what differs."""
+    kind = type(value).__qualname__
+    if isinstance(value, SecretStr | SecretBytes):
+        return [kind, value.get_secret_value()]
+    if isinstance(value, _VALUE_TYPES):
+        return [kind, repr(value)]
+    if isinstance(value, set | frozenset):
+        return [kind, sorted(value)]
+    if isinstance(value, Mapping):
+        return dict(value)
+    if isinstance(value, BaseModel):
+        return [kind, dict(value), value.__pydantic_private__]
+    if dataclasses.is_dataclass(value) and not inspect.isclass(value):
+        fields = {each.name: getattr(value, each.name, None) for each in dataclasses.fields(value)}
+        return [kind, fields | getattr(value, "__dict__", {})]
+    raise TypeError(f"a {kind} cannot be compared with another run's")

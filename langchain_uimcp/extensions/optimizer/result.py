@@ -7,8 +7,8 @@ from langchain_uimcp.catalog.files import write_catalog
 from langchain_uimcp.catalog.snapshot import Snapshot
 from langchain_uimcp.catalog.tool import CatalogTool, Style
 from langchain_uimcp.catalog.twins import difference
+from langchain_uimcp.extensions.optimizer.analysis import weaknesses
 from langchain_uimcp.extensions.optimizer.distiller import distilled
-from langchain_uimcp.extensions.optimizer.worthiness import weaknesses
 from langchain_uimcp.schema.tokens import tokenizer
 from langchain_uimcp.schema.walk import Json, compact
 
