@@ -43,9 +43,10 @@ def admit_call(
     if rules.view.rules.archives(entry.names):
         log.refused(entry.name, "archived")
         return archived_text(call["name"])
-    is_control = entry.spec.as_text is not None and entry.spec.as_text.is_control
-    # A select's listed options are a hint. Its step checks the option against the screen.
-    left_to_step = {"option"} & entry.spec.schema.get("properties", {}).keys() if is_control else set()
+    left_to_step: set[str] = set()
+    if entry.spec.as_text and entry.spec.as_text.is_control:
+        # A select's listed options are a hint. Its step checks the option against the screen.
+        left_to_step = {"option"} & entry.spec.schema.get("properties", {}).keys()
     if validates and (refusal := argument_refusal(entry, call["args"], left_to_step)):
         log.invalid(entry, call["args"])
         return refusal
@@ -56,7 +57,9 @@ def under_rules(tool: BaseTool, entry: CatalogTool, rules: CallRules) -> BaseToo
     """Return an admitted tool, ready to run inside the extensions' wrappers."""
     if isinstance(tool, CompositeTool):  # it wraps each of its inner calls itself
         return tool.model_copy(update={"rules": rules})
-    return WrappedTool.of(tool, entry=entry, extensions=rules.extensions) if rules.extensions else tool
+    if rules.extensions:
+        return WrappedTool.of(tool, entry=entry, extensions=rules.extensions)
+    return tool
 
 
 def repaired_arguments(entry: CatalogTool, arguments: Json) -> Json:
@@ -75,7 +78,8 @@ def repaired_arguments(entry: CatalogTool, arguments: Json) -> Json:
     if compact(repaired) == compact(arguments):  # unlike `==`, this tells 30.0 from 30
         return arguments
     is_coerced = spec.tool is not None and _coerces(spec.tool, placed, spec.schema)
-    if placed == arguments != repaired and not is_coerced and not argument_problems_of(entry, arguments):
+    only_values_differ = placed == arguments and repaired != arguments
+    if only_values_differ and not is_coerced and not argument_problems_of(entry, arguments):
         return arguments
     if argument_problems_of(entry, repaired):
         return arguments
@@ -100,10 +104,12 @@ def archived_text(name: str) -> str:
 def argument_problems_of(entry: CatalogTool, arguments: Json, unknown: Collection[str] = ()) -> list[str]:
     spec = entry.spec
     if unknown:
+        if spec.tool and not _is_json(spec.tool):
+            return []
         relaxed = spec.schema | {"properties": spec.schema["properties"] | {name: {} for name in unknown}}
         relaxed.pop("anyOf", None)
         arguments = repair_values(arguments, relaxed, drops_nulls=spec.only_reads)  # as they will be when they run
-        return argument_problems(arguments, relaxed, relaxed) if not spec.tool or _is_json(spec.tool) else []
+        return argument_problems(arguments, relaxed, relaxed)
     problems = argument_problems(arguments, spec.input_schema, spec.schema)
     if problems and spec.tool and _coerces(spec.tool, arguments, spec.schema):
         problems = []
@@ -155,4 +161,6 @@ def unknown_text(name: str, view: ToolView, can_search: bool, outages: Sequence[
         text = f"{compact(name)} did not run. It may be a tool of a server that cannot be used now. {' '.join(outages)}"
     if near:
         text += f" Nearest: {', '.join(list(dict.fromkeys(near))[:_NEAREST])}."
-    return f"{text} Call {FIND} with what you need to do." if can_search else text
+    if can_search:
+        text += f" Call {FIND} with what you need to do."
+    return text

@@ -15,7 +15,8 @@ MAX_WRAPPERS = 4
 def as_object(value: Any) -> Json | None:
     """Return the object that a value is, or that it spells as JSON text, even twice over."""
     for _ in range(2):
-        value = unquoted(value) if isinstance(value, str) else value
+        if isinstance(value, str):
+            value = unquoted(value)
     return value if isinstance(value, dict) else None
 
 
@@ -26,9 +27,11 @@ def declares(entry: CatalogTool, key: str) -> bool:
 
 def takes_any_key(entry: CatalogTool) -> bool:
     """Whether the tool says that it takes undeclared arguments, or says nothing of its arguments at all."""
+    if "patternProperties" in entry.spec.schema:
+        return True
     others = entry.spec.input_schema.get("additionalProperties")
-    if "patternProperties" in entry.spec.schema or others is not None:
-        return "patternProperties" in entry.spec.schema or others is not False
+    if others is not None:
+        return others is not False
     return not entry.spec.schema["properties"]
 
 
@@ -36,11 +39,15 @@ def unwrapped(entry: CatalogTool, arguments: Json) -> Json:
     """Return the arguments without the envelopes around them, as far as there is one reading."""
     for _ in range(MAX_WRAPPERS):
         key, name_key = _wrapper_key(entry, arguments), _own_name_key(entry, arguments)
-        inner = (as_object(arguments[key]) or {}) if key else {}
+        inner: Json = {}
+        if key:
+            inner = as_object(arguments[key]) or {}
         if name_key and declares(entry, name_key) and name_key not in inner:
             break  # the name may be an argument too
-        if not (key and name_key) and (takes_any_key(entry) or not (key or name_key)):
+        if not key and not name_key:
             break
+        if takes_any_key(entry) and not (key and name_key):
+            break  # either key alone may be an argument
         beside = {each: value for each, value in arguments.items() if each not in (key, name_key)}
         if key and not can_join(entry, beside, inner):
             break
@@ -91,8 +98,10 @@ def _parents(schema: Json, key: str) -> list[str]:
 def _strays(entry: CatalogTool, arguments: Json) -> list[str]:
     """Return the undeclared keys, except those that a Python tool has injected or takes under another name."""
     keys = [key for key in arguments if not declares(entry, key)]
-    model = entry.spec.tool.args_schema if keys and entry.spec.tool else None
-    return [key for key in keys if key not in getattr(model, "model_fields", ())]
+    if not keys or entry.spec.tool is None:
+        return keys
+    fields = getattr(entry.spec.tool.args_schema, "model_fields", ())
+    return [key for key in keys if key not in fields]
 
 
 def _own_name_key(entry: CatalogTool, arguments: Json) -> str | None:

@@ -14,7 +14,7 @@ from langchain_uimcp.automation.apps.arguments import example, outline
 from langchain_uimcp.automation.apps.model import App, Element
 from langchain_uimcp.automation.apps.registry import Registry, discovered, with_settings
 from langchain_uimcp.catalog.catalog import Catalog
-from langchain_uimcp.cli.output import AsJson, Grants, Scope, Store, show, show_json, table, warn
+from langchain_uimcp.cli.output import AsJson, Grants, Scope, Store, show, show_json, show_result, table, warn
 from langchain_uimcp.errors import ConfigError
 from langchain_uimcp.schema.prose import counted, shorten
 from langchain_uimcp.schema.walk import Json
@@ -51,7 +51,8 @@ def scan(
     as_json: AsJson = False,
 ) -> None:
     """List an app's opcodes, from its source or, given a URL, from its pages."""
-    app = scan_app(root := source_or_url(path, url), name, framework)
+    root = source_or_url(path, url)
+    app = scan_app(root, name, framework)
     if discover or is_url(root):
         app = discovered(with_settings(app, {"url": url} if url else {}))
     for file, reason in app.unreadable.items():
@@ -90,17 +91,22 @@ def add(
     given |= app_settings(settings)
     root = source_or_url(path, given.get("url"))
     framework = framework or detect_framework(root)
-    names = list(mcp_server.servers(existing(root))) if framework == "mcp_server" and not name else [name]
+    names = [name]
+    if framework == "mcp_server" and not name:
+        names = list(mcp_server.servers(existing(root)))
     added = []
     with open_registry(store, scope) as registry:
         for each in names:
             app = registry.register_app(root, each, framework=framework, discover=discover, **given)
             if grant:
                 registry.grant(app.name)
-            added.append(_listed(app, registry))
+            listed = _listed(app, registry)
+            added.append(listed)
+            line = f"Added {_summary(app)}"
+            if not listed["grants"]:
+                line += f" Allow it to run with: uimcp apps grant {app.name}"
             if not as_json:
-                hint = "" if added[-1]["grants"] else f" Allow it to run with: uimcp apps grant {app.name}"
-                show(f"Added {_summary(app)}{hint}")
+                show(line)
     if as_json:
         show_json(added)
 
@@ -110,12 +116,13 @@ def list_apps(store: Store = None, scope: Scope = DEFAULT_SCOPE, as_json: AsJson
     """Show the registered apps and their grants."""
     with open_registry(store, scope) as registry:
         listed = [_listed(app, registry) for app in registry.apps.values()]
+    rows = [[e["app"], e["framework"], e["elements"], ", ".join(e["grants"]) or "nothing", e["root"]] for e in listed]
     if as_json:
         show_json(listed)
-        return
-    rows = [[e["app"], e["framework"], e["elements"], ", ".join(e["grants"]) or "nothing", e["root"]] for e in listed]
-    headings = ["app", "framework", "elements", "granted", "source"]
-    show(table(headings, rows) if rows else "No apps. Add one with: uimcp apps add PATH")
+    elif rows:
+        show(table(["app", "framework", "elements", "granted", "source"], rows))
+    else:
+        show("No apps. Add one with: uimcp apps add PATH")
 
 
 @apps.callback(invoke_without_command=True)
@@ -131,7 +138,7 @@ def remove(name: str, store: Store = None, scope: Scope = DEFAULT_SCOPE, as_json
     """Remove an app and its grants."""
     with open_registry(store, scope) as registry:
         registry.remove_app(name)
-    show_json({"removed": name}) if as_json else show(f"Removed {name}.")
+    show_result(as_json, {"removed": name}, f"Removed {name}.")
 
 
 @apps.command()
@@ -139,7 +146,7 @@ def grant(patterns: Patterns, store: Store = None, scope: Scope = DEFAULT_SCOPE,
     """Allow an app, one of its elements, or one verb."""
     with open_registry(store, scope) as registry:
         registry.grant(*patterns)
-        show_json({"grants": registry.grants}) if as_json else show(f"Granted now: {', '.join(registry.grants)}.")
+        show_result(as_json, {"grants": registry.grants}, f"Granted now: {', '.join(registry.grants)}.")
 
 
 @apps.command()
@@ -148,7 +155,7 @@ def revoke(patterns: Patterns, store: Store = None, scope: Scope = DEFAULT_SCOPE
     with open_registry(store, scope) as registry:
         gone, left = registry.revoke(*patterns), registry.grants
     text = f"Revoked {', '.join(gone)}. Granted now: {', '.join(left) or 'nothing'}."
-    show_json({"revoked": gone, "grants": left}) if as_json else show(text)
+    show_result(as_json, {"revoked": gone, "grants": left}, text)
 
 
 def run(
@@ -161,7 +168,7 @@ def run(
     """Run opcodes of registered apps. A web app gets a new page each time."""
     with open_registry(store, scope, grants=grant or ()) as registry:
         text = registry.run("\n".join(opcodes))
-    show_json({"result": text}) if as_json else show(text)
+    show_result(as_json, {"result": text}, text)
 
 
 def assignments(given: list[str] | None, option: str) -> dict[str, str]:
@@ -178,11 +185,14 @@ def app_settings(given: list[str] | None) -> Json:
 
 
 def _setting(text: str) -> Any:
-    """A number stays text unless it could be a port or seconds, since a device's serial is all digits."""
-    with contextlib.suppress(ValueError, RecursionError):
+    """Read a value as JSON, or else as text. A number too large for a port stays text, as a device's serial must."""
+    try:
         value = json.loads(text)
-        return text if isinstance(value, int | float) and abs(value) > 65_535 else value
-    return text
+    except (ValueError, RecursionError):
+        return text
+    if isinstance(value, int | float) and abs(value) > 65_535:
+        return text
+    return value
 
 
 def _summary(app: App) -> str:
@@ -198,8 +208,10 @@ def _listed(app: App, registry: Registry) -> Json:
 
 
 def _as_json(app: App, element: Element) -> Json:
-    left_out = ("hints",) if element.command is not None else ("hints", "flags")
-    return {
+    left_out = ["hints"]
+    if element.command is None:
+        left_out.append("flags")
+    described: Json = {
         "id": element.id,
         "label": element.label,
         "kind": element.kind,
@@ -208,5 +220,7 @@ def _as_json(app: App, element: Element) -> Json:
         "params": [{k: v for k, v in asdict(param).items() if k not in left_out} for param in element.params],
         "opcode": example(app.name, element),
         "source": element.source,
-        **({} if element.command is None else {"command": element.command}),
     }
+    if element.command is not None:
+        described["command"] = element.command
+    return described

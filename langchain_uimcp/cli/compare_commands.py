@@ -144,7 +144,9 @@ def compare(
 def _policy_fields(given: list[str] | None) -> dict[str, Any]:
     fields = {}
     for text in given or ():
-        name, _, value = (text if "=" in text else f"preset={text}").partition("=")
+        name, equals, value = text.partition("=")
+        if not equals:
+            name, value = "preset", text
         name = name.strip().lower().replace("-", "_")
         try:
             fields[name] = json.loads(value)

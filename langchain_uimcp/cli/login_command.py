@@ -52,8 +52,10 @@ def login(
 
 def logout(source: Config, server: Server) -> None:
     """Delete the tokens that login kept for an MCP server."""
-    was_signed_in = TokenFile(_remote_server(source, server).connection["url"]).delete()
-    show(f"Signed out of {server}." if was_signed_in else f"You were not signed in to {server}.")
+    if TokenFile(_remote_server(source, server).connection["url"]).delete():
+        show(f"Signed out of {server}.")
+    else:
+        show(f"You were not signed in to {server}.")
 
 
 def _remote_server(source: Path, name: str) -> ServerConfig:

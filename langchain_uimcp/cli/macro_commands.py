@@ -37,6 +37,7 @@ from langchain_uimcp.cli.output import (
     note,
     show,
     show_json,
+    show_result,
     table,
 )
 from langchain_uimcp.errors import ConfigError, ServerError, UIMCPError
@@ -85,7 +86,7 @@ def run(
     with _open(store, scope, tools, grant) as macros:
         chosen = _load(macros, which)
         result = macros.run_macro(chosen, _values(chosen, assignments(param, "--param")), dry_run=dry_run)
-    show_json(_run_json(result)) if as_json else show(result.account)
+    show_result(as_json, _run_json(result), result.account)
 
 
 @macro.command("list")
@@ -99,8 +100,12 @@ def list_macros(store: Store = None, scope: Scope = DEFAULT_SCOPE, as_json: AsJs
         [e["name"], ", ".join(e["params"]), e["steps"], "yes" if e["promoted"] else "", shorten(e["description"], 60)]
         for e in listed
     ]
-    shown = table(["macro", "parameters", "steps", "promoted", "about"], rows) if rows else "No macro is saved."
-    show_json(listed) if as_json else show(shown)
+    if as_json:
+        show_json(listed)
+    elif rows:
+        show(table(["macro", "parameters", "steps", "promoted", "about"], rows))
+    else:
+        show("No macro is saved.")
 
 
 @macro.command("show")
@@ -118,9 +123,10 @@ def check(
 ) -> None:
     """Check a macro's syntax, and each step against the apps and tools."""
     with _open(store, scope, tools) as macros:
-        problems = macros.check(chosen := _load(macros, which))
+        chosen = _load(macros, which)
+        problems = macros.check(chosen)
     fine = f"{chosen.name}: {counted(len(steps_in(chosen)), 'step')}, no faults."
-    show_json({"problems": problems}) if as_json else show(*problems or [fine])
+    show_result(as_json, {"problems": problems}, *problems or [fine])
     raise typer.Exit(bool(problems))
 
 
@@ -135,7 +141,7 @@ def save(
 ) -> None:
     """Put a macro file in the store."""
     with _open(store, scope, tools) as macros:
-        _did("saved", macros.save(file, name).name, as_json)
+        _confirm("saved", macros.save(file, name).name, as_json)
 
 
 @macro.command()
@@ -143,7 +149,7 @@ def remove(name: Saved, store: Store = None, scope: Scope = DEFAULT_SCOPE, as_js
     """Remove a macro from the store."""
     with _open(store, scope) as macros:
         macros.remove(name)
-    _did("removed", name, as_json)
+    _confirm("removed", name, as_json)
 
 
 @macro.command()
@@ -180,7 +186,7 @@ def suggest(
         found = macros.suggest(min_count)
     texts = [f"# Run {each.count} times\n{each.macro}\n" for each in found]
     listed = [_about(each.macro) | {"count": each.count, "source": str(each.macro)} for each in found]
-    show_json(listed) if as_json else show(*texts or ["Nothing yet. Agents keep history with Macros(learn=True)."])
+    show_result(as_json, listed, *texts or ["Nothing yet. Agents keep history with Macros(learn=True)."])
 
 
 @macro.command()
@@ -195,7 +201,7 @@ def promote(
     """Offer a macro, or a suggestion, as one tool."""
     with _open(store, scope, tools) as macros:
         suggested = {each.macro.name: each.macro for each in macros.suggest(min_count)}
-        _did("promoted", macros.promote(suggested.get(which) or _load(macros, which)).name, as_json)
+        _confirm("promoted", macros.promote(suggested.get(which) or _load(macros, which)).name, as_json)
 
 
 @macro.command()
@@ -203,7 +209,7 @@ def demote(name: Saved, store: Store = None, scope: Scope = DEFAULT_SCOPE, as_js
     """Stop offering a macro as a tool."""
     with _open(store, scope) as macros:
         macros.demote(name)
-    _did("demoted", name, as_json)
+    _confirm("demoted", name, as_json)
 
 
 def plan(
@@ -238,14 +244,21 @@ def plan(
                 outcome, made = None, planner.plan(chat, macros, app, goal, screen=screen, budget=budget)
         if name and made.approved:
             macros.save(made, name)
-    if as_json:
-        ran = outcome and _run_json(outcome) | {"reached": outcome.reached, "answer": outcome.answer}
-        show_json(asdict(made) | {"approved": made.approved, "run": ran})
-    elif outcome:
-        show(*([made.text, ""] if outcome.plan else []), outcome.account)
-    else:
-        show(made.text, *(["", "Not approved:", *made.warnings] if made.warnings else []))
+    _show_plan(made, outcome, as_json)
     raise typer.Exit(not made.approved)
+
+
+def _show_plan(made: Plan, outcome: GoalRun | None, as_json: bool) -> None:
+    ran = None
+    lines = [made.text]
+    if outcome:
+        ran = _run_json(outcome) | {"reached": outcome.reached, "answer": outcome.answer}
+        lines = [outcome.account]
+        if outcome.plan:
+            lines = [made.text, "", outcome.account]
+    elif made.warnings:
+        lines += ["", "Not approved:", *made.warnings]
+    show_result(as_json, asdict(made) | {"approved": made.approved, "run": ran}, *lines)
 
 
 @contextlib.contextmanager
@@ -259,8 +272,9 @@ def model_errors(model: str) -> Iterator[None]:
 
 
 def _load(macros: Macros, which: str) -> Macro:
-    is_name = MACRO_NAME.fullmatch(which) and not Path(which).is_file()
-    return macros.internal.load(which if is_name else Path(which))
+    if MACRO_NAME.fullmatch(which) and not Path(which).is_file():
+        return macros.internal.load(which)
+    return macros.internal.load(Path(which))
 
 
 def _values(chosen: Macro, given: dict[str, str]) -> Json:
@@ -274,8 +288,12 @@ def _values(chosen: Macro, given: dict[str, str]) -> Json:
 
 
 def _typed(name: str, text: str, kind: str) -> Any:
+    if kind in ("string", "secret"):
+        return text
+    if kind == "boolean":
+        text = text.lower()
     try:
-        return text if kind in ("string", "secret") else parse_json(text.lower() if kind == "boolean" else text, name)
+        return parse_json(text, name)
     except ConfigError:
         if kind == "any":
             return text
@@ -288,13 +306,13 @@ def _about(chosen: Macro) -> Json:
 
 
 def _present(macros: Macros, chosen: Macro, output: Path | None, as_json: bool) -> None:
-    show_json(_about(chosen) | {"source": str(chosen)}) if as_json else show(str(chosen))
+    show_result(as_json, _about(chosen) | {"source": str(chosen)}, str(chosen))
     if output:
         macros.export(chosen, output)
 
 
-def _did(what: str, name: str, as_json: bool) -> None:
-    show_json({what: name}) if as_json else show(f"{what.capitalize()} {name}.")
+def _confirm(done: str, name: str, as_json: bool) -> None:
+    show_result(as_json, {done: name}, f"{done.capitalize()} {name}.")
 
 
 def _run_json(result: MacroRun | GoalRun) -> Json:

@@ -12,7 +12,7 @@ from typing import Annotated
 import typer
 
 from langchain_uimcp.catalog.sources import open_source
-from langchain_uimcp.cli.output import AsJson, Scope, Source, Store, Timeout, show, show_json, table
+from langchain_uimcp.cli.output import AsJson, Scope, Source, Store, Timeout, show, show_json, show_result, table
 from langchain_uimcp.errors import ConfigError, UIMCPWarning, missing_extra
 from langchain_uimcp.extensions.memory import Memory
 from langchain_uimcp.extensions.optimizer.analysis import ToolWorthinessFilter
@@ -47,9 +47,12 @@ def optimize(
     if (examples and not model) or (model and not (lossy or examples)):
         raise ConfigError("--model goes with --lossy or --examples, and --examples needs it.")
     writer = chat_model(model) if model else None
+    distiller = ToolDistiller(lossy=lossy)
+    if lossy and writer:
+        distiller = ToolDistiller(lossy=writer)
     optimizer = MCPOptimizer(
         worthiness=ToolWorthinessFilter(drop=drop),
-        distiller=ToolDistiller(lossy=writer if lossy and writer else lossy),
+        distiller=distiller,
         examples=writer if examples else None,
     )
     with _memory_if_any(store, scope, needed=bool(model)) as opened, open_source(source, None, timeout) as catalog:
@@ -57,7 +60,7 @@ def optimize(
     if as_json:
         show_json(result.to_dict())
     else:
-        _show_result(result)
+        _show_optimized(result)
     if output:
         result.save(output)
 
@@ -73,16 +76,20 @@ def _memory_if_any(store: str | None, scope: str, *, needed: bool) -> Iterator[M
         yield None
 
 
-def _show_result(result: OptimizedMCP) -> None:
+def _show_optimized(result: OptimizedMCP) -> None:
     rows = [[name, *row.values()] for name, row in result.servers.items()]
     show(table(["server", "tools", "tokens before", "tokens after"], sorted(rows, key=lambda row: -row[2])))
     weak = [[tool, "; ".join(faults)] for tool, faults in result.weak_descriptions.items()]
     twins = [[next(iter(group)), tool, how] for group in result.near_duplicates for tool, how in group.items() if how]
     for headings, listed in ((["weakly described", "why"], weak), (["tool", "near-duplicate", "difference"], twins)):
         if listed:
-            more = [f"and {len(listed) - _LISTED:,} more; --json lists them all"] if len(listed) > _LISTED else []
-            show(table(headings, listed[:_LISTED]), *more)
-    low = f"{len(result.dropped):,} were dropped" if result.dropped else f"{len(result.demoted):,} would rank lower"
+            show(table(headings, listed[:_LISTED]))
+        if len(listed) > _LISTED:
+            show(f"and {len(listed) - _LISTED:,} more; --json lists them all")
+    if result.dropped:
+        low = f"{len(result.dropped):,} were dropped"
+    else:
+        low = f"{len(result.demoted):,} would rank lower"
     show(
         f"{counted(len(result.tools), 'tool')}: {result.tokens_before:,} tokens ({result.tokenizer}) down to "
         f"{result.tokens_after:,}, {result.token_reduction:.1f}% less. For a low worthiness score, {low}."
@@ -101,11 +108,13 @@ def recall(
     """Find records by a plain-language query."""
     with Memory.open(store, scope, caller=caller) as opened:
         records = opened.recall(query, kind=kind)
+    rows = [[r.kind, f"{datetime.fromtimestamp(r.saved_at):%Y-%m-%d %H:%M}", shorten(r.text, 120)] for r in records]
     if as_json:
         show_json([asdict(record) for record in records])
-        return
-    rows = [[r.kind, f"{datetime.fromtimestamp(r.saved_at):%Y-%m-%d %H:%M}", shorten(r.text, 120)] for r in records]
-    show(table(["kind", "saved", "about"], rows) if rows else "Nothing matches.")
+    elif rows:
+        show(table(["kind", "saved", "about"], rows))
+    else:
+        show("Nothing matches.")
 
 
 @memory.command()
@@ -143,7 +152,4 @@ def forget(
     """Erase a user's records."""
     with Memory.open(store, scope, caller=caller) as opened:
         count = opened.forget(None if kind == "all" else kind)
-    if as_json:
-        show_json({"erased": count})
-    else:
-        show(f"Erased {counted(count, 'record')}.")
+    show_result(as_json, {"erased": count}, f"Erased {counted(count, 'record')}.")

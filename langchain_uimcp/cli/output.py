@@ -36,8 +36,10 @@ def show(*parts: RenderableType) -> None:
     if not console.is_terminal:
         console.width = max(console.width, 110)
     for part in parts:
-        plain = isinstance(part, str)
-        console.print(Text(printable(str(part))) if plain else part, soft_wrap=plain and not console.is_terminal)
+        if isinstance(part, str):
+            console.print(Text(printable(part)), soft_wrap=not console.is_terminal)
+        else:
+            console.print(part, soft_wrap=False)
 
 
 def note(message: str) -> None:
@@ -50,6 +52,14 @@ def warn(message: object, *_: Any, **__: Any) -> None:
 
 def show_json(value: Any) -> None:
     print(json.dumps(value, indent=2))
+
+
+def show_result(as_json: bool, value: Any, *parts: RenderableType) -> None:
+    """Print a command's result: `value` under `--json`, and otherwise `parts`."""
+    if as_json:
+        show_json(value)
+    else:
+        show(*parts)
 
 
 def table(headings: list[str], rows: list[list[Any]]) -> Table:
@@ -65,4 +75,6 @@ def table(headings: list[str], rows: list[list[Any]]) -> Table:
 def _cell(value: Any) -> Text:
     if isinstance(value, str):
         return Text(" ".join(printable(value).split()))
-    return Text(f"{value:.2f}" if isinstance(value, float) else f"{value:,}")
+    if isinstance(value, float):
+        return Text(f"{value:.2f}")
+    return Text(f"{value:,}")

@@ -112,8 +112,9 @@ class Epochs:
     def current(self, store: BaseStore, server: str) -> str:
         self.renew_if_due(store, server)
         record = Records(store, EVERYONE).get(_EPOCH, _server_key(server))
-        # Without an epoch on record, as after a store's own expiry, no old entry can be trusted.
-        return str(record.data) if record else self._renew(store, server)
+        if record is None:  # as after a store's own expiry, when no old entry can be trusted
+            return self._renew(store, server)
+        return str(record.data)
 
     def mark_due(self, store: BaseStore, server: str) -> None:
         with self._lock:
@@ -167,14 +168,15 @@ class CachedResults:
 
     def before_call(self, call: AdmittedCall, locator: StoreLocator) -> Lookup:
         """Look a call up. Unless it is a hit, `after_call` must follow, even if the tool raises."""
-        store, caller, spec = locator.find_store(), caller_of(call.config, locator.scope), call.entry.spec
-        records = Records(self._own_store if store is None else store, caller.scope)
+        store, spec = locator.find_store(), call.entry.spec
+        caller = caller_of(call.config, locator.scope)
+        records = Records(self._or_own(store), caller.scope)
         if not self._is_cacheable(call.entry):
             self._clear(records.store, spec.server)
             return Lookup(records, spec.server, may_write=True)
         if store is None and os.getpid() != self._pid:  # a forked worker would not hear of the others' writes
             return Lookup(records, spec.server)
-        key = cache_key(call, caller)
+        key = _cache_key(call, caller)
         if key is None:
             return Lookup(records, spec.server)
         epoch, data = self._best_effort.read(lambda: self._read(records, spec.server, key)) or (None, None)
@@ -200,7 +202,10 @@ class CachedResults:
     def after_unseen_call(self, server: str, names: Sequence[str], store: BaseStore | None) -> None:
         """Clear the server's entries, unless the tool is one that the user named as changing nothing."""
         if not self._cacheable.match_any(names):
-            self._clear(self._own_store if store is None else store, server)
+            self._clear(self._or_own(store), server)
+
+    def _or_own(self, store: BaseStore | None) -> BaseStore:
+        return self._own_store if store is None else store
 
     def _is_cacheable(self, entry: CatalogTool) -> bool:
         hints = entry.spec.extra.get("annotations")
@@ -282,7 +287,7 @@ def _server_key(server: str) -> str:
     return hashlib.sha256(server.encode(errors="replace")).hexdigest()[:32]
 
 
-def cache_key(call: AdmittedCall, caller: Caller) -> str | None:
+def _cache_key(call: AdmittedCall, caller: Caller) -> str | None:
     """Return a key that two calls share only if they would get one result, or `None` if that cannot be known."""
     spec = call.entry.spec
     if spec.tool and takes_run_inputs(spec.tool):

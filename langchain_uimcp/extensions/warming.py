@@ -73,7 +73,7 @@ class Warming(Extension):
         if not caller.is_named:
             return
         records, thread = self._records(caller), _thread(caller)
-        words = sorted(list(dict.fromkeys(terms(_ASCII_RUN.sub(_if_prose, query.request))))[:_MAX_WORDS])
+        words = sorted(list(dict.fromkeys(terms(_ASCII_RUN.sub(_blank_unless_prose, query.request))))[:_MAX_WORDS])
         turn = PastTurn(words, tools, query.previous_tool, run_value("project", config), thread)
 
         def save() -> None:
@@ -98,9 +98,12 @@ def read_turns(records: Records) -> list[PastTurn]:
     return turns
 
 
-def _if_prose(run: re.Match[str]) -> str:
+def _blank_unless_prose(run: re.Match[str]) -> str:
     """Blank out ids, addresses and keys, which say nothing of intent and should not be stored."""
-    return " " if len(run[0]) > 24 or re.search(r"[\d@]", run[0]) else run[0]
+    text = run[0]
+    if len(text) > 24 or re.search(r"[\d@]", text):
+        return " "
+    return text
 
 
 def _thread(caller: Caller) -> str:

@@ -46,7 +46,9 @@ def definitions(view: ToolView, settings: Settings) -> tuple[list[Json], Listing
     run: Json = {"name": RUN, "description": RUNNER_TEXT, "inputSchema": copy.deepcopy(RUNNER_SCHEMA)}
     runner = view.snapshot.get(RUN_ID)
     has_runner = runner is None or not view.rules.archives(runner.names)
-    tools = [find, call, run] if has_runner else [find, call]
+    tools = [find, call]
+    if has_runner:
+        tools.append(run)
     for tool in tools:  # Claude Code would defer them, and the listing with them
         tool["_meta"] = {"anthropic/alwaysLoad": True}
     if settings.mode != "directory" or not view.visible.any():
@@ -95,14 +97,17 @@ def _split(listing: str, sizes: list[int]) -> list[str] | None:
     parts: list[list[str]] = [[]]
     left, heading = sizes[0], ""
     for lines in _paragraphs(listing):
+        if lines[0].startswith("#"):
+            heading = lines[0]
         if _size(lines) > left:
             if len(parts) == len(sizes):
                 return None
-            lines = [heading, *lines] if heading and not lines[0].startswith("#") else lines
-            if _size(lines) > (left := sizes[len(parts)]):
+            if heading and lines[0] != heading:
+                lines = [heading, *lines]
+            left = sizes[len(parts)]
+            if _size(lines) > left:
                 return None
             parts.append([])
-        heading = lines[0] if lines[0].startswith("#") else heading
         parts[-1] += lines
         left -= _size(lines)
     return ["\n".join([f"<{TAG}>", *lines, f"</{TAG}>"]) for lines in parts]
@@ -116,7 +121,10 @@ def _paragraphs(listing: str) -> Iterator[list[str]]:
         if line.startswith("#"):
             heading, is_under_heading = [line], True
             continue
-        for row in _wrapped(line) if is_under_heading else [line]:
+        if not is_under_heading:
+            yield [line]
+            continue
+        for row in _wrapped(line):
             yield [*heading, row]
             heading = []
 

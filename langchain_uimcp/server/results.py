@@ -33,10 +33,9 @@ def result_of(answer: Answer, received: Sequence[Json]) -> Json:
         if received[-1].get("structuredContent") is not None:
             result["structuredContent"] = received[-1]["structuredContent"]
     else:
-        own = message.content if isinstance(message.content, list) else [message.content]
         # The summary of a run of steps has their text, and nothing else.
         others = [block for each in received for block in _blocks(each) if block["type"] != "text"]
-        result["content"] = [*map(_own_block, own), *others]
+        result["content"] = [*map(_own_block, _as_list(message.content)), *others]
     return _with_notes(result, answer.notes)
 
 
@@ -58,9 +57,11 @@ def without_connection_meta(result: Json) -> Json:
 
 
 def for_handshake_client(result: Json) -> Json:
-    """Before the revision of 2026-07-28, structured content must be an object."""
+    """Return a result whose structured content is an object, as it must be before the revision of 2026-07-28."""
     value = result.get("structuredContent", {})
-    return result if isinstance(value, dict) else result | {"structuredContent": {"result": value}}
+    if isinstance(value, dict):
+        return result
+    return result | {"structuredContent": {"result": value}}
 
 
 def sendable(result: Json) -> Json:
@@ -73,8 +74,11 @@ def sendable(result: Json) -> Json:
 
 
 def _blocks(result: Json) -> list[Json]:
-    content = result.get("content") or []
-    return [_legal(block) for block in (content if isinstance(content, list) else [content])]
+    return [_legal(block) for block in _as_list(result.get("content") or [])]
+
+
+def _as_list(content: Any) -> list[Any]:
+    return content if isinstance(content, list) else [content]
 
 
 def _legal(block: Any) -> Json:
@@ -83,13 +87,18 @@ def _legal(block: Any) -> Json:
         _BLOCK.validate_python(block)
         if "type" in block:
             return dict(block)
-    return _text(block if isinstance(block, str) else compact(block))
+    if isinstance(block, str):
+        return _text(block)
+    return _text(compact(block))
 
 
 def _own_block(block: str | Json) -> Json:
-    if isinstance(block, dict) and block.get("type") == "image" and "base64" in block:
+    """Return one of a LangChain message's blocks as MCP has it."""
+    if isinstance(block, str):
+        return _text(block)
+    if block.get("type") == "image" and "base64" in block:
         return {"type": "image", "data": block["base64"], "mimeType": block.get("mime_type", "image/png")}
-    return _text(block if isinstance(block, str) else block.get("text", compact(block)))
+    return _text(block.get("text", compact(block)))
 
 
 def _text(text: str) -> Json:

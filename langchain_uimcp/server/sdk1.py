@@ -57,7 +57,7 @@ def make_server(proxy: Proxy) -> Any:
 
 
 def _as_it_is(result: Json) -> types.ServerResult:
-    """The SDK's models of content would rewrite URIs, and this one takes any field."""
+    """Wrap a result in a model that takes any field, since the SDK's models of content would rewrite URIs."""
     return types.ServerResult(types.EmptyResult.model_validate(result))
 
 

@@ -80,7 +80,9 @@ def make_server(proxy: Proxy) -> Any:
             result = await proxy.pass_on(_session(context), context.method, dict(context.params or {}), notify)
         except RequestRefused as error:
             raise MCPError(error.code or types.INTERNAL_ERROR, str(error)) from None
-        return result | _COMPLETE_AND_UNCACHED if _is_modern(context) else result
+        if _is_modern(context):
+            return result | _COMPLETE_AND_UNCACHED
+        return result
 
     server: Any = Server(
         NAME,

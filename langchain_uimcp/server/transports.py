@@ -34,11 +34,13 @@ def serve_stdio(tools: FixedTools) -> None:
 def serve_http(tools: FixedTools, host: str, port: int, token: str | None, ready: Callable[[str], None]) -> None:
     if not token and not _is_loopback(host):
         raise ConfigError(f"Anyone who can reach {host} could run the granted apps. Set UIMCP_TOKEN, or omit --host.")
+    family, address = socket.AF_INET, host
+    if ":" in host:
+        family, address = socket.AF_INET6, f"[{host}]"
     try:
-        listener = socket.create_server((host, port), family=socket.AF_INET6 if ":" in host else socket.AF_INET)
+        listener = socket.create_server((host, port), family=family)
     except (OSError, OverflowError) as error:
         raise ConfigError(f"Cannot listen on {host}, port {port}: {error}. Try another --port.") from None
-    address = f"[{host}]" if ":" in host else host
     # Without a token, these checks are what keeps a web page in the user's browser from calling us.
     hosts = [f"{name}:*" for name in {address, "localhost", "127.0.0.1", "[::1]"}]
     security = TransportSecuritySettings(

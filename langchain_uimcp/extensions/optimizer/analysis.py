@@ -106,7 +106,7 @@ def _name_words(entry: CatalogTool) -> set[str]:
 
 
 class HierarchyBuilder:
-    """Level 0 reads or writes one thing, level 1 searches, and level 2 orchestrates."""
+    """Sorts tools into levels: 0 reads or writes one thing, 1 searches, and 2 orchestrates."""
 
     def build_hierarchy(self, tools: Any) -> dict[str, int]:
         """Return each tool's level by id, for a `Catalog` or a list of tools or MCP definitions."""
@@ -125,16 +125,18 @@ def _levels_by_stem() -> dict[str, int]:
 
 
 class Overlap:
+    """The Jaccard similarity of a set of words to many others at once, through an inverted index."""
+
     def __init__(self, sets: Sequence[Collection[str]]) -> None:
         having: dict[str, list[int]] = defaultdict(list)
         for row, words in enumerate(sets):
             for word in words:
                 having[word].append(row)
-        self._having = {word: np.array(rows) for word, rows in having.items()}
+        self._rows_by_word = {word: np.array(rows) for word, rows in having.items()}
         self._sizes = np.array([len(words) for words in sets])
 
     def jaccard(self, words: Collection[str]) -> NDArray[np.float64]:
-        rows = [self._having[word] for word in words if word in self._having]
+        rows = [self._rows_by_word[word] for word in words if word in self._rows_by_word]
         shared = np.bincount(np.concatenate([np.zeros(0, np.intp), *rows]), minlength=len(self._sizes))
         similarity: NDArray[np.float64] = shared / np.maximum(self._sizes + len(words) - shared, 1)
         return similarity

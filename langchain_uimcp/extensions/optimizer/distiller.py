@@ -81,23 +81,26 @@ def short_schema(schema: Json, known: str, notes: dict[str, str] | None = None) 
 
     Only a required argument keeps a description, and only if that says more than its name and `known` do.
     """
-    short = map_children(schema, _bare)
+    short = map_children(schema, _without_descriptions)
     for name, field in schema["properties"].items():
+        note = ""
         if notes is not None:
             note = notes.get(name, "")
-        else:
-            wanted = name in schema.get("required", ()) and "enum" not in field
-            note = _extract(field.get("description", ""), f"{name} {known}") if wanted else ""
+        elif name in schema.get("required", ()) and "enum" not in field:
+            note = _extract(field.get("description", ""), f"{name} {known}")
         if note:
             short["properties"][name]["description"] = note
     return short
 
 
-def _bare(schema: Json) -> Json:
-    return map_children({key: value for key, value in schema.items() if key not in ("description", "examples")}, _bare)
+def _without_descriptions(schema: Json) -> Json:
+    return map_children(
+        {key: value for key, value in schema.items() if key not in ("description", "examples")}, _without_descriptions
+    )
 
 
 def _extract(text: str, known: str) -> str:
     first = next(iter(sentences(_ASIDE.sub("", text))), "")
     clause = shorten(_CLAUSE_END.split(first)[0].rstrip("."), _ARGUMENT_CHARS)
-    return clause if len(set(terms(clause)) - set(terms(known))) > 1 else ""
+    new_words = set(terms(clause)) - set(terms(known))
+    return clause if len(new_words) > 1 else ""

@@ -16,7 +16,9 @@ from langchain_uimcp.search.embedder import EmbeddingsOption
 
 
 def spec_of(tool: Any, server: str = LOCAL, number: int = 1) -> ToolSpec:
-    return parse_tool(server, dict(tool), f"Tool {number}") if isinstance(tool, Mapping) else specs_of([tool])[0]
+    if isinstance(tool, Mapping):
+        return parse_tool(server, dict(tool), f"Tool {number}")
+    return specs_of([tool])[0]
 
 
 def snapshot_of(

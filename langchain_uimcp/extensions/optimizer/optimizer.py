@@ -86,7 +86,9 @@ class MCPOptimizer:
             except ConfigError as error:
                 raise ToolException(str(error)) from None
             saved = best_effort.attempt(lambda: _save(result, memory))
-            return f"{_summary(result)} {f'Saved as {saved}.' if saved else 'It could not be saved.'}"
+            if not saved:
+                return f"{_summary(result)} It could not be saved."
+            return f"{_summary(result)} Saved as {saved}."
 
         return StructuredTool.from_function(mcp_optimize, handle_tool_error=True)
 
@@ -100,7 +102,9 @@ class OptimizerExtension(Extension):
     def revise_tools(self, snapshot: Snapshot) -> Snapshot:
         if result := self._pipeline.finished(snapshot):
             return result.snapshot
-        store = self._locator.need_store("An optimizer with a chat model") if self._pipeline.model_passes else None
+        store = None
+        if self._pipeline.model_passes:
+            store = self._locator.need_store("An optimizer with a chat model")
         return self._pipeline.run(snapshot, store).snapshot
 
 
@@ -133,7 +137,7 @@ class Pipeline:
     def __init__(self, worthiness: ToolWorthinessFilter, distillation: Distillation, examples: Writer | None) -> None:
         self._worthiness, self._distillation, self._examples = worthiness, distillation, examples
         self.model_passes = sum(writer is not None for writer in (distillation.writer, examples))
-        """How many times a chat model goes over the tools."""
+        """The number of times that a chat model goes over the tools."""
         self._lock = Lock()
         self._results: weakref.WeakKeyDictionary[Snapshot, PipelineResult] = weakref.WeakKeyDictionary()
         self._findings: weakref.WeakKeyDictionary[SharedWork, dict[frozenset[str], _Findings]]
@@ -149,7 +153,8 @@ class Pipeline:
         """Optimize a snapshot, keeping in `store` what chat models write."""
         with self._lock:
             if snapshot not in self._results:
-                known, exempt = self._findings.setdefault(snapshot.shared, {}), frozenset(_exempt_ids(snapshot))
+                known = self._findings.setdefault(snapshot.shared, {})
+                exempt = frozenset(_exempt_ids(snapshot))
                 if exempt not in known:
                     records = None if store is None else Records(store, EVERYONE)
                     known[exempt] = self._optimize(snapshot, records, advance)

@@ -17,7 +17,7 @@ _UNCUT = Style(max_description=10**9)
 
 @dataclass(frozen=True)
 class OptimizedMCP:
-    """Tools are given by id. Tokens are those of binding every tool, before and after."""
+    """An optimized catalog and its report. Tools are given by id, and tokens are those of binding every tool."""
 
     name: str
     tools: dict[str, Json] = field(repr=False)

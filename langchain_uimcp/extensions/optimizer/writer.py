@@ -72,6 +72,8 @@ EXAMPLES = Task(
 
 
 class Writer:
+    """Gives a chat model one task for each tool that neither this object nor the store has an answer for."""
+
     def __init__(self, model: BaseChatModel, task: Task) -> None:
         self._model, self._task = model, task
         self._best_effort = BestEffortStore("keeping what the model wrote about tools")
@@ -82,40 +84,41 @@ class Writer:
     ) -> dict[str, Json]:
         """Return what the model wrote, by tool id. Tools that it fails on are left out, with one warning for all."""
         keys = {entry.id: self._key(entry) for entry in entries}
-        stored = (
-            records
-            and not self._known.keys() >= set(keys.values())
-            and self._best_effort.attempt(lambda: records.all(_KIND))
-        )
-        saved = {record.key: record.data for record in stored or ()}
-        failed: list[str] = []
-        cause = ""
+        stored: dict[str, Json] = {}
+        if records and not self._known.keys() >= set(keys.values()):
+            stored = {record.key: record.data for record in self._best_effort.attempt(lambda: records.all(_KIND)) or ()}
+        failed: dict[str, AIMessage | Exception | None] = {}
         for start in range(0, len(entries), _BATCH):
             batch = entries[start : start + _BATCH]
-            missing = [entry for entry in batch if keys[entry.id] not in self._known and keys[entry.id] not in saved]
+            missing = [entry for entry in batch if keys[entry.id] not in self._known and keys[entry.id] not in stored]
             replies = dict(zip((entry.id for entry in missing), self._ask(missing), strict=True))
             for entry in batch:
-                key = keys[entry.id]
-                try:
-                    if key not in self._known:
-                        self._known[key] = self._task.accept(
-                            saved[key] if key in saved else _json_in(replies[entry.id]), entry
-                        )
-                        if records and key not in saved:
-                            self._keep(records, key)
-                except (AttributeError, LookupError, TypeError, ValueError):
-                    failed.append(entry.id)
-                    if isinstance(reply := replies.get(entry.id), Exception):
-                        cause = cause or f" The model failed with {type(reply).__name__}: {shorten(str(reply), 200)}"
                 advance(self._task.name)
+                key = keys[entry.id]
+                if key in self._known:
+                    continue
+                try:
+                    if key in stored:
+                        self._known[key] = self._task.accept(stored[key], entry)
+                    else:
+                        self._known[key] = self._task.accept(_json_in(replies[entry.id]), entry)
+                        self._keep(records, key)
+                except (AttributeError, LookupError, TypeError, ValueError):
+                    failed[entry.id] = replies.get(entry.id)
         if failed:
-            names = shorten(", ".join(failed), 200)
-            message = f"No usable {self._task.name} could be had for {len(failed)} tools ({names}), so they go without."
-            warnings.warn(message + cause, UIMCPWarning, stacklevel=1)
+            self._warn_of(failed)
         return {tool: self._known[key] for tool, key in keys.items() if key in self._known}
 
-    def _keep(self, records: Records, key: str) -> None:
-        self._best_effort.attempt(lambda: records.put(_KIND, self._known[key], key=key))
+    def _keep(self, records: Records | None, key: str) -> None:
+        if records:
+            self._best_effort.attempt(lambda: records.put(_KIND, self._known[key], key=key))
+
+    def _warn_of(self, failed: dict[str, AIMessage | Exception | None]) -> None:
+        names = shorten(", ".join(failed), 200)
+        message = f"No usable {self._task.name} could be had for {len(failed)} tools ({names}), so they go without."
+        if errors := [reply for reply in failed.values() if isinstance(reply, Exception)]:
+            message += f" The model failed with {type(errors[0]).__name__}: {shorten(str(errors[0]), 200)}"
+        warnings.warn(message, UIMCPWarning, stacklevel=1)
 
     def _ask(self, entries: Sequence[CatalogTool]) -> Sequence[AIMessage | Exception]:
         prompts = [
