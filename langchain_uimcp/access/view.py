@@ -118,6 +118,11 @@ class ToolView:
         """The tools that the caller may see and run."""
         return [self.snapshot.entries[row] for row in np.flatnonzero(self.visible)]
 
+    @property
+    def pinned_tools(self) -> list[CatalogTool]:
+        """Those of them that are sent on every call."""
+        return [self.snapshot.entries[row] for row in self.pinned.nonzero()[0]]
+
     def reads_first(self, entry: CatalogTool) -> bool:
         """Whether a model must have the tool's signature before it runs, and not just with its first result."""
         rules = self.rules

@@ -10,6 +10,7 @@ from langchain_core.messages import BaseMessage, ToolCall
 from langchain_core.runnables import RunnableConfig, ensure_config
 from langchain_core.tools import BaseTool
 
+from langchain_uimcp._fork import cached_property
 from langchain_uimcp.agent.engine import AgentTools, Engine, settings_for
 from langchain_uimcp.calls import log
 from langchain_uimcp.calls.admission import admit_call, archived_text, may_know_of, under_rules, unknown_text
@@ -24,9 +25,10 @@ from langchain_uimcp.catalog.spec import ToolSpec
 from langchain_uimcp.catalog.tool import CatalogTool
 from langchain_uimcp.errors import ConfigError
 from langchain_uimcp.mcp_client.failures import Outage
+from langchain_uimcp.prompt.history import History
 from langchain_uimcp.prompt.meta_tools import call_tool, find_tool
-from langchain_uimcp.prompt.notes import last_reply, note_of, tool_changes
-from langchain_uimcp.prompt.prefix import SentTools, kind_of, prefix_owners
+from langchain_uimcp.prompt.notes import PREFIX_KEY, last_reply, note_of
+from langchain_uimcp.prompt.prefix import SentTools, kind_of
 from langchain_uimcp.prompt.prompt import is_small
 from langchain_uimcp.prompt.references import ReferenceReader, tools_by_key
 from langchain_uimcp.providers.model_info import ModelInfo
@@ -174,17 +176,21 @@ class ToolCallContext:
         shown = asked.get("shown", ())
         if isinstance(shown, str):
             shown = [entry.id for key in shown.split() for entry in tools_by_key(snapshot).get(key, ())]
-        return settings_for(self._policy, ModelInfo(asked.get("provider", "")), note.get("lane")), shown
+        return settings_for(self._policy, ModelInfo(asked.get("provider", "")), note.get(PREFIX_KEY)), shown
+
+    @cached_property
+    def _history(self) -> History:
+        return History(self._messages)
 
     def _sent_tools(self) -> tuple[Settings, SentTools] | None:
         """Return the settings of the last reply's prefix and what it has sent, if the reply has a prefix."""
-        key, changes = note_of(last_reply(self._messages)).get("lane", ""), tool_changes(self._messages)
-        owner = prefix_owners(changes).get(key)
+        key = note_of(last_reply(self._messages)).get(PREFIX_KEY, "")
+        owner = self._history.prefix_owners.get(key)
         if owner is None:
             return None
         kind = kind_of(owner)
         settings = settings_for(self._policy, ModelInfo(kind.provider), kind.mode)
-        return settings, SentTools.read(self._messages, changes, key, ReferenceReader(self.view, settings))
+        return settings, SentTools.read(self._history, key, ReferenceReader(self.view, settings))
 
 
 def guarded_tools(

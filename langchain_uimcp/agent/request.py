@@ -20,8 +20,9 @@ from langchain_uimcp.errors import ConfigError
 from langchain_uimcp.monitoring.explain import Explanation, explain
 from langchain_uimcp.prompt.auto import choose_mode
 from langchain_uimcp.prompt.build import build_prompt
-from langchain_uimcp.prompt.notes import NOTE_VERSION, latest_prefixes, note_of, tool_changes, with_note
-from langchain_uimcp.prompt.prefix import kind_of, prefix_owners
+from langchain_uimcp.prompt.history import History
+from langchain_uimcp.prompt.notes import NOTE_VERSION, PREFIX_KEY, note_of, with_note
+from langchain_uimcp.prompt.prefix import kind_of
 from langchain_uimcp.prompt.prompt import PromptInput
 from langchain_uimcp.prompt.references import tool_key
 from langchain_uimcp.providers.breakpoints import Breakpoints
@@ -38,7 +39,8 @@ class PreparedRequest:
 
     Args:
         state: The thread's state as it is stored.
-        system, thread, held: As in `PromptInput`.
+        system, held: As in `PromptInput`.
+        thread: As in `History`.
         plain_tool_node: Whether the reply's calls may be run without our hooks.
         agent, past_mode: Who the agent was and what `auto` came to, for a call that has been made already.
     """
@@ -77,15 +79,13 @@ class PreparedRequest:
             settings=settings_for(policy, model, past_mode),
             model=model,
             system=system,
-            messages=messages,
-            changes=tool_changes(messages),
+            history=History(messages, thread),
             agent=agent or engine.identity(config, snapshot),
             is_adopted=engine.catalog is None,
             others=others,
             for_output=tools.for_output,
             forced=_forced_tool(tool_choice, view, [*others, *tools.for_output]),
             held=held,
-            thread=thread,
         )
         self.why_policy = ""
         """Why `auto` chose as it did, or "" under any other policy."""
@@ -155,7 +155,7 @@ class PreparedRequest:
         if signatures := self.translator.unparsed_signatures(reply, self.given.settings.provider.style):
             note["unparsed"] = signatures
         if note or searches or note_of(reply):
-            return {"version": NOTE_VERSION, "lane": prompt.prefix_key} | note
+            return {"version": NOTE_VERSION, PREFIX_KEY: prompt.prefix_key} | note
         return {}
 
     def report_turn(self, replies: Sequence[BaseMessage]) -> None:
@@ -205,7 +205,8 @@ def explain_request(
     system: SystemMessage | None = None,
 ) -> Explanation:
     """Explain the request behind the last message if that is a reply, or else the next request."""
-    owner = prefix_owners(tool_changes(messages)).get(next(latest_prefixes(messages), ""), {})
+    history = History(messages)
+    owner = history.prefix_owners.get(next(history.latest_prefixes(), ""), {})
     past: Json = {"agent": owner.get("agent", "")}
     if messages and isinstance(messages[-1], AIMessage):
         past["held"] = noted_tools(note_of(messages[-1]).get("asked_again", ""), engine.extended(tools, config))

@@ -113,6 +113,11 @@ class Snapshot:
         return np.array([numbers.setdefault(e.spec.server, len(numbers)) for e in self.entries], np.intp)
 
     @cached_property
+    def with_extracts(self) -> dict[str, CatalogTool]:
+        """The tools for which the optimizer has a lossy stand-in, by id."""
+        return {entry.id: entry for entry in self.entries if entry.tuning.description}
+
+    @cached_property
     def typical_tokens(self) -> float:
         """Roughly the mean size of a definition, from an even sample."""
 

@@ -33,7 +33,7 @@ def auto_choice(view: ToolView, provider: Provider, policy: Policy | None = None
 
 def choose_mode(given: PromptInput) -> tuple[Mode, str]:
     """Return the policy for one call, and why. `given` has the settings that the provider alone suggests."""
-    settings, mode = given.settings, thread_mode(given.messages, given.changes, given.agent, given.model.provider)
+    settings, mode = given.settings, thread_mode(given.history, given.agent, given.model.provider)
     # One provider can serve a large model and a small one, and the small one cannot take over a listing.
     if mode and not settings.provider.bound_tools_only:
         return mode, "the thread began with it"

@@ -1,13 +1,10 @@
 """Builds what one model call is sent. The policy says which tools go where, and the rest is the same for all."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable
 from dataclasses import replace
 
-from langchain_core.messages import BaseMessage
-
 from langchain_uimcp.prompt.appending import append_tools
-from langchain_uimcp.prompt.directory import list_tools
-from langchain_uimcp.prompt.notes import REPLY_TYPES, last_reply
+from langchain_uimcp.prompt.history import History
 from langchain_uimcp.prompt.past_calls import with_calls_as_made, with_unparsed_calls_answered
 from langchain_uimcp.prompt.placement import bound_definitions, with_additions, with_listing
 from langchain_uimcp.prompt.prompt import Prompt, PromptInput
@@ -22,7 +19,7 @@ from langchain_uimcp.ranking.select import Pick
 from langchain_uimcp.schema.walk import Json
 
 _POLICIES: dict[Mode, Callable[[PromptInput], Prompt]] = {
-    "directory": list_tools,
+    "directory": append_tools,
     "cached": append_tools,
     "lean": rebind_tools,
     "paper": rebind_tools,
@@ -32,13 +29,14 @@ _POLICIES: dict[Mode, Callable[[PromptInput], Prompt]] = {
 
 def build_prompt(given: PromptInput) -> Prompt:
     prompt = _with_unread_tools(_POLICIES[given.settings.mode](given), given)
-    messages = with_calls_as_made(given.messages, given.view, prompt.prefix_key)
+    messages = with_calls_as_made(given.history, given.view, prompt.prefix_key)
     messages = fit_results(messages, given.model.result_limits)
     messages = with_additions(messages, prompt.appended, prompt.native)
     if given.system:
         messages.insert(0, given.system)
     messages = with_listing(messages, prompt.listing, given.model.one_system_message)
-    messages = with_unparsed_calls_answered(messages, given.view)
+    if given.history.has_unparsed_calls:
+        messages = with_unparsed_calls_answered(messages, given.view)
     tools = [*given.others, *prompt.as_written, *bound_definitions(prompt.bound, given.model), *given.for_output]
     note = _note(prompt, given)
     if binds_thinking(given.model.model):
@@ -72,23 +70,21 @@ def _with_unread_tools(prompt: Prompt, given: PromptInput) -> Prompt:
 
 def _read_tools(given: PromptInput, prompt: Prompt) -> frozenset[str]:
     """Return the ids of the tools whose whole signatures the model will find in a request."""
-    abridged = {tool for tool in prompt.shown if _is_abridged(tool, given)}
-    return prompt.shown - abridged - _cleared_by_provider(given.messages, prompt)
+    return prompt.shown - _only_extracted(given, prompt.shown) - _cleared_by_provider(given.history, prompt)
 
 
-def _is_abridged(tool_id: str, given: PromptInput) -> bool:
-    """Whether the model has only the optimizer's extract of a tool."""
-    entry = given.view.snapshot.get(tool_id)
-    if entry is None or not entry.tuning.description:
-        return False
-    return not given.needs_original(entry) and tool_id not in given.state.used
+def _only_extracted(given: PromptInput, shown: frozenset[str]) -> set[str]:
+    """Return those of these ids of which the model has only the optimizer's extract."""
+    extracts = given.view.snapshot.with_extracts
+    unused = shown.intersection(extracts).difference(given.state.used)
+    return {tool for tool in unused if not given.needs_original(extracts[tool])}
 
 
-def _cleared_by_provider(messages: Sequence[BaseMessage], prompt: Prompt) -> set[str]:
+def _cleared_by_provider(history: History, prompt: Prompt) -> set[str]:
     """Return the ids of the appended tools that the provider has dropped from its own copy of the history."""
-    if not prompt.appended:
+    cleared_places = history.cleared_places()
+    if not cleared_places:
         return set()
-    cleared_places = _cleared_places(messages)
     cleared: set[str] = set()
     kept = {tool.id for tool in prompt.bound}
     for place, tools in prompt.appended.items():
@@ -98,26 +94,3 @@ def _cleared_by_provider(messages: Sequence[BaseMessage], prompt: Prompt) -> set
         else:
             kept |= ids
     return cleared - kept
-
-
-def _cleared_places(messages: Sequence[BaseMessage]) -> set[int]:
-    """Return the indexes of the messages that a provider reports having compacted or cleared, which are the oldest."""
-    edits = last_reply(messages).response_metadata.get("context_management") or {}
-    cleared_results = sum(edit.get("cleared_tool_uses", 0) for edit in edits.get("applied_edits") or ())
-    places = set()
-    for index, message in enumerate(messages):
-        if cleared_results and message.type == "tool":
-            places.add(index)
-            cleared_results -= 1
-        elif isinstance(message.content, list) and message.type in REPLY_TYPES and _compacts(message.content):
-            places.update(range(index))
-    return places
-
-
-def _compacts(blocks: Iterable[str | Json]) -> bool:
-    for block in blocks:
-        if isinstance(block, dict) and block.get("type") == "non_standard":
-            block = block["value"]
-        if isinstance(block, dict) and block.get("type") == "compaction":
-            return True
-    return False

@@ -44,7 +44,7 @@ def find_definition(view: ToolView, provider: Provider) -> tuple[Json, int]:
 
     def define() -> tuple[Json, int]:
         prompt = provider.search_prompt
-        if any(entry.tuning.description for entry in view.tools):
+        if any(map(view.allows, view.snapshot.with_extracts)):
             prompt += " A name also gets a tool's full description."
         text = f"{prompt} {overview(view, _OVERVIEW_TOKENS, provider)}".strip()
         definition = _find_function(shorten(text, provider.max_description), provider)

@@ -26,8 +26,8 @@ Of a note of version 1, only `calls` and `search` are read. Its thread goes on u
 
 import base64
 import hashlib
-from collections.abc import Iterator, Sequence
-from typing import Any, NamedTuple
+from collections.abc import Sequence
+from typing import Any, NamedTuple, cast
 
 from langchain_core.messages import AIMessage, BaseMessage
 
@@ -37,7 +37,7 @@ from langchain_uimcp.schema.walk import Json, compact
 NOTE = "uimcp"
 NOTE_VERSION = 2
 REPLY_TYPES = ("ai", "AIMessageChunk")
-_CHANGE_KEYS = frozenset(["owner", "head", "added", "inserted", "bound"])
+PREFIX_KEY, STATIC_PREFIX = "lane", "head"  # as the stored format spells them
 
 
 class SentTool(NamedTuple):
@@ -52,6 +52,15 @@ class SentTool(NamedTuple):
     tag: str = "tools"
     """The block of text in which a signature stands."""
 
+    @property
+    def text(self) -> str:
+        """The signature, the listing, or the definition's description, which may go on in that of its parameters."""
+        if isinstance(self.body, str):
+            return self.body
+        if function := self.body.get("function"):
+            return f"{function.get('description', '')} {function.get('parameters', {}).get('description', '')}"
+        return str(self.body.get("text", ""))
+
 
 def note_of(message: BaseMessage) -> Json:
     note = message.response_metadata.get(NOTE)
@@ -65,33 +74,6 @@ def note_of(message: BaseMessage) -> Json:
     return note
 
 
-class ToolChange(NamedTuple):
-    """A reply whose request sent other tools than the one before it."""
-
-    position: int
-    note: Json
-    is_empty: bool
-    """Providers drop an empty reply, which would leave what came before it in a place that they refuse."""
-
-
-def tool_changes(messages: Sequence[BaseMessage]) -> list[ToolChange]:
-    """Return the replies whose notes later requests are built from. They are few, however long the thread is."""
-    changes = []
-    message: Any
-    for position, message in enumerate(messages):
-        note = message.response_metadata.get(NOTE)
-        if isinstance(note, dict) and not _CHANGE_KEYS.isdisjoint(note) and message.type in REPLY_TYPES:
-            changes.append(ToolChange(position, note_of(message), not (message.content or message.tool_calls)))
-    return changes
-
-
-def latest_prefixes(messages: Sequence[BaseMessage]) -> Iterator[str]:
-    """Yield the prefix key of each reply that has one, the latest first."""
-    for message in reversed(messages):
-        if message.type in REPLY_TYPES and (key := note_of(message).get("lane")):
-            yield key
-
-
 def with_note(message: AIMessage, note: Json) -> AIMessage:
     metadata = message.response_metadata | {NOTE: note_of(message) | note}
     return message.model_copy(update={"response_metadata": metadata})
@@ -99,9 +81,10 @@ def with_note(message: AIMessage, note: Json) -> AIMessage:
 
 def last_reply(messages: Sequence[BaseMessage]) -> AIMessage:
     """Return the model's latest reply, or an empty one."""
+    message: Any
     for message in reversed(messages):
-        if isinstance(message, AIMessage):
-            return message
+        if message.type in REPLY_TYPES:
+            return cast(AIMessage, message)
     return AIMessage("")
 
 

@@ -1,7 +1,7 @@
 """Puts each past call back as the model made it, so that a request repeats the one before it."""
 
 import json
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from typing import Any
 
 from langchain_core.messages import AIMessage, BaseMessage, ToolCall, ToolMessage
@@ -9,64 +9,79 @@ from langchain_core.messages import AIMessage, BaseMessage, ToolCall, ToolMessag
 from langchain_uimcp._compat.messages import updated
 from langchain_uimcp.access.view import ToolView
 from langchain_uimcp.catalog.names import CALL, DOTTED, is_legal, legal_name
-from langchain_uimcp.prompt.notes import REPLY_TYPES, note_of, short_hash
+from langchain_uimcp.prompt.history import History
+from langchain_uimcp.prompt.notes import PREFIX_KEY, note_of, short_hash
 from langchain_uimcp.schema.arguments import rename
 from langchain_uimcp.schema.walk import Json
 
 _UNPARSED = "The arguments were not valid JSON, so the call did not run. Send it again."
 
 
-def with_calls_as_made(messages: Sequence[BaseMessage], view: ToolView, prefix_key: str) -> list[BaseMessage]:
+def with_calls_as_made(history: History, view: ToolView, prefix_key: str) -> list[BaseMessage]:
     """Return the history with each call as the model made it, and each result under that call's name."""
-    sent = list(messages)
-    changes: Mapping[str, tuple[str, Json]] = {}
-    message: Any
-    reply: Any = None
-    for index, message in enumerate(messages):
-        kind = message.type
-        if kind == "tool":
-            if new := changes.get(message.tool_call_id):
-                sent[index] = updated(message, {"name": new[0]})
-            elif reply and reply.invalid_tool_calls and isinstance(message.content, str):  # `create_agent`'s answer
-                text = _with_signature(message.content, reply, message.tool_call_id, view)
-                sent[index] = updated(message, {"content": text})
-        elif kind in REPLY_TYPES:
-            reply, note = message, note_of(message)
-            if "held_blocks" in note:
-                sent[index] = message = updated(message, {"content": message.content[note["held_blocks"] :]})
-            if message.tool_calls and (changes := _past_calls(message, note, view, prefix_key)):
-                sent[index] = replace_calls(message, changes)
+    sent: list[Any] = list(history.messages)
+    for position, reply, note, results in history.replies:
+        if "held_blocks" in note:
+            sent[position] = reply = updated(reply, {"content": reply.content[note["held_blocks"] :]})
+        changes = _changed_calls(reply, note, view, prefix_key)
+        if changes:
+            sent[position] = replace_calls(reply, changes)
+        for index in results:
+            result = sent[index]
+            if change := changes.get(result.tool_call_id):
+                sent[index] = updated(result, {"name": change[0]})
+            elif reply.invalid_tool_calls and isinstance(result.content, str):  # `create_agent`'s answer
+                text = _with_signature(result.content, reply, result.tool_call_id, view)
+                sent[index] = updated(result, {"content": text})
     return sent
 
 
-def _past_calls(message: AIMessage, note: Json, view: ToolView, prefix_key: str) -> dict[str, tuple[str, Json]]:
+def _changed_calls(reply: AIMessage, note: Json, view: ToolView, prefix_key: str) -> dict[str, tuple[str, Json]]:
     """Return the name and arguments to send for each of a past reply's calls that differs from the stored one."""
     changes = {}
-    dispatched = note.get("dispatched", ()) if note.get("lane") == prefix_key and "calls" not in note else ()
-    for call in message.tool_calls:
+    is_same_prefix = note.get(PREFIX_KEY) == prefix_key
+    for call in reply.tool_calls:
         name, args = call["name"], call["args"]
-        if call["id"] and name in dispatched:  # nearly every call of a long thread
+        if not call["id"]:
+            continue
+        if is_same_prefix and "calls" not in note and name in note.get("dispatched", ()):  # nearly every call
             changes[call["id"]] = (CALL, {"name": name, "arguments": args})
             continue
-        record = record_of(call, note)
-        if record and _is_edited(call, record):
-            record = {"name": CALL, "tool": name} if record["name"] == CALL != name else None
+        record = _unedited_record(call, note)
         # Another prefix may not have `tools_call`, so there a dispatched call goes out as a direct one.
-        if record and (note.get("lane") == prefix_key or record["name"] != CALL):
+        if record and (is_same_prefix or record["name"] != CALL):
             name, args = as_made(record, args)
-        if name != CALL and not is_legal(name):
-            entry = view.snapshot.by_local_name.get(name)  # providers check the names in past calls too
-            name = _legal(entry.name if entry and name not in DOTTED else name)
-        if call["id"] and (name != call["name"] or args is not call["args"]):
+        if not is_legal(name):  # providers check the names in past calls too
+            name = _name_for_model(name, view)
+        if name != call["name"] or args is not call["args"]:
             changes[call["id"]] = (name, args)
     return changes
+
+
+def _unedited_record(call: ToolCall, note: Json) -> Json | None:
+    """Return the record of a call, without what would undo an edit that middleware or a person has made since."""
+    record = record_of(call, note)
+    if record is None or not _is_edited(call, record):
+        return record
+    if record["name"] == CALL and call["name"] != CALL:
+        return {"name": CALL, "tool": call["name"]}
+    return None
+
+
+def _name_for_model(name: str, view: ToolView) -> str:
+    entry = view.snapshot.by_local_name.get(name)
+    if entry and name not in DOTTED:
+        return _legal(entry.name)
+    return _legal(name)
 
 
 def record_of(call: ToolCall, note: Json) -> Json | None:
     if "calls" in note and call["id"] in note["calls"]:
         record: Json = note["calls"][call["id"]]
         return record
-    return {"name": CALL, "tool": call["name"]} if call["name"] in note.get("dispatched", ()) else None
+    if call["name"] in note.get("dispatched", ()):
+        return {"name": CALL, "tool": call["name"]}
+    return None
 
 
 def call_hash(name: str, arguments: Json) -> str:
@@ -81,17 +96,19 @@ def _is_edited(call: ToolCall, record: Json) -> bool:
 
 
 def _legal(name: str) -> str:
-    return name if is_legal(name) else DOTTED.get(name) or legal_name(name)
+    if is_legal(name):
+        return name
+    return DOTTED.get(name) or legal_name(name)
 
 
 def with_unparsed_calls_answered(messages: list[BaseMessage], view: ToolView) -> list[BaseMessage]:
     """Answer each call whose arguments are not JSON. A `ToolNode` ignores it, and providers want a result."""
-    replies: list[Any] = [(n, m) for n, m in enumerate(messages) if m.type in REPLY_TYPES and m.invalid_tool_calls]  # type: ignore[attr-defined]
-    if not replies:
-        return messages
-    sent, answered = list(messages), {m.__dict__.get("tool_call_id") for m in messages}
-    for index, reply in reversed(replies):
-        calls = [call | {"name": _legal(call["name"] or "")} for call in reply.invalid_tool_calls]
+    sent = list(messages)
+    answered = {message.tool_call_id for message in messages if isinstance(message, ToolMessage)}
+    for index, reply in reversed(list(enumerate(messages))):
+        if not (isinstance(reply, AIMessage) and reply.invalid_tool_calls):
+            continue
+        calls: list[Any] = [{**call, "name": _legal(call["name"] or "")} for call in reply.invalid_tool_calls]
         results = [
             ToolMessage(
                 _with_signature(_UNPARSED, reply, call["id"], view),
@@ -123,10 +140,13 @@ def calls_as_made(message: AIMessage) -> list[tuple[str, Json]]:
 def as_made(record: Json, arguments: Json) -> tuple[str, Json]:
     if "args" in record:
         return record["name"], record["args"]
-    arguments = rename(arguments, record["keys"]) if "keys" in record else arguments
+    if "keys" in record:
+        arguments = rename(arguments, record["keys"])
     if "tool" not in record:
         return record["name"], arguments
-    packed = json.dumps(arguments, ensure_ascii=False) if record.get("text") else arguments
+    packed: str | Json = arguments
+    if record.get("text"):
+        packed = json.dumps(arguments, ensure_ascii=False)
     return record["name"], {"name": record["tool"], "arguments": packed}
 
 
@@ -158,7 +178,9 @@ def _replace_in(block: Any, changes: Mapping[str, tuple[str, Json]]) -> Any:
     new = changes.get(block.get("call_id") or "") or changes.get(block.get("id") or "")
     if new and isinstance(block.get("function"), dict):
         return block | {"function": _rewritten(block["function"], *new)}
-    return _rewritten(block, *new) if new and "name" in block else block
+    if new and "name" in block:
+        return _rewritten(block, *new)
+    return block
 
 
 def _rewritten(block: Json, name: str, args: Json) -> Json:

@@ -1,23 +1,20 @@
-"""Finds the place for appended tools in a conversation, and puts them there as text or in a provider's own form.
-
-Tools belong to the *input* of a model call: the messages since the last reply, before any prefill.
-"""
+"""Puts the listing and the tools into a request: as text, as definitions, or in a provider's form of addition."""
 
 import copy
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from functools import lru_cache
 from typing import Any
 
-from langchain_core.messages import BaseMessage, ChatMessage, HumanMessage, SystemMessage, ToolMessage
+from langchain_core.messages import BaseMessage, HumanMessage, SystemMessage
 
 from langchain_uimcp._compat.messages import updated
 from langchain_uimcp.catalog.builtin_opcodes import with_builtins_once
 from langchain_uimcp.catalog.json_tool import JsonTool
 from langchain_uimcp.catalog.names import FIND
 from langchain_uimcp.catalog.spec import EXTRAS
-from langchain_uimcp.prompt.notes import REPLY_TYPES, SentTool, last_reply
+from langchain_uimcp.prompt.history import is_assistant, is_system, takes_text
+from langchain_uimcp.prompt.notes import SentTool
 from langchain_uimcp.providers.model_info import ModelInfo, Native, refuses_circular_references
-from langchain_uimcp.ranking.state import is_from_user
 from langchain_uimcp.schema.budget import can_unfold
 from langchain_uimcp.schema.decoders import without_cycles
 from langchain_uimcp.schema.walk import Json
@@ -26,53 +23,15 @@ _TOOLS_FOLLOW = "More tools are now available."
 _DEFERRED = "defer_loading"
 
 
-def takes_text(messages: Sequence[BaseMessage], index: int) -> bool:
-    """Whether every provider accepts further text in the message at `index`, which is -1 before the first."""
-    if index < 0 or messages[index].additional_kwargs.get("type") == "computer_call_output":
-        return False
-    return isinstance(messages[index], ToolMessage) or is_from_user(messages[index])
-
-
-def input_of(messages: Sequence[BaseMessage], reply: int) -> range:
-    """Return the indexes of the input of the reply that stands, or will stand, at index `reply`."""
-    stop = reply
-    while stop and _is_assistant(messages[stop - 1]):
-        stop -= 1
-    start = stop
-    while start and not _is_assistant(messages[start - 1]):
-        start -= 1
-    return range(start, stop)
-
-
-def place_before(messages: Sequence[BaseMessage], reply: int, stored: Collection[str | None] = ()) -> int:
-    """Return the index of the message that a reply's tools follow.
-
-    Args:
-        stored: The ids of the thread's messages. A message that only this request has will be gone from the next.
-    """
-    span = input_of(messages, reply)
-    lasting = [index for index in span if messages[index].id in stored] or span
-    places = [index for index in lasting if takes_text(messages, index)]
-    places = places or [index for index in lasting if not _is_system(messages[index])]
-    return max(places or lasting, default=-1)
-
-
-def answers_code(messages: Sequence[BaseMessage]) -> bool:
-    """Whether the last results go to code that the provider is running, which would read our text as their data."""
-    if not (messages and isinstance(messages[-1], ToolMessage)):
-        return False
-    blocks = [block for block in last_reply(messages).content if isinstance(block, dict)]
-    callers = [block.get("caller") or block.get("extras", {}).get("caller") for block in blocks]
-    return any(isinstance(caller, dict) and caller.get("type") != "direct" for caller in callers)
-
-
 def with_additions(
     messages: Sequence[BaseMessage], appended: Mapping[int, Sequence[SentTool]], native: Native | None
 ) -> list[BaseMessage]:
+    """Return the messages with each appended tool in its place."""
     sent = list(messages)
-    for index, tools in sorted(appended.items(), reverse=True):
-        definitions = [tool.body for tool in tools if isinstance(tool.body, dict)] if native else []
-        texts = _text_blocks(tools)
+    for index in sorted(appended, reverse=True):
+        texts, definitions = _texts_and_definitions(appended[index])
+        if not native:
+            definitions = []
         if takes_text(sent, index):
             for text in texts:
                 sent[index] = _with_text(sent[index], text)
@@ -97,12 +56,16 @@ def with_listing(messages: Sequence[BaseMessage], listing: str, one_system_messa
     return [messages[0].model_copy(update={"content": content}), *messages[1:]]
 
 
-def _text_blocks(tools: Sequence[SentTool]) -> list[str]:
-    blocks = []
-    for tag in dict.fromkeys(["tools", *(tool.tag for tool in tools)]):
-        if lines := [tool.body for tool in tools if isinstance(tool.body, str) and tool.tag == tag]:
-            blocks.append(_text_block(tag, *lines))
-    return blocks
+def _texts_and_definitions(tools: Sequence[SentTool]) -> tuple[list[str], list[Json]]:
+    """Return a block of text for each tag that the tools have, signatures first, and the tools that are no text."""
+    lines: dict[str, list[str]] = {"tools": []}
+    definitions = []
+    for tool in tools:
+        if isinstance(tool.body, str):
+            lines.setdefault(tool.tag, []).append(tool.body)
+        else:
+            definitions.append(tool.body)
+    return [_text_block(tag, *lines[tag]) for tag in lines if lines[tag]], definitions
 
 
 @lru_cache(1024)  # each request of a thread writes all its earlier blocks again
@@ -121,20 +84,11 @@ def _end_of_turn(messages: Sequence[BaseMessage], start: int) -> int:
     """Return the index after the last message of the user's side, since none may follow a system message."""
     end = start
     for index in range(start, len(messages)):
-        if _is_assistant(messages[index]):
+        if is_assistant(messages[index]):
             break
-        if not _is_system(messages[index]):
+        if not is_system(messages[index]):
             end = index + 1
     return end
-
-
-def _is_assistant(message: BaseMessage) -> bool:
-    return message.type in REPLY_TYPES or (isinstance(message, ChatMessage) and message.role in ("assistant", "ai"))
-
-
-def _is_system(message: BaseMessage) -> bool:
-    is_chat = isinstance(message, ChatMessage) and message.role in ("system", "developer")
-    return is_chat or isinstance(message, SystemMessage)
 
 
 def bound_definitions(tools: Sequence[SentTool], model: ModelInfo) -> list[Any]:

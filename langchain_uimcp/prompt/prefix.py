@@ -9,17 +9,16 @@ A prefix is a run of requests that extend each other: one agent's, to one provid
     prompt  a hash of its system prompt
 """
 
-from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
+from itertools import chain
 from typing import Literal, NamedTuple, cast
-
-from langchain_core.messages import BaseMessage
 
 from langchain_uimcp._fork import cached_property
 from langchain_uimcp.catalog.snapshot import Snapshot
 from langchain_uimcp.catalog.tool import CatalogTool
-from langchain_uimcp.prompt.notes import SentTool, ToolChange, latest_prefixes, short_hash
-from langchain_uimcp.prompt.placement import place_before, takes_text
+from langchain_uimcp.prompt.history import History, takes_text
+from langchain_uimcp.prompt.notes import PREFIX_KEY, STATIC_PREFIX, SentTool, short_hash
 from langchain_uimcp.prompt.prompt import PromptInput
 from langchain_uimcp.prompt.references import ReferenceReader, tools_by_key
 from langchain_uimcp.ranking.listing import TAG
@@ -31,7 +30,6 @@ CallStyle = Literal["native", "text", "call"]
 """How an appended tool is called: by its own name, or by `tools_call` with JSON text or with an object."""
 
 _SAMPLE_SIZE = 9
-_CUT_MARK = "… (tools_find its name for more)"  # a stored thread may have a description that was cut, and so is unread
 
 
 class PrefixKind(NamedTuple):
@@ -51,7 +49,7 @@ def find_prefix(given: PromptInput) -> tuple[str, Json | None]:
     tools, sample = snapshot.memoize("prefix owner", lambda: _describe(snapshot), shared=True)
     prompt = short_hash(given.query.system_prompt, 6)
     record = {"kind": kind, "agent": given.agent, "tools": tools, "sample": sample, "prompt": prompt}
-    owners = prefix_owners(given.changes)
+    owners = given.history.prefix_owners
     alike = {key: old for key, old in reversed(owners.items()) if (old["kind"], old["agent"]) == (kind, given.agent)}
     for key, old in alike.items():
         if old["tools"] == tools:
@@ -65,25 +63,17 @@ def find_prefix(given: PromptInput) -> tuple[str, Json | None]:
     return key, record
 
 
-def prefix_owners(changes: Sequence[ToolChange]) -> dict[str, Json]:
-    return {note["lane"]: note["owner"] for _, note, is_empty in changes if "owner" in note and not is_empty}
-
-
 def kind_of(owner: Json) -> PrefixKind:
     mode, _, rest = owner["kind"].partition(":")
     provider, _, call_style = rest.rpartition(":")
     return PrefixKind(cast(Mode, mode), provider, cast(CallStyle, call_style))
 
 
-def thread_mode(
-    messages: Sequence[BaseMessage], changes: Sequence[ToolChange], agent: str, provider: str
-) -> Mode | None:
+def thread_mode(history: History, agent: str, provider: str) -> Mode | None:
     """Return the policy of this agent's latest prefix at the provider, if it has one."""
-    kinds = {key: kind_of(owner) for key, owner in prefix_owners(changes).items() if owner["agent"] == agent}
+    kinds = {key: kind_of(owner) for key, owner in history.prefix_owners.items() if owner["agent"] == agent}
     modes = {key: kind.mode for key, kind in kinds.items() if kind.provider == provider}
-    if not modes:
-        return None
-    return next((modes[key] for key in latest_prefixes(messages) if key in modes), None)
+    return next((modes[key] for key in history.latest_prefixes() if key in modes), None)
 
 
 def _call_style(given: PromptInput) -> CallStyle:
@@ -114,35 +104,48 @@ class SentTools:
     @classmethod
     def read(
         cls,
-        messages: Sequence[BaseMessage],
-        changes: Sequence[ToolChange],
+        history: History,
         prefix_key: str,
         references: ReferenceReader,
-        stored: Collection[str | None] = (),
+        keep: Callable[[SentTool], bool] = lambda tool: True,
     ) -> "SentTools":
-        noted_static_prefix = None
+        """Read the notes of one prefix, and return those of its tools that `keep` accepts."""
+        static_references = None
         added: dict[int, list[SentTool]] = {}
-        for position, note, is_empty in changes:
-            if is_empty or note.get("lane") != prefix_key or note.get("version") == 1:
+        for position, _, note, _ in history.changes:
+            if note.get(PREFIX_KEY) != prefix_key or note.get("version") == 1:
                 continue
-            noted_static_prefix = note.get("head", noted_static_prefix)
+            static_references = note.get(STATIC_PREFIX, static_references)
             if noted := note.get("added") or note.get("inserted"):
-                place = place_before(messages, position, stored)
+                place = history.place_before(position)
                 tools = added.setdefault(place, [])
-                if "inserted" in note or takes_text(messages, place):  # or else their message was trimmed away
-                    tools += filter(None, references.read(noted))
-        if noted_static_prefix is None or None in (static_prefix := references.read(noted_static_prefix)):
+                if "inserted" in note or takes_text(history.messages, place):  # or else their message was trimmed
+                    tools += [tool for tool in references.read(noted) if tool and keep(tool)]
+        if static_references is None:
             return cls(None, added)
-        return cls(list(filter(None, static_prefix)), added)
+        static_prefix = references.read(static_references)
+        if not all(static_prefix):
+            return cls(None, added)
+        return cls([tool for tool in static_prefix if tool and keep(tool)], added)
+
+    @cached_property
+    def appended(self) -> list[SentTool]:
+        return list(chain.from_iterable(self.added.values()))
 
     @cached_property
     def tools(self) -> list[SentTool]:
-        return [*(self.static_prefix or ()), *(tool for tools in self.added.values() for tool in tools)]
+        return [*(self.static_prefix or ()), *self.appended]
 
-    def only(self, keep: Callable[[SentTool], bool]) -> "SentTools":
-        static_prefix = None if self.static_prefix is None else list(filter(keep, self.static_prefix))
-        added = {index: list(filter(keep, tools)) for index, tools in self.added.items()}
-        return SentTools(static_prefix, added)
+    @property
+    def listing(self) -> SentTool | None:
+        """The listing, which is the first part of a static prefix that has one."""
+        if self.static_prefix and self.static_prefix[0].tag == TAG:
+            return self.static_prefix[0]
+        return None
+
+    @property
+    def tool_list(self) -> list[SentTool]:
+        return [tool for tool in self.static_prefix or () if tool.tag != TAG]
 
     def with_static_prefix(self, static_prefix: Sequence[SentTool] | None) -> "SentTools":
         return SentTools(static_prefix, self.added)
@@ -150,48 +153,52 @@ class SentTools:
     def adding(self, place: int, tools: Sequence[SentTool]) -> "SentTools":
         return SentTools(self.static_prefix, {**self.added, place: [*self.added.get(place, ()), *tools]})
 
+    def appending_only(self, keep: Callable[[SentTool], bool]) -> "SentTools":
+        return SentTools(self.static_prefix, {place: list(filter(keep, tools)) for place, tools in self.added.items()})
+
     def defines(self, entry: CatalogTool) -> bool:
         """Whether the provider has a definition under the tool's name, and not just text."""
         return any(tool.name == entry.name and isinstance(tool.body, dict) for tool in self.tools)
 
-    def current(self, snapshot: Snapshot, *, lines: bool = False) -> frozenset[str]:
-        """Return the ids of the tools whose definition, or else whose line, as last sent, is whole and still true."""
-        digests = {tool.id: tool.digest for tool in self.tools if (tool.tag == TAG) == lines and not _is_cut(tool)}
-        tools = frozenset(
-            key for key, digest in digests.items() if (e := snapshot.get(key)) and e.spec.digest == digest
-        )
-        if lines:
-            return tools
-        return self.with_advice(snapshot, tools)
+    def current(self, snapshot: Snapshot, listed: Iterable[str] = ()) -> frozenset[str]:
+        """Return the ids of the tools that the model has whole, and as they are now.
 
-    def with_advice(self, snapshot: Snapshot, tools: Iterable[str]) -> frozenset[str]:
-        """Return those of these ids whose server's shared advice the model has. It is sent once, and may be trimmed."""
-        entries = list(filter(None, map(snapshot.get, tools)))
-        advice = {entry.boilerplate.advice for entry in entries} - {""}
-        lost = {text for text in advice if not any(_says(tool, text) for tool in self.tools)}
-        unread = {
-            e.id for e in entries if e.boilerplate.advice in lost and not only_repeats(e.boilerplate.advice, e.name)
-        }
-        return frozenset(entry.id for entry in entries) - unread
+        Args:
+            listed: The ids of the tools whose signatures are in the listing.
+        """
+        rows = _unchanged_rows([tool for tool in self.tools if tool.tag != TAG], snapshot)
+        rows += [snapshot.row[tool] for tool in listed]
+        entries = [snapshot.entries[row] for row in rows]
+        # What a server's tools say alike is sent once, in a message that may have been trimmed away since.
+        shared_advice = {entry.boilerplate.advice for entry in entries}
+        for advice in filter(None, shared_advice):
+            if not self._says(advice):
+                entries = [e for e in entries if e.boilerplate.advice != advice or only_repeats(advice, e.name)]
+        return frozenset([entry.id for entry in entries])
 
+    def rows_with_lines(self, snapshot: Snapshot) -> list[int]:
+        """Return the rows of the tools whose last appended line is still true."""
+        return _unchanged_rows([tool for tool in self.appended if tool.tag == TAG], snapshot)
 
-def _text(tool: SentTool) -> str:
-    """Return a signature, a listing, or a definition's description, which may go on in that of its parameters."""
-    if isinstance(tool.body, str):
-        return tool.body
-    if function := tool.body.get("function"):
-        return f"{function.get('description', '')} {function.get('parameters', {}).get('description', '')}"
-    return str(tool.body.get("text", ""))
-
-
-def _is_cut(tool: SentTool) -> bool:
-    return _CUT_MARK in _text(tool)
+    def _says(self, advice: str) -> bool:
+        quoted, unbroken = escaped(compact(advice))[1:-1], _unbroken(advice)
+        for tool in self.tools:
+            if isinstance(tool.body, dict) and "function" in tool.body:
+                if unbroken in _unbroken(tool.text):
+                    return True
+            elif quoted in tool.text:
+                return True
+        return False
 
 
-def _says(tool: SentTool, advice: str) -> bool:
-    if isinstance(tool.body, dict) and "function" in tool.body:
-        return _unbroken(advice) in _unbroken(_text(tool))
-    return escaped(compact(advice))[1:-1] in _text(tool)
+def _unchanged_rows(tools: Iterable[SentTool], snapshot: Snapshot) -> list[int]:
+    """Return the rows of the tools that have not changed since they were last among `tools`."""
+    rows = []
+    for tool_id, digest in {tool.id: tool.digest for tool in tools}.items():
+        row = snapshot.row.get(tool_id)
+        if row is not None and snapshot.entries[row].spec.digest == digest:
+            rows.append(row)
+    return rows
 
 
 def _unbroken(text: str) -> str:

@@ -11,8 +11,8 @@ from langchain_uimcp.access.view import ToolView
 from langchain_uimcp.catalog.instructions import INSTRUCTIONS
 from langchain_uimcp.catalog.langchain_tools import tool_name
 from langchain_uimcp.catalog.tool import CatalogTool, Form
-from langchain_uimcp.prompt.notes import SentTool, ToolChange, note_of
-from langchain_uimcp.prompt.placement import answers_code, input_of, place_before
+from langchain_uimcp.prompt.history import History
+from langchain_uimcp.prompt.notes import SentTool
 from langchain_uimcp.prompt.references import instructions_by_server, sent_tool
 from langchain_uimcp.providers.model_info import ModelInfo, Native
 from langchain_uimcp.ranking.costs import binding_all_is_cheapest
@@ -34,10 +34,8 @@ class PromptInput:
     settings: Settings
     model: ModelInfo
     system: SystemMessage | None
-    """The system message, if it is not among `messages`."""
-    messages: Sequence[BaseMessage]
-    changes: Sequence[ToolChange]
-    """The replies among them whose notes say what was sent."""
+    """The system message, if it is not in `history`."""
+    history: History
     agent: str
     """What tells this agent from others in the same history."""
     is_adopted: bool
@@ -50,12 +48,10 @@ class PromptInput:
     """The tool that `tool_choice` names."""
     held: Sequence[str]
     """The ids of the tools for which earlier replies of this step were held."""
-    thread: Sequence[BaseMessage]
-    """The stored history, where the way in knows it. Middleware may have changed `messages` for this call."""
 
-    @cached_property
-    def stored(self) -> set[str | None]:
-        return {message.id for message in self.thread}
+    @property
+    def messages(self) -> Sequence[BaseMessage]:
+        return self.history.messages
 
     @cached_property
     def other_names(self) -> frozenset[str]:
@@ -70,14 +66,6 @@ class PromptInput:
         """Whether `tools_call` takes its arguments as JSON text, because the model cannot write an open object."""
         return self.model.strict or self.settings.provider.dialect == "gemini"
 
-    def place(self, prefix_key: str) -> int | None:
-        """Return the index of the message that new tools follow, or `None` if they must wait for the next call."""
-        end = len(self.messages)
-        trailing = self.messages[input_of(self.messages, end).stop :]
-        if answers_code(self.messages) or any(note_of(reply).get("lane") == prefix_key for reply in trailing):
-            return None  # the model goes on with its own reply, and nothing before that may change
-        return place_before(self.messages, end, self.stored)
-
     @cached_property
     def is_small(self) -> bool:
         return is_small(self.view, self.settings, self.other_tools)
@@ -86,12 +74,14 @@ class PromptInput:
         """Whether a tool that was sent earlier may be sent again. One that has only left the catalog may."""
         if not tool.id:
             return tool.tag != INSTRUCTIONS or tool.digest not in self._hidden_servers
-        if tool.id in self.view.snapshot.row:
-            return self.view.allows(tool.id) and tool.name not in self.other_names
+        if tool.name in self.other_names:
+            return False
+        if (row := self.view.snapshot.row.get(tool.id)) is not None:
+            return bool(self.view.visible[row])
         rules, names = self.view.rules, [tool.id, tool.name, tool.id.partition("/")[2]]
         # A tool that middleware adds to some requests is withheld from the others.
         is_withheld = tool.name in rules.withheld or self.is_adopted
-        return tool.name not in self.other_names and not is_withheld and rules.permits(names)
+        return not is_withheld and rules.permits(names)
 
     @cached_property
     def _hidden_servers(self) -> set[str]:

@@ -10,8 +10,8 @@ from dataclasses import replace
 from langchain_core.messages import BaseMessage
 
 from langchain_uimcp.errors import ConfigError
+from langchain_uimcp.prompt.history import History, answers_code, takes_text
 from langchain_uimcp.prompt.meta_tools import find_definition
-from langchain_uimcp.prompt.placement import answers_code, place_before, takes_text
 from langchain_uimcp.prompt.prompt import Prompt, PromptInput
 from langchain_uimcp.prompt.references import own_tool, tool_key, tools_by_key
 from langchain_uimcp.ranking.select import Pick, RequestBudget, Selection
@@ -68,7 +68,7 @@ def _place(messages: Sequence[BaseMessage]) -> int:
     for index in reversed(range(len(messages))):
         if takes_text(messages, index) and not answers_code(messages[: index + 1]):
             return index
-    return place_before(messages, len(messages))
+    return History(messages).place_before(len(messages))
 
 
 def stable_picks(given: PromptInput, selection: Selection, find_tokens: int) -> tuple[list[Pick], dict[str, Json]]:
@@ -91,7 +91,7 @@ def stable_picks(given: PromptInput, selection: Selection, find_tokens: int) -> 
 def _earlier_picks(given: PromptInput) -> dict[str, Pick]:
     """Return the list that this agent last bound, by id, less what the caller no longer has."""
     keys = []
-    for _, note, _ in given.changes:
+    for _, _, note, _ in given.history.changes:
         if note.get(_NOTE_KEY, {}).get("agent") == given.agent:
             keys = note[_NOTE_KEY]["tools"].split()
     by_key = tools_by_key(given.view.snapshot)

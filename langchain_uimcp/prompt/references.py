@@ -12,7 +12,7 @@ from dataclasses import dataclass
 from functools import lru_cache
 from pathlib import Path
 
-from cachetools import LRUCache
+from cachetools import FIFOCache
 
 from langchain_uimcp._files import cache_folder, prune_folder
 from langchain_uimcp._fork import Lock
@@ -27,12 +27,14 @@ from langchain_uimcp.ranking.policy import Settings
 from langchain_uimcp.schema.walk import Json, compact
 
 _KEY_CHARS, _HASH_CHARS = 5, 9
+_CUT_MARK = "… (tools_find its name for more)"
 _CHARS_IN_MEMORY = 16_000_000
 _BYTES_ON_DISK = 50_000_000
 _SAVES_BETWEEN_SWEEPS = 500
 
 _lock, _saves = Lock(), itertools.count()
-_known: LRUCache[str, SentTool] = LRUCache(_CHARS_IN_MEMORY, lambda tool: min(len(compact(tool)), _CHARS_IN_MEMORY))
+# Reading it changes nothing, and so needs no lock.
+_known: FIFOCache[str, SentTool] = FIFOCache(_CHARS_IN_MEMORY, lambda tool: min(len(compact(tool)), _CHARS_IN_MEMORY))
 
 
 def sent_tool(entry: CatalogTool, form: Form, style: Style, *, advice: bool, read_first: bool = False) -> SentTool:
@@ -74,10 +76,6 @@ def directory_prefix(view: ToolView, settings: Settings, *, as_text: bool) -> li
     return [view.snapshot.memoize(key, record, shared=True), *map(own_tool, own)]
 
 
-def is_listing(tool: SentTool) -> bool:
-    return not tool.id and tool.tag == TAG
-
-
 @lru_cache(maxsize=20_000)  # each user with tools of their own has a snapshot to look keys up in
 def tool_key(tool_id: str) -> str:
     return short_hash(tool_id, _KEY_CHARS)
@@ -95,13 +93,7 @@ def tools_by_key(snapshot: Snapshot) -> dict[str, list[CatalogTool]]:
 
 def save_references(tools: Iterable[SentTool]) -> str:
     """Return references to these tools for a note, and keep what they stand for."""
-    references = []
-    for tool in tools:
-        references.append(reference := _reference(tool))
-        if _remember(reference, tool):
-            with contextlib.suppress(OSError):  # without the copy, a changed tool costs one cache miss
-                _save_copy(reference, tool)
-    return " ".join(references)
+    return " ".join(map(_save, tools))
 
 
 @dataclass(frozen=True)
@@ -111,16 +103,20 @@ class ReferenceReader:
 
     def read(self, noted: str) -> list[SentTool | None]:
         """Return the tools of a note's `head` or `added`, with `None` for each that can no longer be had."""
-        return list(map(self._resolve, noted.split()))
+        tools: list[SentTool | None] = []
+        for reference in noted.split():
+            try:
+                tools.append(_known[reference])
+            except KeyError:
+                tools.append(self._write_again(reference))
+        return tools
 
-    def _resolve(self, reference: str) -> SentTool | None:
-        with _lock:
-            tool = _known.get(reference)
-        if tool is None:
-            tool = next((each for each in self._candidates(reference) if _reference(each) == reference), None)
-            if tool:
-                save_references([tool])
-        return tool
+    def _write_again(self, reference: str) -> SentTool | None:
+        for tool in self._candidates(reference):
+            if _reference(tool) == reference:
+                _save(tool)
+                return _unread_if_cut(tool)
+        return None
 
     def _candidates(self, reference: str) -> Iterator[SentTool]:
         key = reference[:_KEY_CHARS]
@@ -151,13 +147,23 @@ def _reference(tool: SentTool) -> str:
     return tool_key(tool.id) + short_hash(tool, _HASH_CHARS)
 
 
-def _remember(reference: str, tool: SentTool) -> bool:
-    """Keep the tool in memory, and return whether it is new there."""
+def _save(tool: SentTool) -> str:
+    """Keep a tool in memory and on disk, and return its reference."""
+    reference = _reference(tool)
     with _lock:
-        is_new = reference not in _known
-        if is_new:
-            _known[reference] = tool
-    return is_new
+        if reference in _known:
+            return reference
+        _known[reference] = _unread_if_cut(tool)
+    with contextlib.suppress(OSError):  # without the copy, a changed tool costs one cache miss
+        _save_copy(reference, tool)
+    return reference
+
+
+def _unread_if_cut(tool: SentTool) -> SentTool:
+    """Take the digest from a tool that a stored thread has with a cut description, so that it counts as changed."""
+    if tool.id and _CUT_MARK in tool.text:
+        return tool._replace(digest="")
+    return tool
 
 
 def _copies() -> Path:

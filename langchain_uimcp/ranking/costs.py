@@ -114,8 +114,8 @@ def _cacheable_tokens(view: ToolView, settings: Settings) -> float:
     provider = settings.provider
     if provider.cache_read >= 1:
         return 0
-    pinned = (view.snapshot.entries[row] for row in view.pinned.nonzero()[0])
-    return provider.min_cached_tokens * _MINIMUM_MARGIN - sum(entry.tokens("full", provider.style) for entry in pinned)
+    pinned_tokens = sum(entry.tokens("full", provider.style) for entry in view.pinned_tools)
+    return provider.min_cached_tokens * _MINIMUM_MARGIN - pinned_tokens
 
 
 def _fits(view: ToolView, settings: Settings, tokens: float) -> bool:

@@ -128,6 +128,10 @@ class Settings:
         return self.mode in ("cached", "directory")
 
     @property
+    def has_listing(self) -> bool:
+        return self.mode == "directory"
+
+    @property
     def keeps_list(self) -> bool:
         """Whether `lean` changes its tool list only when a tool is missing, for a server that reuses prefixes."""
         return self.mode == "lean" and _may_reuse_prefixes(self.policy, self.provider)

@@ -66,6 +66,15 @@ class Selection:
     def in_catalog_order(self) -> list[Pick]:
         return [self.picks[row] for row in sorted(self.picks)]
 
+    def likeliest_first(self) -> list[Pick]:
+        """Order the picks: what the model asked for, then the likely signatures, then lines."""
+
+        def place(row: int) -> tuple[bool, bool, float]:
+            pick = self.picks[row]
+            return pick.form == "line", pick.reason == "likely", -float(self.context[row])
+
+        return [self.picks[row] for row in sorted(self.picks, key=place)]
+
 
 @dataclass(frozen=True)
 class RequestBudget:
