@@ -2,9 +2,11 @@
 
 import os
 from collections.abc import Callable, Iterable, Mapping
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+from langchain_core.embeddings import Embeddings
 from langchain_core.language_models import BaseChatModel
 
 from langchain_uimcp.access.view import AccessRules, warn_of_unmatched
@@ -81,12 +83,9 @@ def compare(
     if callable(allow):
         raise ConfigError("A replay has no caller, so allow must be names, ids or globs, and not a function.")
     fields = policy_fields(policy)
-    patterns = ToolRules(
-        Patterns(always).texts,
-        None if allow is None else Patterns(allow).texts,
-        Patterns(read_first).texts,
-        Patterns(read_only).texts,
-    )
+    patterns = ToolRules(Patterns(always).texts, None, Patterns(read_first).texts, Patterns(read_only).texts)
+    if allow is not None:
+        patterns = replace(patterns, allow=Patterns(allow).texts)
     tools, recorded = _tools_and_conversations(tools, conversations)
     recorded = recorded[:limit]
     live = chat_model(model) if isinstance(model, str) else model
@@ -97,22 +96,13 @@ def compare(
     is_cache_known = bool(live) or provider != DEFAULT or "caches" in overrides.get(DEFAULT, {})
     caches = row.caches if is_cache_known else None
     assumptions = Assumptions(conversations_a_month, round_trip_seconds, caches, "input" in (prices or {}))
-    is_path = isinstance(tools, str | os.PathLike)
-    source = tools if is_path or isinstance(tools, Catalog) else Catalog(tools, embeddings=embeddings)
-    snapshot = snapshot_of(source, embeddings=embeddings)
-    embedder = snapshot.embedder if embeddings == "auto" else make_embedder(embeddings)
-    working = embedder.if_working() if embedder else None
+    snapshot = _snapshot(tools, embeddings)
+    working = _working_embeddings(snapshot, embeddings)
     rules = _resolved(patterns, snapshot)
-    config = os.fspath(tools) if is_path and is_config_file(tools) else ""
-    snippets = Snippets(
-        patterns,
-        config,
-        has_catalog=bool(config) or isinstance(tools, Catalog),
-        embeddings="" if embeddings == "auto" else "embeddings" if working else "None",
-        embeds_locally=embeddings == "auto" and isinstance(working, LocalEmbeddings),
-    )
-    default = [fields.get("preset", "auto")] if langsmith else None
-    chosen = strategies_for(strategies or default, working is not None, fields)
+    snippets = _snippets(tools, patterns, embeddings, working)
+    if langsmith and not strategies:
+        strategies = [fields.get("preset", "auto")]
+    chosen = strategies_for(strategies or None, working is not None, fields)
     setup = ReplaySetup(
         snapshot,
         working,
@@ -125,6 +115,32 @@ def compare(
     )
     workload = Workload.of(recorded, snapshot, rules.allow)
     return Runner(setup, workload, rates, assumptions, snippets).run(chosen, langsmith, progress)
+
+
+def _snapshot(tools: Any, embeddings: EmbeddingsOption) -> Snapshot:
+    if not isinstance(tools, str | os.PathLike | Catalog):
+        tools = Catalog(tools, embeddings=embeddings)
+    return snapshot_of(tools, embeddings=embeddings)
+
+
+def _working_embeddings(snapshot: Snapshot, option: EmbeddingsOption) -> Embeddings | None:
+    """Return the embeddings that every strategy gets, or `None` if there are none or they fail."""
+    embedder = snapshot.embedder if option == "auto" else make_embedder(option)
+    if embedder is None:
+        return None
+    return embedder.if_working()
+
+
+def _snippets(tools: Any, patterns: ToolRules, option: EmbeddingsOption, working: Embeddings | None) -> Snippets:
+    """Describe what the user gave, so that the recommended code fits their program."""
+    config = ""
+    if isinstance(tools, str | os.PathLike) and is_config_file(tools):
+        config = os.fspath(tools)
+    snippets = Snippets(patterns, config, has_catalog=bool(config) or isinstance(tools, Catalog))
+    if option == "auto":
+        return replace(snippets, embeds_locally=isinstance(working, LocalEmbeddings))
+    code = "embeddings" if working else "None"
+    return replace(snippets, embeddings=code, embeds_locally=False)
 
 
 def _named_model(provider: str) -> ModelInfo:
@@ -145,6 +161,8 @@ def _tools_and_conversations(tools: Any, conversations: Any) -> tuple[Any, list[
 
 
 def _resolved(patterns: ToolRules, snapshot: Snapshot) -> ToolRules:
+    """Return the rules with each pattern replaced by the names of the tools that it matches."""
+
     def names(matches: Callable[[CatalogTool], bool]) -> list[str]:
         return [entry.name for entry in filter(matches, snapshot.entries)]
 

@@ -68,8 +68,13 @@ class _File:
         self.messages.append(value)
         return has_role(value)
 
+    def failure(self, reason: str) -> ConfigError:
+        if self.is_log:
+            return ConfigError(reason)
+        return NotALogError(reason)
 
-class Records:
+
+class LogReader:
     """Collects the values of one or more files, since a conversation may span lines and files."""
 
     def __init__(self) -> None:
@@ -93,9 +98,10 @@ class Records:
                     break
             if first and not file.is_log:
                 raise ConfigError(f"{first}: {_EXPECTED}.")
-        except (ConfigError, RecursionError) as error:
-            reason = str(error) if isinstance(error, ConfigError) else f"{where or 'A log'} is nested too deeply."
-            raise (ConfigError if file.is_log else NotALogError)(reason) from None
+        except ConfigError as error:
+            raise file.failure(str(error)) from None
+        except RecursionError:
+            raise file.failure(f"{where or 'A log'} is nested too deeply.") from None
         self.unread.update(file.unread)
         self._end_streams(file)
         self._end_rollout(file, where)
@@ -103,6 +109,7 @@ class Records:
             self._loose.append(from_messages(f"{prefix}log", read_messages(file.messages)))
 
     def conversations(self) -> list[Conversation]:
+        """Return the conversations in all that has been read."""
         exchanges = self._exchanges
         if all(each.time and not each.is_reply for _, each in exchanges):
             exchanges = sorted(exchanges, key=lambda pair: pair[1].time or 0)
@@ -161,32 +168,41 @@ class Records:
         return False
 
     def _add_record(self, where: str, value: Json, name: str, file: _File) -> bool:
+        """Take in an object that is no line of a transcript, and return whether only a log would hold it."""
         fields = fields_of(value)
         name = str(fields.get("id") or name)
         if reader := _tracer_of(fields):
             self._traced[reader].append(fields)
-        elif is_run(value):
+            return True
+        if is_run(value):
             self.runs.append(value | {WHERE: where})
-        elif _is_own_record(fields):
+            return True
+        if _is_own_record(fields):
             self.whole.append(from_record(value, name))
             self.tools.add(list(definitions_in(value)))
-        elif has_role(value) and not has_body(value) and (file.messages or not is_response(value)):
+            return True
+        may_be_message = not has_body(value) and (bool(file.messages) or not is_response(value))
+        if may_be_message and has_role(value):
             return file.add_message(value)
-        elif is_embedding(value):
+        if is_embedding(value):
             file.unread["request that is not a chat, such as an embedding"] += 1
             return False
-        elif not has_history(value, may_be_text=True) and (others := list(other_histories(value))):
+        if not has_history(value, may_be_text=True) and (others := list(other_histories(value))):
             distinct = {prefixes_of(each.messages)[-1]: each for each in others}
             self._exchanges += [(name, each) for each in distinct.values()]
-        elif is_message(value) and not has_body(value) and (file.messages or not is_response(value)):
+            return True
+        if may_be_message and is_message(value):
             return file.add_message(value)
-        elif (exchange := read_exchange(value)) is None:
+        return self._add_exchange(value, name, file)
+
+    def _add_exchange(self, value: Json, name: str, file: _File) -> bool:
+        exchange = read_exchange(value)
+        if exchange is None:
             raise ConfigError(_EXPECTED)
-        elif all(message.type == "system" for message in exchange.messages):
+        if all(message.type == "system" for message in exchange.messages):
             file.unread["request or response with no message in it"] += 1
             return False
-        else:
-            self._exchanges.append((name, exchange))
+        self._exchanges.append((name, exchange))
         return True
 
     def _end_streams(self, file: _File) -> None:
@@ -215,7 +231,7 @@ def _is_rollout(lines: list[Any]) -> bool:
 
 
 def _is_own_record(fields: Json) -> bool:
-    """Other logs have `turns` too: a count, or a list of messages."""
+    """Return whether a record is in this library's own form. In other logs, `turns` is a count or holds messages."""
     turns = fields.get("turns")
     if isinstance(turns, list):
         return not any(map(has_role, turns))
@@ -223,7 +239,7 @@ def _is_own_record(fields: Json) -> bool:
 
 
 def _is_record(value: Any) -> bool:
-    """Whether this holds a conversation or a part of one, and is not itself a message."""
+    """Return whether a value holds a conversation or a part of one, and is not itself a message."""
     if not isinstance(value, dict):
         return False
     fields = fields_of(value)

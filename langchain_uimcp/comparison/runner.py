@@ -24,6 +24,8 @@ from langchain_uimcp.schema.tokens import tokenizer
 
 @dataclass(frozen=True)
 class Runner:
+    """Plays one workload under any number of strategies."""
+
     setup: ReplaySetup
     workload: Workload
     prices: Prices
@@ -31,7 +33,9 @@ class Runner:
     snippets: Snippets
 
     def run(self, strategies: Sequence[Strategy], dataset: str | None, progress: bool) -> Report:
-        conversations, links = self.workload.conversations, dict[str, str]()
+        """Return the report. With a `dataset`, each strategy is also an experiment in LangSmith."""
+        conversations = self.workload.conversations
+        links: dict[str, str] = {}
         experiments = Experiments(dataset, conversations, self.prices, links) if dataset else None
         turns = sum(len(conversation.turns) for conversation in conversations)
         with progress_bar(turns * (len(strategies) + 1), progress) as advance:
@@ -66,18 +70,18 @@ class Runner:
     def _try_pinning(
         self, strategy: Strategy, outcome: Outcome, cached: bool, advance: Callable[[str], None]
     ) -> Pinning | None:
+        """Play a strategy again with its costliest tools in `always=`, if any looks worth that."""
         by_name, style = self.setup.snapshot.by_name, self.setup.row.style
         tools = worth_pinning(outcome, lambda name: by_name[name].tokens("full", style), self.prices, cached=cached)
         if not tools:
             return None
-        names, patterns = (
-            replace(each, always=[*each.always, *tools]) for each in (self.setup.rules, self.snippets.patterns)
-        )
-        pinned = replace(
-            self, setup=replace(self.setup, rules=names), snippets=replace(self.snippets, patterns=patterns)
-        )
-        tried = pinned.play(strategy, advance, None)
-        return None if tried.error else Pinning(tools, tried)
+        rules, patterns = self.setup.rules, self.snippets.patterns
+        setup = replace(self.setup, rules=replace(rules, always=[*rules.always, *tools]))
+        snippets = replace(self.snippets, patterns=replace(patterns, always=[*patterns.always, *tools]))
+        tried = replace(self, setup=setup, snippets=snippets).play(strategy, advance, None)
+        if tried.error:
+            return None
+        return Pinning(tools, tried)
 
     def _report(self, outcomes: list[Outcome], links: dict[str, str]) -> Report:
         setup, workload = self.setup, self.workload

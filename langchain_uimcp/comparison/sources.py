@@ -12,7 +12,7 @@ from langgraph.checkpoint.base import BaseCheckpointSaver
 
 from langchain_uimcp._files import MAX_FILE_BYTES, StrPath
 from langchain_uimcp.comparison.langsmith.projects import fetch_runs
-from langchain_uimcp.comparison.log_reader import NotALogError, Records
+from langchain_uimcp.comparison.log_reader import LogReader, NotALogError
 from langchain_uimcp.comparison.logs.checkpointer import (
     is_postgres,
     is_sqlite,
@@ -35,6 +35,8 @@ _URL = re.compile(r"\s*[\w+]{2,}:/")
 
 @dataclass
 class Log:
+    """The conversations in a source, and the tool definitions that came with them."""
+
     conversations: list[Conversation]
     tools: LoggedTools
 
@@ -44,39 +46,49 @@ def load_conversations(source: Any) -> list[Conversation]:
 
 
 def load_log(source: Any) -> Log:
-    records = Records()
-    where = "The source"
-    if isinstance(source, BaseCheckpointSaver):
-        records.whole += threads(source)
-    elif isinstance(source, str) and source.startswith(LANGSMITH):
-        where = source
-        records.runs += fetch_runs(source.removeprefix(LANGSMITH))
-    elif isinstance(source, str | os.PathLike) and is_postgres(source):
-        where = "The Postgres checkpointer"
-        records.whole += postgres_threads(source)
-    elif isinstance(source, str | os.PathLike):
-        where = str(source)
-        _read_path(source, records)
-    elif isinstance(source, Iterable) and not isinstance(source, dict):
-        records.read((f"conversations[{number}]", value) for number, value in enumerate(source))
-    else:
-        raise ConfigError(
-            f"Conversations come from a file, a folder, a checkpointer or a list, not a {type(source).__name__}."
-        )
+    """Read any source that `compare` takes. Raise `ConfigError` if it holds no conversation."""
+    reader = LogReader()
+    where = _read_source(source, reader)
     try:
-        found = records.conversations()
+        found = reader.conversations()
     except RecursionError:
         raise ConfigError(f"{where}: the JSON is nested too deeply.") from None
-    kept = [conversation for conversation in found if conversation.turns]
+    kept = []
     for conversation in found:
-        if not conversation.turns:
-            records.unread.update(conversation.unread)
+        if conversation.turns:
+            kept.append(conversation)
+        else:
+            reader.unread.update(conversation.unread)
     if not kept:
-        kinds = ", ".join(f"{kind} ({count:,})" for kind, count in records.unread.most_common(_NAMED_FILES))
-        hint = f" Not understood: {kinds}." if kinds else ""
-        raise ConfigError(f"{where} holds no conversation with a user's message in it.{hint}")
-    kept[0] = replace(kept[0], unread=kept[0].unread + records.unread)  # the first is played whatever the limit
-    return Log(kept, records.tools)
+        message = f"{where} holds no conversation with a user's message in it."
+        if commonest := reader.unread.most_common(_NAMED_FILES):
+            kinds = ", ".join(f"{kind} ({count:,})" for kind, count in commonest)
+            message += f" Not understood: {kinds}."
+        raise ConfigError(message)
+    kept[0] = replace(kept[0], unread=kept[0].unread + reader.unread)  # the first is played whatever the limit
+    return Log(kept, reader.tools)
+
+
+def _read_source(source: Any, reader: LogReader) -> str:
+    """Give the reader what a source holds, and return how an error should name that source."""
+    if isinstance(source, BaseCheckpointSaver):
+        reader.whole += threads(source)
+        return "The source"
+    if isinstance(source, str) and source.startswith(LANGSMITH):
+        reader.runs += fetch_runs(source.removeprefix(LANGSMITH))
+        return source
+    if isinstance(source, str | os.PathLike) and is_postgres(source):
+        reader.whole += postgres_threads(source)
+        return "The Postgres checkpointer"
+    if isinstance(source, str | os.PathLike):
+        _read_path(source, reader)
+        return str(source)
+    if isinstance(source, Iterable) and not isinstance(source, dict):
+        reader.read((f"conversations[{number}]", value) for number, value in enumerate(source))
+        return "The source"
+    raise ConfigError(
+        f"Conversations come from a file, a folder, a checkpointer or a list, not a {type(source).__name__}."
+    )
 
 
 def check_not_url(path: Any) -> None:
@@ -88,14 +100,14 @@ def check_not_url(path: Any) -> None:
         )
 
 
-def _read_path(path: StrPath, records: Records) -> None:
+def _read_path(path: StrPath, reader: LogReader) -> None:
     check_not_url(path)
     if _is_folder(path):
-        _read_folder(Path(path).expanduser(), records)
+        _read_folder(Path(path).expanduser(), reader)
     elif is_sqlite(path):
-        records.whole += sqlite_threads(path)
+        reader.whole += sqlite_threads(path)
     else:
-        records.read(_values(path))
+        reader.read(_values(path))
 
 
 def _values(path: StrPath) -> Iterator[tuple[str, Any]]:
@@ -108,16 +120,17 @@ def _is_folder(path: StrPath) -> bool:
     return False
 
 
-def _read_folder(folder: Path, records: Records) -> None:
+def _read_folder(folder: Path, reader: LogReader) -> None:
     strays = 0
     for path in _files_in(folder):
         name = path.relative_to(folder).as_posix()
         if _has_log_suffix(path):
             with contextlib.suppress(NotALogError):
-                records.read(_values(path), f"{name}:")
+                reader.read(_values(path), f"{name}:")
                 continue
         strays += 1
-        records.unread[f"file {label(name)}" if strays <= _NAMED_FILES else "other files"] += 1
+        kind = f"file {label(name)}" if strays <= _NAMED_FILES else "other files"
+        reader.unread[kind] += 1
 
 
 def _files_in(folder: Path) -> list[Path]:
@@ -143,5 +156,5 @@ def _files_in(folder: Path) -> list[Path]:
 
 
 def _has_log_suffix(path: Path) -> bool:
-    """A rotated log, such as `calls.jsonl.1`, has one too."""
+    """Return whether a file is named as a log is. A rotated one, such as `calls.jsonl.1`, counts."""
     return Path(path.name.lower().rstrip("0123456789.-")).suffix in _SUFFIXES and path.is_file()

@@ -11,7 +11,7 @@ from langchain_core.messages import AIMessage
 from langchain_uimcp.comparison.langsmith.runs import exchange, metadata_of
 from langchain_uimcp.comparison.langsmith.traces import Trace, has_failed
 from langchain_uimcp.comparison.replay.recorder import Recorder
-from langchain_uimcp.comparison.replay.results import Outcome, Played
+from langchain_uimcp.comparison.replay.results import Outcome, PlayedConversation
 from langchain_uimcp.monitoring.meter import SEARCH_TOOLS, bound_definitions
 from langchain_uimcp.prompt.notes import REPLY_TYPES, note_of
 from langchain_uimcp.schema.walk import Json
@@ -35,7 +35,7 @@ class Thread:
 class Measured:
     """What a conversation took in one arm."""
 
-    played: Played
+    played: PlayedConversation
     share: float = 1
     switched: bool = False
     is_finished: bool = False
@@ -52,6 +52,8 @@ class Measured:
 
 @dataclass
 class Arm:
+    """The conversations that ran under one policy, or in one project."""
+
     name: str
     conversations: list[Measured] = field(default_factory=list)
     policies: Counter[str] = field(default_factory=Counter)
@@ -144,10 +146,11 @@ def measure(name: str, threads: Iterable[Thread], recorder: Recorder) -> Arm:
 
 
 def _measure_thread(thread: Thread, recorder: Recorder) -> Measured:
-    recorder.played = played = Played(thread.id)
+    recorder.played = played = PlayedConversation(thread.id)
     measured = Measured(played, thread.share, thread.switched, not thread.traces[-1].failed, len(thread.traces))
     counted: set[str] = set()  # a tool's run and the next request may tell of the same error
-    for recorder.turn, trace in enumerate(thread.traces, 1):
+    for turn, trace in enumerate(thread.traces, 1):
+        recorder.turn = turn
         measured.failed_runs += trace.failed
         measured.seconds += trace.seconds
         for run in trace.runs:

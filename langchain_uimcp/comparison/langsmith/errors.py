@@ -1,4 +1,4 @@
-"""A LangSmith client, set up by the usual environment variables, whose failures are our own errors."""
+"""Turns the failures of LangSmith's client into our own errors."""
 
 import contextlib
 from collections.abc import Iterator
@@ -12,6 +12,7 @@ from langchain_uimcp.schema.prose import shorten
 
 @contextlib.contextmanager
 def explained(doing: str) -> Iterator[None]:
+    """Raise our own error for any of LangSmith's, with what was being done and what to check."""
     try:
         yield
     except LangSmithNotFoundError as error:

@@ -12,7 +12,7 @@ from langsmith import Client
 
 from langchain_uimcp.comparison.langsmith.errors import explained
 from langchain_uimcp.comparison.logs.conversation import Conversation
-from langchain_uimcp.comparison.replay.results import Played, figures
+from langchain_uimcp.comparison.replay.results import PlayedConversation, figures
 from langchain_uimcp.providers.prices import Prices
 from langchain_uimcp.schema.walk import Json
 
@@ -28,6 +28,8 @@ _MAX_SCORE = 99_999  # LangSmith refuses a larger one
 
 
 class Experiments:
+    """One dataset in LangSmith, and the experiments that are run on it."""
+
     def __init__(
         self, dataset: str, conversations: Sequence[Conversation], prices: Prices, links: dict[str, str]
     ) -> None:
@@ -48,8 +50,8 @@ class Experiments:
         self._examples = [examples[key] for key in self._conversations]
         links["dataset"] = stored.url or dataset
 
-    def run(self, strategy: str, play: Callable[[Conversation], Played]) -> list[Played]:
-        played: list[Played] = []
+    def run(self, strategy: str, play: Callable[[Conversation], PlayedConversation]) -> list[PlayedConversation]:
+        played: list[PlayedConversation] = []
         errors: list[Exception] = []
 
         def target(inputs: Json) -> Json:

@@ -25,8 +25,9 @@ def is_run(value: Any) -> bool:
 
 
 def metadata_of(run: Json) -> Json:
-    extra = run.get("extra")
-    sources = [run.get("metadata"), extra.get("metadata") if isinstance(extra, dict) else None]
+    sources = [run.get("metadata")]
+    if isinstance(extra := run.get("extra"), dict):
+        sources.append(extra.get("metadata"))
     return {key: value for source in sources if isinstance(source, dict) for key, value in source.items()}
 
 
@@ -45,11 +46,13 @@ def threads_of(runs: Iterable[Json]) -> dict[str, list[Json]]:
         # A summariser's call is no part of the conversation.
         if not run.get("error") and "lc_source" not in metadata:
             threads[str(next(key for key in keys if key is not None))].append(run)
-    return {
-        thread: [run for run in members if _is_model_run(run)]
-        or [run for run in members if not (run.get("parent_run_id") or run.get("parent_run_ids"))]
-        for thread, members in threads.items()
-    }
+    return {thread: _runs_to_read(members) for thread, members in threads.items()}
+
+
+def _runs_to_read(runs: list[Json]) -> list[Json]:
+    if model_runs := [run for run in runs if _is_model_run(run)]:
+        return model_runs
+    return [run for run in runs if not (run.get("parent_run_id") or run.get("parent_run_ids"))]
 
 
 def _is_model_run(run: Json) -> bool:
@@ -63,8 +66,11 @@ def exchange(run: Json) -> tuple[list[BaseMessage], list[BaseMessage]]:
         if not isinstance(inputs, dict) or not isinstance(outputs, dict):
             raise ConfigError('a run\'s "inputs" and "outputs" must be objects')
         has_request = _is_model_run(run) and field(inputs, "messages", "contents", "input")
-        asked = has_request or ("messages" not in outputs and inputs.get("messages"))
-        return (request_in(inputs) or []) if asked else [], replies_in(outputs) or []
+        has_graph_input = "messages" not in outputs and inputs.get("messages")
+        asked = None
+        if has_request or has_graph_input:
+            asked = request_in(inputs)
+        return asked or [], replies_in(outputs) or []
     except ConfigError as error:
         raise ConfigError(f"{run.get(WHERE)}: {error}.") from None
 
@@ -83,7 +89,7 @@ def conversations_of(runs: Iterable[Json]) -> list[Conversation]:
 
 
 def _new_part(known: list[BaseMessage], request: list[BaseMessage]) -> list[BaseMessage]:
-    """Each request repeats the history, or what trimming has left of it. The rest follows its last reply."""
+    """Return the messages that a request adds. It repeats the history, or what trimming has left of that."""
     if not known:
         return request
     request = [message for message in request if message.type != "system"]

@@ -31,6 +31,8 @@ _CONTROL_FLOW = ("GraphInterrupt(", "NodeInterrupt(", "ParentCommand(")  # LangG
 
 @dataclass(frozen=True)
 class DateRange:
+    """The period in which the runs that are read started."""
+
     since: datetime
     until: datetime
 
@@ -124,7 +126,9 @@ class Trace:
     def preset_that_failed(self) -> str | None:
         """The policy under which a request could not be prepared, so that it has no model run."""
         rankings = [run for run in self.runs if run.get("name") == RANKING_RUN and has_failed(run)]
-        return (rankings[-1].get("inputs") or {}).get("preset") if rankings else None
+        if not rankings:
+            return None
+        return (rankings[-1].get("inputs") or {}).get("preset")
 
 
 def _depth(run: Json) -> int:

@@ -1,13 +1,10 @@
 """The verdict on live arms, as users print and save it."""
 
-import io
 import json
 from dataclasses import asdict, dataclass, field
-from html import escape
-from importlib.resources import files
 
 from rich import box
-from rich.console import Console, Group
+from rich.console import Group
 from rich.table import Table
 from rich.text import Text
 
@@ -19,7 +16,10 @@ from langchain_uimcp.comparison.langsmith.traces import DateRange
 from langchain_uimcp.comparison.langsmith.verdict import MEASURES, Verdict, finished, successful_calls
 from langchain_uimcp.comparison.replay.costly_tools import CostlyTool, costly_tools
 from langchain_uimcp.comparison.replay.results import figures
+from langchain_uimcp.comparison.report.charts import safe
 from langchain_uimcp.comparison.report.findings import Assumptions
+from langchain_uimcp.comparison.report.page import document, styled
+from langchain_uimcp.comparison.report.terminal import plain_text
 from langchain_uimcp.schema.prose import printable
 from langchain_uimcp.schema.walk import Json
 
@@ -125,23 +125,21 @@ class TracesReport:
 
     def to_html(self) -> str:
         """Return one page that loads nothing and runs no script."""
-        return (
-            '<!doctype html><html lang="en"><head><meta charset="utf-8">'
-            '<meta name="viewport" content="width=device-width, initial-scale=1">'
-            '<meta name="color-scheme" content="light dark">'
-            """<meta http-equiv="Content-Security-Policy" content="default-src 'none'; style-src 'unsafe-inline'">"""
-            f"<title>{_TITLE}</title></head><body>{self._repr_html_()}</body></html>"
-        )
+        return document(_TITLE, self._repr_html_())
 
     def save(self, path: StrPath) -> None:
         """Write JSON, with every step, to a path that ends in `.json`, and HTML to any other."""
-        as_json = str(path).lower().endswith(".json")
-        write_text(path, json.dumps(self.to_dict(steps=True), ensure_ascii=False) if as_json else self.to_html())
+        if str(path).lower().endswith(".json"):
+            write_text(path, json.dumps(self.to_dict(steps=True), ensure_ascii=False))
+        else:
+            write_text(path, self.to_html())
 
     def summary(self, *, unfolded: bool = False) -> Group:
         """Return the report for a terminal. With `unfolded`, it has each arm's totals too."""
         headline, *details = self._answer()
-        tables = [self._main_cells(), self._costly_cells(), self._total_cells() if unfolded else []]
+        tables = [self._main_cells(), self._costly_cells()]
+        if unfolded:
+            tables.append(self._total_cells())
         return Group(
             Text(printable(headline), style="bold"),
             *(Text(printable(text)) for text in details),
@@ -150,13 +148,10 @@ class TracesReport:
         )
 
     def __repr__(self) -> str:
-        text = io.StringIO()
-        Console(file=text, width=100, force_jupyter=False, force_terminal=False).print(self.summary())
-        return "\n".join(line.rstrip() for line in text.getvalue().split("\n")).strip()
+        return plain_text(self.summary())
 
     def _repr_html_(self) -> str:
         headline, *details = self._answer()
-        style = files("langchain_uimcp.comparison.report").joinpath("page.css").read_text(encoding="utf-8")
         parts = [
             f'<h1>{_TITLE}</h1><div class="advice">{_paragraphs([headline], "headline")}{_paragraphs(details)}</div>',
             _html_table(self._main_cells()),
@@ -167,7 +162,7 @@ class TracesReport:
             _paragraphs(self._method(), "small"),
             f'<details class="fold"><summary>Totals</summary>{_html_table(self._total_cells())}</details>',
         ]
-        return f'<style>{style}</style><div class="uimcp">{"".join(parts)}</div>'
+        return styled(parts)
 
     def _figures_of(self, arm: Arm) -> Json:
         verdict, conversations = self.verdict, arm.conversations
@@ -256,7 +251,9 @@ def _change(key: str, change: Difference | None) -> str:
     if change is None:
         return "-"
     size, low, high = (_amount(key, value, "+") for value in change)
-    return f"{size} (too few runs)" if change.low is None else f"{size} ({low} to {high})"
+    if change.low is None:
+        return f"{size} (too few runs)"
+    return f"{size} ({low} to {high})"
 
 
 def _terminal_table(cells: Cells) -> Table:
@@ -270,11 +267,11 @@ def _terminal_table(cells: Cells) -> Table:
 
 
 def _paragraphs(texts: list[str], kind: str = "") -> str:
-    return "".join(f'<p class="{kind}">{escape(printable(text))}</p>' for text in texts)
+    return "".join(f'<p class="{kind}">{safe(text)}</p>' for text in texts)
 
 
 def _html_table(cells: Cells) -> str:
-    headings, *rows = ([escape(printable(cell)) for cell in row] for row in cells)
+    headings, *rows = ([safe(cell) for cell in row] for row in cells)
     if not rows:
         return ""
     head = "".join(f"<th>{heading}</th>" for heading in headings)

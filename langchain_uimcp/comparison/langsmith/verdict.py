@@ -14,6 +14,8 @@ MIN_CONVERSATIONS = 20
 
 
 class Measure(NamedTuple):
+    """One figure that arms are compared by, and how a conversation adds to it."""
+
     label: str
     amount: Callable[[Measured, Prices], float]
     is_count: bool = True
@@ -90,7 +92,9 @@ class Verdict:
         better = [arm for arm in self.arms[1:] if self.judgements[arm.name].use == arm.name]
         if better:
             return min(better, key=lambda arm: self.mean(arm, "cached_usd") or 0).name
-        return self.arms[0].name if all(each.use for each in self.judgements.values()) else None
+        if all(each.use for each in self.judgements.values()):
+            return self.arms[0].name
+        return None
 
     def _judge(self, arm: Arm) -> Judgement:
         control = self.arms[0]
@@ -115,8 +119,9 @@ class Verdict:
         failed, runs = _failed_and_all_runs(control)
         if not any(each.is_finished for each in arm.conversations):
             reason = f"No conversation of {arm.name} finished: {own_failed} of its {own_runs} runs failed."
-            is_clear = len(arm.conversations) >= MIN_CONVERSATIONS and finished(control) > 0
-            return Judgement(control.name if is_clear else None, reason)
+            if len(arm.conversations) >= MIN_CONVERSATIONS and finished(control) > 0:
+                return Judgement(control.name, reason)
+            return Judgement(None, reason)
         faults, is_clear = [], False
         more_runs, more_errors = self.difference(arm, "failed_runs"), self.difference(arm, "tool_errors")
         if own_failed * runs > failed * own_runs or (more_runs and more_runs.difference > 0):

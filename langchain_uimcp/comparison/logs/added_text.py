@@ -21,6 +21,8 @@ _LINE_STARTS = {
 
 @dataclass
 class Parts:
+    """A message's own text, and what was added to it."""
+
     own: str
     signatures: list[str] = field(default_factory=list)
     """The names of the tools whose signatures were appended."""
@@ -56,4 +58,5 @@ def held_back_tool(result: str) -> str | None:
 
     We answer an invalid call so. Release 120f501 also answered so where we now hold the reply.
     """
-    return match[1] if (match := _HELD_BACK.match(result)) else None
+    match = _HELD_BACK.match(result)
+    return match[1] if match else None

@@ -6,7 +6,7 @@ from typing import Any
 
 from langchain_core.messages import BaseMessage
 
-from langchain_uimcp.comparison.logs.content import fields_of, first, listed, object_in
+from langchain_uimcp.comparison.logs.content import fields_if_object, fields_of, first, listed, object_in
 from langchain_uimcp.comparison.logs.definitions import definitions_in
 from langchain_uimcp.comparison.logs.exchanges import Exchange, message_key
 from langchain_uimcp.comparison.logs.json_values import decoded
@@ -31,30 +31,28 @@ _STORED_HISTORY = re.compile(r"""\s*"?\[\s*\{.{0,200}?\\?["'](?:role|lc)\\?["']\
 
 def has_body(value: Any) -> bool:
     """Tell a request, a response or a line that wraps one from a message, which may also have a `type`."""
-    fields = fields_of(value) if isinstance(value, dict) else {}
+    fields = fields_if_object(value)
     if fields.keys() & {"role", "callid", "serverlabel"}:
         return "messages" in fields
     return not fields.keys().isdisjoint((*_HISTORY, *_REQUEST, *_RESPONSE, *_REPLIES, "message"))
 
 
 def is_response(value: Any) -> bool:
-    """Anthropic's response is a message too, but only a response says why it stopped."""
+    """Return whether a value is Anthropic's response. That is a message too, but it says why it stopped."""
     return isinstance(value, dict) and {"role", "stopreason"} <= fields_of(value).keys()
 
 
 def read_exchange(line: Json) -> Exchange | None:
     """Read a request, a response or both. Return `None` if the line has neither."""
-    fields, request = fields_of(line), _request(fields_of(line))
+    fields = fields_of(line)
+    request = _request(fields)
     asked = request_in(request)
     logged = streamed(decoded(first(fields, *_RESPONSE)))
     if logged is None and (asked is None or not fields.keys().isdisjoint(_REPLIES)):
         logged = line
     response = fields if isinstance(logged, list) else object_in(logged)
     response = object_in(streamed(decoded(first(response, "body", "outputbodyjson")))) or response
-    try:
-        replies = read_messages(logged) if isinstance(logged, list) else replies_in(response)
-    except ConfigError:  # the next request may still hold the reply
-        replies = None
+    replies = _readable_replies(logged, response)
     if asked is None and replies is None and logged is line:
         return None
     is_bare_text = isinstance(_history(request), str) and request.keys().isdisjoint(_ONLY_IN_APIS)
@@ -74,8 +72,18 @@ def read_exchange(line: Json) -> Exchange | None:
     )
 
 
+def _readable_replies(logged: Any, response: Json) -> list[BaseMessage] | None:
+    """Return a response's messages, or `None`. That is no error, since the next request may still hold the reply."""
+    try:
+        if isinstance(logged, list):
+            return read_messages(logged)
+        return replies_in(response)
+    except ConfigError:
+        return None
+
+
 def _joined(asked: list[BaseMessage], replies: list[BaseMessage]) -> list[BaseMessage]:
-    """A graph's output is its whole history, which holds its input."""
+    """Return a request's messages and then its replies, none twice. A graph's output already holds its input."""
     said = {message_key(message) for message in asked if message.type == "human"}
     if said.isdisjoint(map(message_key, replies)):
         return [*asked, *replies]
@@ -86,13 +94,18 @@ def _joined(asked: list[BaseMessage], replies: list[BaseMessage]) -> list[BaseMe
 
 def _request(fields: Json, wrappers: int = 3) -> Json:
     """Return the fields of the request inside a logger's wrappers, or none."""
-    for key in _REQUEST if wrappers and fields else ():
+    if not fields:
+        return {}
+    keys = _REQUEST if wrappers else ()
+    for key in keys:
         found = _request(object_in(fields.get(key)), wrappers - 1)
         may_be_users_text = key == "input" and isinstance(fields.get(key), str)
         if found and (not may_be_users_text or is_history(_history(found))):
             return found
     is_coheres_first = isinstance(fields.get("message"), str) and "model" in fields
-    return fields if is_coheres_first or not fields.keys().isdisjoint(_HISTORY) else {}
+    if is_coheres_first or not fields.keys().isdisjoint(_HISTORY):
+        return fields
+    return {}
 
 
 def _history(fields: Json) -> Any:
@@ -107,7 +120,7 @@ def _history(fields: Json) -> Any:
 
 
 def has_history(body: Json, *, may_be_text: bool = False) -> bool:
-    """Whether a request holds messages. A text counts only where a provider's API takes it as the user's."""
+    """Return whether a request holds messages. A text counts only where a provider's API takes it as the user's."""
     request = _request(fields_of(body))
     history = _history(request)
     if is_history(history) or (isinstance(history, list) and len(history) == 1 and is_history(history[0])):
@@ -116,16 +129,13 @@ def has_history(body: Json, *, may_be_text: bool = False) -> bool:
 
 
 def is_embedding(line: Json) -> bool:
-    """An embedding's or a moderation's request has an `input` too, which no user said to the agent."""
+    """Return whether a line is an embedding's or a moderation's request, whose `input` no user said to the agent."""
     fields = fields_of(line)
     request = _request(fields)
-    names = (
-        request.get("model"),
-        *(each.get(key) for each in (fields, object_in(fields.get("request"))) for key in _URLS),
-    )
-    return (
-        "input" in request and not is_history(_history(request)) and any(_NOT_CHAT.search(str(name)) for name in names)
-    )
+    if "input" not in request or is_history(_history(request)):
+        return False
+    urls = [each.get(key) for each in (fields, object_in(fields.get("request"))) for key in _URLS]
+    return any(_NOT_CHAT.search(str(name)) for name in (request.get("model"), *urls))
 
 
 def other_histories(record: Json, depth: int = 3) -> Iterator[Exchange]:
@@ -151,16 +161,29 @@ def request_in(body: Json) -> list[BaseMessage] | None:
     if history is None:
         return None
     if isinstance(history, str) or "contents" in fields:
-        history = [{"role": "user", "content": item} if isinstance(item, str) else item for item in listed(history)]
+        history = list(map(_text_as_users, listed(history)))
     messages = read_messages(history)
     if "chathistory" in fields:  # Cohere's first API keeps the newest part outside the history
-        results, text = fields.get("toolresults"), fields.get("message")
-        messages += read_messages([{"role": "tool", "tool_results": results}] if results else [])
-        messages += read_messages([{"role": "user", "content": text}] if text else [])
-    system = first(object_in(fields.get("config")) | fields, *_SYSTEM)
+        if results := fields.get("toolresults"):
+            messages += read_messages([{"role": "tool", "tool_results": results}])
+        if text := fields.get("message"):
+            messages += read_messages([{"role": "user", "content": text}])
+    return [*_system_prompt(fields), *messages]
+
+
+def _text_as_users(item: Any) -> Any:
+    if isinstance(item, str):
+        return {"role": "user", "content": item}
+    return item
+
+
+def _system_prompt(request: Json) -> list[BaseMessage]:
+    system = first(object_in(request.get("config")) | request, *_SYSTEM)
     if isinstance(system, dict):
         system = fields_of(system).get("parts", system)
-    return [*read_messages([{"role": "system", "content": system}] if system else []), *messages]
+    if not system:
+        return []
+    return read_messages([{"role": "system", "content": system}])
 
 
 def replies_in(body: Json) -> list[BaseMessage] | None:
@@ -171,9 +194,11 @@ def replies_in(body: Json) -> list[BaseMessage] | None:
         options = options[0]
     if isinstance(options, dict):
         reply = first(fields_of(options), "message", "content")
+        if reply is None:
+            return None
         if isinstance(reply, dict) and "candidates" in fields:
             reply = reply | {"role": "model"}
-        return None if reply is None else read_messages([reply])
+        return read_messages([reply])
     if isinstance(fields.get("output"), list):
         return read_messages(fields["output"])
     if isinstance(reply := (object_in(fields.get("output")) or fields).get("message"), dict):
@@ -184,4 +209,6 @@ def replies_in(body: Json) -> list[BaseMessage] | None:
         return read_messages(
             [{"role": "chatbot", "message": fields.get("text"), "tool_calls": fields.get("toolcalls")}]
         )
-    return read_messages(fields["messages"]) if fields.get("messages") else None
+    if fields.get("messages"):
+        return read_messages(fields["messages"])
+    return None

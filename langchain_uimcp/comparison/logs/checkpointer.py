@@ -47,7 +47,7 @@ def threads(saver: BaseCheckpointSaver[Any]) -> list[Conversation]:
 
 
 def _latest_messages(saver: BaseCheckpointSaver[Any], thread: str) -> list[BaseMessage]:
-    """deepagents stores the messages only now and then, and in between only what each step wrote."""
+    """Return a thread's messages. deepagents stores them only now and then, and in between what each step wrote."""
     address: RunnableConfig = {"configurable": {"thread_id": thread, "checkpoint_ns": ""}}
     latest = saver.get_tuple(address)
     if latest is None:
@@ -66,9 +66,8 @@ def _latest_messages(saver: BaseCheckpointSaver[Any], thread: str) -> list[BaseM
 def _merged(stored: Any, writes: Sequence[Any]) -> list[BaseMessage]:
     """Apply all the writes in one pass. `add_messages` would go over the history once for each."""
     by_id: dict[str | int, BaseMessage] = {}
-    for number, message in enumerate(
-        convert_to_messages([item for each in (stored, *writes) for item in listed(each)])
-    ):
+    messages = convert_to_messages([item for each in (stored, *writes) for item in listed(each)])
+    for number, message in enumerate(messages):
         if message.id == REMOVE_ALL_MESSAGES:
             by_id.clear()
         elif isinstance(message, RemoveMessage):
@@ -91,7 +90,7 @@ def postgres_threads(source: StrPath) -> list[Conversation]:
         from psycopg.rows import dict_row
     except ImportError:
         raise missing_extra("Reading a Postgres checkpointer", "postgres") from None
-    url = _POSTGRES_SCHEME.sub(lambda scheme: "postgresql://" + "/" * scheme[0].endswith("///"), str(source).strip())
+    url = _POSTGRES_SCHEME.sub(_plain_scheme, str(source).strip())
     check_postgres_url(url)
     try:
         with psycopg.connect(url, prepare_threshold=None, row_factory=dict_row, connect_timeout=10) as connection:
@@ -102,6 +101,12 @@ def postgres_threads(source: StrPath) -> list[Conversation]:
     except (psycopg.Error, UnicodeError) as error:
         reason = reason_of(error) if isinstance(error, psycopg.OperationalError) else type(error).__name__
         raise ServerError(f"The Postgres checkpointer cannot be read: {reason}. Check the URL.") from None
+
+
+def _plain_scheme(scheme: re.Match[str]) -> str:
+    if scheme[0].endswith("///"):  # the URL names no host
+        return "postgresql:///"
+    return "postgresql://"
 
 
 def is_sqlite(path: StrPath) -> bool:

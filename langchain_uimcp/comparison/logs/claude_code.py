@@ -7,7 +7,7 @@ from typing import Any
 from langchain_core.messages import AIMessage, BaseMessage, HumanMessage
 
 from langchain_uimcp.catalog.names import FIND
-from langchain_uimcp.comparison.logs.content import fields_of, first, fold, label
+from langchain_uimcp.comparison.logs.content import fields_if_object, fields_of, first, fold, label
 from langchain_uimcp.comparison.logs.messages import read_messages, unread_in
 from langchain_uimcp.comparison.logs.times import note_time, time_in
 from langchain_uimcp.schema.walk import Json
@@ -20,13 +20,13 @@ _COMMANDS = ("<command-name>", "<command-message>", "<bash-input>")
 
 
 def is_transcript_message(value: Any) -> bool:
-    fields = fields_of(value) if isinstance(value, dict) else {}
+    fields = fields_if_object(value)
     return fold(fields.get("type")) in ("user", "assistant") and isinstance(fields.get("message"), dict)
 
 
 def is_bookkeeping(value: Any) -> bool:
     """Tell whether a line that is not a message could only be a transcript's."""
-    fields = fields_of(value) if isinstance(value, dict) else {}
+    fields = fields_if_object(value)
     has_ids = fields.keys() >= {"type", "sessionid", "uuid"} or fields.keys() >= {"type", "sessionid", "subtype"}
     return str(fields.get("type")) in _BOOKKEEPING or (has_ids and not fields.keys() & {"role", "messages"})
 
@@ -65,14 +65,18 @@ class Transcripts:
             self._unread[f"Claude Code {label(line['type'])} line"] += 1
 
     def _thread_of(self, line: Json, file: str) -> _Thread:
-        agent = first(line, "agentid", "parenttooluseid") if line.get("issidechain") is not False else None
+        agent = None
+        if line.get("issidechain") is not False:
+            agent = first(line, "agentid", "parenttooluseid")
         is_subagent = bool(agent or line.get("issidechain"))
         parent = self._by_line.get(str(first(line, "parentuuid", "logicalparentuuid")))
         if parent and parent.is_subagent == is_subagent and not agent:
             return parent
         name = str(line.get("sessionid") or f"{file}session")
         if is_subagent:
-            name += f"/{agent or (line.get('uuid') if 'parentuuid' not in line else None) or 'subagent'}"
+            if not agent and "parentuuid" not in line:  # a subagent with no id is known by its first line
+                agent = line.get("uuid")
+            name += f"/{agent or 'subagent'}"
         return self._threads.setdefault(name, _Thread(name, is_subagent))
 
     def _add_message(self, thread: _Thread, line: Json) -> None:
@@ -87,7 +91,8 @@ class Transcripts:
             elif not isinstance(message, HumanMessage):
                 thread.messages.append(message)
             elif line.get("iscompactsummary"):
-                thread.command = thread.command if thread.messages else message
+                if not thread.messages:
+                    thread.command = message
             elif text.startswith(_COMMANDS):
                 thread.command = message
             elif not text.startswith(_NOTICES):
@@ -96,9 +101,10 @@ class Transcripts:
 
     def _add_reply(self, thread: _Thread, reply: AIMessage) -> None:
         for call in reply.tool_calls:
-            if call["name"] == "ToolSearch":  # a search for names is no query that a replay could reuse
-                by_name = str(call["args"].get("query")).startswith("select:")
-                call["name"], call["args"] = FIND, {} if by_name else call["args"]
+            if call["name"] == "ToolSearch":
+                call["name"] = FIND
+                if str(call["args"].get("query")).startswith("select:"):  # names are no query that a replay could use
+                    call["args"] = {}
         if thread.command:
             thread.messages.append(thread.command)
             thread.command = None

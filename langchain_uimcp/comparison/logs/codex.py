@@ -56,5 +56,6 @@ def _items(item: Json, typed: set[str]) -> list[Json]:
     for block in listed(item.get("content")):
         text = str(block.get("text") if isinstance(block, dict) else block).strip()
         is_injected = text not in typed and _INJECTED.fullmatch(text)
-        blocks["system" if is_injected else "user"].append(block)
+        role = "system" if is_injected else "user"
+        blocks[role].append(block)
     return [item | {"role": role, "content": content} for role, content in blocks.items() if content]

@@ -28,6 +28,7 @@ _MEDIA = {"imageurl": "image", "inputimage": "image", "inputaudio": "audio", "in
 
 
 def fold(name: object) -> str:
+    """Return a key or a kind in lower case, without `_` and `-`, so that every provider's spelling is the same."""
     return str(name).strip().lower().replace("_", "").replace("-", "")
 
 
@@ -41,17 +42,25 @@ def fields_of(value: Any) -> Json:
 
 
 def first(fields: Json, *keys: str) -> Any:
+    """Return the value of the first of these keys that the fields have, or `None`."""
     return next((fields[key] for key in keys if key in fields), None)
 
 
 def objects(value: Any) -> list[Json]:
+    """Return the objects in a list, or the one that the value is."""
     return [item for item in listed(value) if isinstance(item, dict)]
 
 
 def object_in(value: Any) -> Json:
     """Return the fields of an object or of its JSON text, and none for anything else."""
-    value = decoded(value)
-    return fields_of(value) if isinstance(value, dict) else {}
+    return fields_if_object(decoded(value))
+
+
+def fields_if_object(value: Any) -> Json:
+    """Return the fields of an object, and none for anything else."""
+    if isinstance(value, dict):
+        return fields_of(value)
+    return {}
 
 
 def as_blocks(content: Any) -> Any:
@@ -60,16 +69,30 @@ def as_blocks(content: Any) -> Any:
     if not isinstance(content, str) or not isinstance(blocks, list):
         return content
     kinds = {fold(block.get("type") or next(iter(block), "")) for block in objects(blocks)}
-    return content if kinds.isdisjoint({"text", "inputtext", "outputtext", *_CALLS, *_RESULTS}) else blocks
+    if kinds.isdisjoint({"text", "inputtext", "outputtext", *_CALLS, *_RESULTS}):
+        return content
+    return blocks
 
 
 def qualified_name(name: str, namespace: Any) -> str:
     """Return a tool's name as MCP hosts spell it, if its namespace is a server's."""
-    return f"{namespace.rstrip('_')}__{name}" if str(namespace).startswith("mcp__") else name
+    if str(namespace).startswith("mcp__"):
+        return f"{namespace.rstrip('_')}__{name}"
+    return name
 
 
 def listed(value: Any) -> list[Any]:
-    return value if isinstance(value, list) else [] if value is None else [value]
+    """Return a list as it is, `None` as an empty one, and any other value as a list of one."""
+    if isinstance(value, list):
+        return value
+    if value is None:
+        return []
+    return [value]
+
+
+def as_text(value: Any) -> str:
+    """Return a string as it is, and any other value as JSON."""
+    return value if isinstance(value, str) else compact(value)
 
 
 def label(kind: object) -> str:
@@ -79,6 +102,8 @@ def label(kind: object) -> str:
 
 @dataclass
 class Content:
+    """The blocks of one message, sorted by kind."""
+
     texts: list[str] = field(default_factory=list)
     calls: list[ToolCall] = field(default_factory=list)
     results: list[ToolMessage] = field(default_factory=list)
@@ -94,7 +119,7 @@ class Content:
             if isinstance(block, dict | BaseModel):
                 self._add_block(block, in_result)
             else:
-                self.texts.append(block if isinstance(block, str) else compact(block))
+                self.texts.append(as_text(block))
 
     def add_call(self, call: Any) -> None:
         outer = fields_of(call)
@@ -120,10 +145,14 @@ class Content:
             value = value["value"]
         if isinstance(value, dict) and len(value) == 1 and value.keys() <= {"output", "result", "content"}:
             (value,) = value.values()  # Gemini takes only objects, so callers wrap their text
+        if isinstance(value, dict):
+            value = compact(value)
         inner = Content(unread=self.unread)
-        inner.add(compact(value) if isinstance(value, dict) else value, in_result=True)
+        inner.add(value, in_result=True)
         inner.add(fields.get("parts"), in_result=True)
-        call_id = first(fields, "toolcallid", "tooluseid", "callid") or ("role" not in fields and fields.get("id"))
+        call_id = first(fields, "toolcallid", "tooluseid", "callid")
+        if not call_id and "role" not in fields:  # a message's `id` is its own, and a block's is its call's
+            call_id = fields.get("id")
         name = first(fields, "name", "toolname")
         self.results.append(ToolMessage(inner.text, tool_call_id=str(call_id or ""), name=name and str(name)))
 
@@ -147,12 +176,18 @@ class Content:
             media = str(fields_of(body).get("mimetype")).partition("/")[0]
             self.unread.append(media if media in ("image", "audio", "video") else "file")
         elif in_result and (data := _data(kind, fields)) is not None:
-            self.texts.append(data if isinstance(data, str) else compact(data))
+            self.texts.append(as_text(data))
         elif in_result and "type" not in fields and kind not in ("image", "video", "document"):
             self.texts.append(compact(block))  # a tool's own records
         else:
-            names = [name for name in block if fold(name) == key] if isinstance(block, dict) else []
-            self.unread.append(_MEDIA.get(kind) or label(fields.get("type", names[0] if names else key)))
+            self.unread.append(_MEDIA.get(kind) or label(fields.get("type", _as_spelt(key, block))))
+
+
+def _as_spelt(key: str, block: Any) -> Any:
+    """Return a folded key as the block itself spells it."""
+    if not isinstance(block, dict):
+        return key
+    return next((name for name in block if fold(name) == key), key)
 
 
 def _data(kind: str, fields: Json) -> Any:
@@ -164,8 +199,13 @@ def _data(kind: str, fields: Json) -> Any:
 
 def as_arguments(value: Any) -> Json | None:
     """Return a call's arguments from an object or its JSON text, or `None` if they are neither."""
-    try:
-        value = json.loads(value.strip() or "{}", strict=False) if isinstance(value, str) else value
-    except (ValueError, RecursionError):
-        return None
-    return value if isinstance(value, dict) else None if value else {}
+    if isinstance(value, str):
+        try:
+            value = json.loads(value.strip() or "{}", strict=False)
+        except (ValueError, RecursionError):
+            return None
+    if isinstance(value, dict):
+        return value
+    if not value:
+        return {}
+    return None

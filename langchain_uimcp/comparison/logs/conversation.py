@@ -9,17 +9,19 @@ from langchain_core.messages import AIMessage, BaseMessage, HumanMessage, ToolMe
 
 from langchain_uimcp._files import field as value_of
 from langchain_uimcp.comparison.logs.added_text import held_back_tool, own_text
-from langchain_uimcp.comparison.logs.content import as_arguments, fields_of
+from langchain_uimcp.comparison.logs.content import as_arguments, as_text, fields_of
 from langchain_uimcp.comparison.logs.messages import unread_in
 from langchain_uimcp.comparison.logs.times import time_in, time_of
 from langchain_uimcp.errors import ConfigError
 from langchain_uimcp.monitoring.meter import DISPATCH_TOOLS, SEARCH_TOOLS
 from langchain_uimcp.ranking.query import as_queries
-from langchain_uimcp.schema.walk import Json, compact
+from langchain_uimcp.schema.walk import Json
 
 
 @dataclass
 class Call:
+    """One recorded call of a tool, with its result."""
+
     tool: str
     args: Json = field(default_factory=dict)
     result: str = ""
@@ -31,6 +33,8 @@ class Call:
 
 @dataclass
 class Turn:
+    """A user's message, the calls that followed, and the model's answer."""
+
     user: str
     calls: list[Call] = field(default_factory=list)
     assistant: str = ""
@@ -40,6 +44,8 @@ class Turn:
 
 @dataclass
 class Conversation:
+    """What a replay plays. Every form of log is read into this."""
+
     id: str
     turns: list[Turn]
     system: str = ""
@@ -76,7 +82,7 @@ def _call(call: Json, turn: int) -> Call:
 
 
 def _text(value: Any) -> str:
-    return "" if value is None else value if isinstance(value, str) else compact(value)
+    return "" if value is None else as_text(value)
 
 
 def from_messages(conversation_id: str, messages: Sequence[BaseMessage]) -> Conversation:
@@ -87,7 +93,7 @@ def from_messages(conversation_id: str, messages: Sequence[BaseMessage]) -> Conv
     conversation = Conversation(conversation_id, [])
     waiting: dict[str | None, Call] = {}
     queries: list[str] = []
-    messages = _paired(messages)
+    messages = _CallIds().paired(messages)
     for number, message in enumerate(messages):
         text = own_text(message.text)
         conversation.unread.update(unread_in(message))
@@ -105,7 +111,8 @@ def from_messages(conversation_id: str, messages: Sequence[BaseMessage]) -> Conv
         elif isinstance(message, ToolMessage) and message.tool_call_id in waiting:
             waiting.pop(message.tool_call_id).result = text
         elif isinstance(message, AIMessage):
-            turn, parallel, held = conversation.turns[-1], False, held_back_calls(messages, number)
+            turn, parallel = conversation.turns[-1], False
+            held = held_back_calls(messages, number)
             turn.assistant = "" if message.tool_calls else text
             for made in message.tool_calls:
                 name, args = real_call(made["name"], made["args"])
@@ -114,40 +121,58 @@ def from_messages(conversation_id: str, messages: Sequence[BaseMessage]) -> Conv
                 elif made["id"] in held:
                     conversation.held_back.append(Call(name, args))
                 else:
-                    waiting[made["id"]] = Call(name, args, "", queries, parallel)
-                    turn.calls.append(waiting[made["id"]])
+                    call = Call(name, args, "", queries, parallel)
+                    waiting[made["id"]] = call
+                    turn.calls.append(call)
                     queries, parallel = [], True
     return conversation
 
 
-def _paired(messages: Sequence[BaseMessage]) -> list[BaseMessage]:
-    """Give each call an id of its own, and each result the id of its call, or "" if it has none.
+class _CallIds:
+    """Gives each call an id of its own, and each result the id of its call, or "" if it has none.
 
     Gemini and Ollama give calls no ids. Their results go by the tool's name, or else by order.
     """
-    paired: list[BaseMessage] = []
-    waiting: dict[tuple[str, str | None], deque[str]] = defaultdict(deque)
-    answered: set[str] = set()
-    for number, message in enumerate(messages):
-        if isinstance(message, AIMessage):
-            calls = [{**call, "id": f"{number}.{n}"} for n, call in enumerate(message.tool_calls)]
-            keys = [(("id", call["id"]), ("name", call["name"]), ("name", None)) for call in message.tool_calls]
-            waiting.update({key: deque() for each in keys for key in each})  # an older call's result is not coming
-            for n, each in enumerate(keys):
-                for key in each:
-                    waiting[key].append(f"{number}.{n}")
-            paired.append(message.model_copy(update={"tool_calls": calls}))
-        elif isinstance(message, ToolMessage):
-            by_id = ("id", message.tool_call_id)
-            known = message.tool_call_id and (by_id in waiting or not waiting.get(("id", "")))
-            queue = waiting[by_id if known else ("name", message.name or None)]
-            while queue and queue[0] in answered:
-                queue.popleft()
-            answered.add(call_id := queue.popleft() if queue else "")
-            paired.append(message.model_copy(update={"tool_call_id": call_id}))
-        else:
+
+    def __init__(self) -> None:
+        self._waiting: dict[tuple[str, str | None], deque[str]] = defaultdict(deque)
+        """The new ids of the calls with no result yet, by logged id, by name, and all together under no name."""
+        self._answered: set[str] = set()
+
+    def paired(self, messages: Sequence[BaseMessage]) -> list[BaseMessage]:
+        paired = []
+        for number, message in enumerate(messages):
+            if isinstance(message, AIMessage):
+                message = self._with_call_ids(message, number)
+            elif isinstance(message, ToolMessage):
+                message = message.model_copy(update={"tool_call_id": self._call_of(message)})
             paired.append(message)
-    return paired
+        return paired
+
+    def _with_call_ids(self, reply: AIMessage, number: int) -> AIMessage:
+        calls = []
+        waiting: dict[tuple[str, str | None], deque[str]] = defaultdict(deque)
+        for place, call in enumerate(reply.tool_calls):
+            call_id = f"{number}.{place}"
+            calls.append({**call, "id": call_id})
+            for key in (("id", call["id"]), ("name", call["name"]), ("name", None)):
+                waiting[key].append(call_id)
+        self._waiting.update(waiting)  # under these keys, an older call's result is not coming
+        return reply.model_copy(update={"tool_calls": calls})
+
+    def _call_of(self, result: ToolMessage) -> str:
+        by_id = ("id", result.tool_call_id)
+        calls_have_ids = not self._waiting.get(("id", ""))
+        if result.tool_call_id and (by_id in self._waiting or calls_have_ids):
+            queue = self._waiting[by_id]
+        else:
+            queue = self._waiting["name", result.name or None]
+        while queue:
+            call_id = queue.popleft()
+            if call_id not in self._answered:
+                self._answered.add(call_id)
+                return call_id
+        return ""
 
 
 def held_back_calls(messages: Sequence[BaseMessage], reply: int) -> dict[str | None, str]:
@@ -162,11 +187,16 @@ def held_back_calls(messages: Sequence[BaseMessage], reply: int) -> dict[str | N
 
 
 def last_held_back(messages: Sequence[BaseMessage]) -> dict[str | None, str]:
-    """Return the same for the last reply."""
+    """Return the tool's name, by call id, for each call of the last reply that was held back."""
     replies = (number for number in reversed(range(len(messages))) if messages[number].type == "ai")
     return held_back_calls(messages, next(replies, len(messages)))
 
 
 def real_call(name: str, args: Json) -> tuple[str, Json]:
-    inner = as_arguments(args.get("arguments")) if name in DISPATCH_TOOLS else None
-    return (args["name"], inner) if inner is not None and isinstance(args.get("name"), str) else (name, args)
+    """Return the tool and arguments of a call, from inside it if it went through a dispatcher such as `tools_call`."""
+    if name not in DISPATCH_TOOLS or not isinstance(args.get("name"), str):
+        return name, args
+    inner = as_arguments(args.get("arguments"))
+    if inner is None:
+        return name, args
+    return args["name"], inner

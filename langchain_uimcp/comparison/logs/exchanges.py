@@ -68,7 +68,7 @@ def _appended_tools(messages: list[BaseMessage]) -> set[str]:
 
 
 def _was_held(thread: list[BaseMessage], later: list[BaseMessage]) -> bool:
-    """Whether the reply to a thread's last request was dropped, given a later request with the same history.
+    """Return whether the reply to a thread's last request was dropped, given a later request with the same history.
 
     A callback's log has our note. A provider's has the calls, if any reply, and then a signature that they lacked.
     """
@@ -81,13 +81,14 @@ def _was_held(thread: list[BaseMessage], later: list[BaseMessage]) -> bool:
 
 
 def request_of(messages: list[BaseMessage]) -> list[BaseMessage]:
+    """Return an exchange's messages without the reply, if they end in one."""
     if messages and messages[-1].type == "ai":
         return messages[:-1]
     return messages
 
 
 class Histories:
-    """The longest request of a conversation stands for all of them."""
+    """Gathers exchanges into conversations. The longest request of a conversation stands for all of its requests."""
 
     def __init__(self) -> None:
         self._threads: list[_Thread] = []
@@ -97,29 +98,43 @@ class Histories:
         self._last: _Thread | None = None
 
     def add(self, name: str, exchange: Exchange) -> None:
-        asked_part = request_of(exchange.messages) if exchange.is_request else exchange.messages
-        note_request_time(asked_part, exchange.time)
-        thread = self._unanswered() if exchange.is_reply else self._by_response.get(exchange.previous_response_id)
-        if thread:
+        """Add an exchange to the conversation that it continues, or start one under this name."""
+        asked = request_of(exchange.messages) if exchange.is_request else exchange.messages
+        note_request_time(asked, exchange.time)
+        if thread := self._thread_with_history_of(exchange):
             thread.messages += [each for each in exchange.messages if each.type != "system" or not each.text]
             thread.is_request = thread.is_request or exchange.is_reply
         else:
-            prefixes, request = prefixes_of(exchange.messages), request_of(exchange.messages)
-            asked = prefixes_of(request)[-1]
-            earlier = next((ends for end in reversed(prefixes[1:-1]) if (ends := self._by_end.get(end))), None)
-            if thread := self._held_thread(asked, request):
-                thread.continue_as(exchange.messages)
-            elif earlier:
-                thread = earlier.pop()
-                thread.continue_as(exchange.messages)
-            else:
-                thread = _Thread(name, exchange.messages, exchange.is_request)
-                self._threads.append(thread)
-            self._by_end[prefixes[-1]].append(thread)
-            self._by_request[asked] = thread
+            thread = self._add_whole_history(name, exchange)
         if exchange.response_id:
             self._by_response[exchange.response_id] = thread
         self._last = thread
+
+    def _thread_with_history_of(self, exchange: Exchange) -> _Thread | None:
+        """Return the thread of an exchange that has only new messages: a lone reply, or one that names a response."""
+        if exchange.is_reply:
+            return self._unanswered()
+        return self._by_response.get(exchange.previous_response_id)
+
+    def _add_whole_history(self, name: str, exchange: Exchange) -> _Thread:
+        prefixes, request = prefixes_of(exchange.messages), request_of(exchange.messages)
+        asked = prefixes_of(request)[-1]
+        thread = self._held_thread(asked, request) or self._take_longest_start(prefixes)
+        if thread:
+            thread.continue_as(exchange.messages)
+        else:
+            thread = _Thread(name, exchange.messages, exchange.is_request)
+            self._threads.append(thread)
+        self._by_end[prefixes[-1]].append(thread)
+        self._by_request[asked] = thread
+        return thread
+
+    def _take_longest_start(self, prefixes: list[int]) -> _Thread | None:
+        """Return the longest thread that a history starts with. Only one history can continue it."""
+        for end in reversed(prefixes[1:-1]):
+            if threads := self._by_end.get(end):
+                return threads.pop()
+        return None
 
     def _unanswered(self) -> _Thread | None:
         """Return the last request's thread, unless it has its reply: a stray response must not replace that."""

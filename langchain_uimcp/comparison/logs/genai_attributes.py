@@ -23,21 +23,23 @@ _KINDS: dict[str, Kind] = {
 _MESSAGE_EVENT = re.compile(r"gen_ai\.(system|user|assistant|tool)\.message")
 
 
-def kind(attributes: Json, events: Events) -> Kind:
+def span_kind(attributes: Json, events: Events) -> Kind:
     stated = str(first(attributes, *_KIND_KEYS) or "").lower()
     if stated in _KINDS:
         return _KINDS[stated]
     if stated.startswith(("embed", "rerank", "retriev", "invoke_", "create_", "agent", "chain")):
         return "other"
     has_input = any(key.startswith((*_INPUTS, "gcp.vertex.agent.llm_request")) for key in attributes)
-    return "model" if has_input or any(name.startswith("gen_ai.") for name, _ in events) else "other"
+    if has_input or any(name.startswith("gen_ai.") for name, _ in events):
+        return "model"
+    return "other"
 
 
-def session(attributes: Json) -> str:
+def span_session(attributes: Json) -> str:
     return str(first(attributes, "gen_ai.conversation.id", "session.id") or "")
 
 
-def exchange(attributes: Json, events: Events) -> tuple[Json, Any]:
+def span_exchange(attributes: Json, events: Events) -> tuple[Json, Any]:
     """Return the span's request and response."""
     if "embed" in str(first(attributes, *_KIND_KEYS)).lower():
         return {}, None
@@ -80,18 +82,25 @@ def _nested(flat: Json) -> Any:
             tree[head] = value
     tree |= {head: _nested(branch) for head, branch in branches.items()}
     indices = sorted((key for key in tree if key.isdecimal()), key=lambda key: (len(key), key))
-    return [tree[index] for index in indices] if indices else tree
+    if indices:
+        return [tree[index] for index in indices]
+    return tree
 
 
 def _unwrapped(item: Any, wrapper: str) -> Any:
-    """OpenInference puts each item of a list under a name, as in `message.role`."""
-    item = _nested(item) if isinstance(item, dict) else item
-    return item[wrapper] if isinstance(item, dict) and isinstance(item.get(wrapper), dict) else item
+    """Return an item of a list without the name that OpenInference puts it under, as in `message.role`."""
+    if isinstance(item, dict):
+        item = _nested(item)
+    if isinstance(item, dict) and isinstance(item.get(wrapper), dict):
+        return item[wrapper]
+    return item
 
 
 def _tool(item: Any) -> Any:
     tool = _unwrapped(item, "tool")
-    return tool.get("json_schema", tool) if isinstance(tool, dict) else tool
+    if isinstance(tool, dict):
+        return tool.get("json_schema", tool)
+    return tool
 
 
 def _messages(value: Any, role: str | None = None) -> Any:

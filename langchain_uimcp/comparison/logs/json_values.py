@@ -68,4 +68,6 @@ def decoded(value: Any) -> Any:
     with contextlib.suppress(ConfigError):
         while isinstance(inner, str) and inner.lstrip().startswith(("[", "{", '"')):
             inner = parse_json(inner, "")
-    return inner if isinstance(inner, list | dict) else value
+    if isinstance(inner, list | dict):
+        return inner
+    return value

@@ -75,7 +75,7 @@ def _span(fields: Json, trace: str, number: int) -> Span:
 
 
 def _is_definition(message: object) -> bool:
-    """Langfuse's LangChain handler appends each tool's definition to the input, as if it were a tool's message."""
+    """Return whether a message is a tool's definition, which Langfuse's LangChain handler appends to the input."""
     if not isinstance(message, dict) or message.get("role") != "tool" or message.get("tool_call_id"):
         return False
     content = message.get("content")

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from langchain_core.messages import AIMessage, BaseMessage, HumanMessage, SystemMessage, convert_to_messages
+from langchain_core.messages import AIMessage, BaseMessage, HumanMessage, SystemMessage, ToolCall, convert_to_messages
 
 from langchain_uimcp._files import field
 from langchain_uimcp.comparison.logs.added_text import own_text
@@ -31,7 +31,7 @@ def is_message(value: Any) -> bool:
 
 
 def has_role(value: Any) -> bool:
-    """Whether this is surely a message, and not just an object with a `type`."""
+    """Return whether a value is surely a message, and not just an object with a `type`."""
     if not isinstance(value, dict):
         return isinstance(value, BaseMessage)
     fields = fields_of(value)
@@ -54,7 +54,7 @@ def unread_in(message: BaseMessage) -> list[str]:
 
 
 def is_held(message: BaseMessage) -> bool:
-    """Whether this is a reply that was dropped, so that the model was asked again."""
+    """Return whether a message is a reply that was dropped, so that the model was asked again."""
     return isinstance(message, AIMessage) and not message.tool_calls and bool(note_of(message).get("held"))
 
 
@@ -84,21 +84,9 @@ def read_messages(items: Any) -> list[BaseMessage]:
             raise ConfigError(
                 f"message {number} is not an OpenAI or LangChain message, nor another provider's ({reason})"
             ) from None
-        # OpenAI's Responses and Gemini's streamed chats give one reply as several items.
-        continues = fields.get("role") == "model" or not ("role" in fields or "content" in fields)
-        last = messages[-1] if messages else None
-        if continues and read and isinstance(read[0], AIMessage) and isinstance(last, AIMessage):
-            last.content = last.text + read[0].text
-            last.tool_calls += read[0].tool_calls
-            del read[0]
-        if (
-            fields.get("messagetype") == "observation"
-            and last
-            and last.type == "ai"
-            and read
-            and read[0].type == "human"
-        ):
-            unread.append("tool's output in the user's role")  # SWE-agent, without tool calling
+        _join_to_last_reply(fields, read, messages)
+        if _is_output_as_user(fields, read, messages):
+            unread.append("tool's output in the user's role")
         elif read:
             note_time(read[-1], time_in(fields))
             messages += read
@@ -106,6 +94,25 @@ def read_messages(items: Any) -> list[BaseMessage]:
             unread = []
     note_unread(messages, unread)
     return messages
+
+
+def _join_to_last_reply(fields: Json, read: list[BaseMessage], earlier: list[BaseMessage]) -> None:
+    """Move the first of `read` into the reply that it continues. OpenAI's Responses and Gemini split one reply."""
+    is_bare_item = "role" not in fields and "content" not in fields
+    if not (read and earlier and (is_bare_item or fields.get("role") == "model")):
+        return
+    last, following = earlier[-1], read[0]
+    if isinstance(last, AIMessage) and isinstance(following, AIMessage):
+        last.content = last.text + following.text
+        last.tool_calls += following.tool_calls
+        del read[0]
+
+
+def _is_output_as_user(fields: Json, read: list[BaseMessage], earlier: list[BaseMessage]) -> bool:
+    """Return whether an item is a tool's output in the user's role, as SWE-agent logs it without tool calling."""
+    if fields.get("messagetype") != "observation" or not (read and earlier):
+        return False
+    return earlier[-1].type == "ai" and read[0].type == "human"
 
 
 def _fields(item: Any) -> Json:
@@ -132,29 +139,42 @@ def _read(fields: Json, unread: list[str]) -> list[BaseMessage]:
         kind = "user"
     role = _role(kind)
     if role is None and ("role" in fields or not isinstance(kind, str)):
-        raise ValueError(f"unknown role {label(kind)!r}" if kind else 'it has no "role"')
+        if not kind:
+            raise ValueError('it has no "role"')
+        raise ValueError(f"unknown role {label(kind)!r}")
     if role is None:  # an item of OpenAI's Responses, which is a block with no message around it
         content.add(fields)
         if content.texts:
             unread.append(label(kind))
-        return [*([AIMessage("", tool_calls=content.calls)] if content.calls else []), *content.results]
+        if content.calls:
+            return [AIMessage("", tool_calls=content.calls), *content.results]
+        return [*content.results]
     body = first(fields, "content", "parts", "message", "refusal")
     if additions := [block for block in listed(body) if is_addition(block)]:
         return [SystemMessage(additions)]
-    unread += ["image"] * len(listed(fields.get("images"))) + (["audio"] if "audio" in fields else [])
+    unread += ["image"] * len(listed(fields.get("images")))
+    if "audio" in fields:
+        unread.append("audio")
     if role == "tool":
         return _results(fields, body, content)
     content.add(body)
     if role == "ai":
         return [_reply(fields, content), *content.results]
-    unread += ["tool call outside a reply"] * len(content.calls)
+    return _user_or_system(fields, role, content)
+
+
+def _user_or_system(fields: Json, role: str, content: Content) -> list[BaseMessage]:
+    """Return a user's or a system message, after any tool results that it carries."""
+    content.unread += ["tool call outside a reply"] * len(content.calls)
     if content.results and not _is_users(content.text):
         content.results[-1].content = content.results[-1].text + own_text(content.text)
         return [*content.results]
     if "lcsource" in object_in(fields.get("additionalkwargs")):  # a middleware's summary of what it removed
-        unread.append("earlier messages that a summary replaced")
+        content.unread.append("earlier messages that a summary replaced")
         role = "system"
-    return [*content.results, HumanMessage(content.text) if role == "human" else SystemMessage(content.text)]
+    if role == "human":
+        return [*content.results, HumanMessage(content.text)]
+    return [*content.results, SystemMessage(content.text)]
 
 
 def _is_users(text: str) -> bool:
@@ -178,16 +198,7 @@ def _results(fields: Json, body: Any, content: Content) -> list[BaseMessage]:
 
 
 def _reply(fields: Json, content: Content) -> BaseMessage:
-    own, older = Content(unread=content.unread), fields_of(fields.get("additionalkwargs", {}))
-    invalid = listed(fields.get("invalidtoolcalls"))
-    own.unread += ["tool call that LangChain could not parse"] * len(invalid)
-    calls = listed(fields.get("toolcalls"))
-    older = {} if invalid else older
-    for call in calls or listed(fields.get("functioncall") or older.get("toolcalls") or older.get("functioncall")):
-        own.add_call(call)
-    # LangChain keeps a call both in `tool_calls` and in the content.
-    repeated = {"", *(call["id"] for call in own.calls)} if own.calls else set()
-    made = [*own.calls, *(call for call in content.calls if call["id"] not in repeated)]
+    made = _calls_of(fields, content)
     reply = {"role": "ai", "content": content.text, "tool_calls": made, "id": str(fields.get("id", "")) or None}
     (message,) = convert_to_messages([reply])
     metadata = fields.get("responsemetadata")
@@ -196,3 +207,21 @@ def _reply(fields: Json, content: Content) -> BaseMessage:
     if usage := fields.get("usagemetadata"):
         return AIMessage(**{**message.model_dump(), "usage_metadata": usage})
     return message
+
+
+def _calls_of(fields: Json, content: Content) -> list[ToolCall]:
+    """Return a reply's calls, each once. LangChain keeps a call both in `tool_calls` and in the content."""
+    raw = fields_of(fields.get("additionalkwargs", {}))
+    if invalid := listed(fields.get("invalidtoolcalls")):
+        content.unread += ["tool call that LangChain could not parse"] * len(invalid)
+        raw = {}
+    calls = listed(fields.get("toolcalls"))
+    if not calls:
+        calls = listed(fields.get("functioncall") or raw.get("toolcalls") or raw.get("functioncall"))
+    outside = Content(unread=content.unread)
+    for call in calls:
+        outside.add_call(call)
+    if not outside.calls:
+        return list(content.calls)
+    repeated = {"", *(call["id"] for call in outside.calls)}
+    return [*outside.calls, *(call for call in content.calls if call["id"] not in repeated)]

@@ -1,12 +1,12 @@
 """OpenTelemetry's spans and log records, as OTLP, Tempo, Jaeger and the SDKs' own exporters write them."""
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import Any
 
-from langchain_uimcp.comparison.logs import genai_attributes
 from langchain_uimcp.comparison.logs.content import fields_of, first, object_in, objects
+from langchain_uimcp.comparison.logs.genai_attributes import span_exchange, span_kind, span_session
 from langchain_uimcp.comparison.logs.json_values import decoded
 from langchain_uimcp.comparison.logs.spans import Span
 from langchain_uimcp.comparison.logs.times import time_in
@@ -26,6 +26,23 @@ class _Record:
     time: float | None = None
     parent: str = ""
 
+    def add_span(self, fields: Json) -> None:
+        self.attributes = _attributes(first(fields, "attributes", "tags"))
+        if events := objects(first(fields, "events", "logs")):
+            self.events = [_event(fields_of(event)) for event in events]
+        self.time = time_in(fields)
+        reference = next(map(fields_of, objects(fields.get("references"))), {})
+        self.parent = str(first(fields, "parentspanid", "parentid") or reference.get("spanid") or "")
+
+    def add_log_record(self, fields: Json) -> None:
+        attributes = _attributes(first(fields, "attributes", "tags"))
+        name = str(fields.get("eventname") or attributes.get("event.name"))
+        body = decoded(_value(fields.get("body")))
+        if isinstance(body, dict):
+            attributes |= body
+        self.events.append((name, attributes))
+        self.time = self.time or time_in(fields)
+
 
 def recognises(fields: Json) -> bool:
     if not fields.keys().isdisjoint(_OTLP):
@@ -42,28 +59,18 @@ def _is_span(fields: Json) -> bool:
 
 
 def spans(records: list[Json], unread: Counter[str]) -> Iterator[Span]:
-    found: dict[tuple[str, str], _Record] = {}
+    found: dict[tuple[str, str], _Record] = defaultdict(_Record)
     for number, fields in enumerate(leaf for record in records for leaf in _leaves(record)):
         ids = object_in(first(fields, "context", "spancontext")) | fields
-        key = str(ids.get("traceid", "")), str(ids.get("spanid") or number)
-        record = found.setdefault(key, _Record())
-        attributes = _attributes(first(fields, "attributes", "tags"))
+        record = found[str(ids.get("traceid", "")), str(ids.get("spanid") or number)]
         if "body" in fields or "eventname" in fields:
-            body = decoded(_value(fields.get("body")))
-            name = str(fields.get("eventname") or attributes.get("event.name"))
-            record.events.append((name, attributes | (body if isinstance(body, dict) else {})))
-            record.time = record.time or time_in(fields)
+            record.add_log_record(fields)
         else:
-            events = [_event(fields_of(event)) for event in objects(first(fields, "events", "logs"))]
-            parent = next(map(fields_of, objects(fields.get("references"))), {}).get("spanid")
-            record.attributes, record.events = attributes, events or record.events
-            record.time, record.parent = time_in(fields), str(first(fields, "parentspanid", "parentid") or parent or "")
+            record.add_span(fields)
     for (trace, span), record in found.items():
-        request, response = genai_attributes.exchange(record.attributes, record.events)
-        kind, session = (
-            genai_attributes.kind(record.attributes, record.events),
-            genai_attributes.session(record.attributes),
-        )
+        request, response = span_exchange(record.attributes, record.events)
+        kind = span_kind(record.attributes, record.events)
+        session = span_session(record.attributes)
         yield Span(trace or span, span, kind, request, response, record.time, record.parent, session)
 
 
@@ -87,8 +94,10 @@ def _attributes(value: Any, prefix: str = "") -> Json:
         return _pairs(value)
     flat: Json = {}
     for key, item in value.items():
-        is_group = isinstance(item, dict) and key not in ("content", "message")
-        flat |= _attributes(item, f"{prefix}{key}.") if is_group else {f"{prefix}{key}": item}
+        if isinstance(item, dict) and key not in ("content", "message"):
+            flat |= _attributes(item, f"{prefix}{key}.")
+        else:
+            flat[f"{prefix}{key}"] = item
     return flat
 
 
@@ -107,7 +116,9 @@ def _value(value: Any) -> Any:
         return _pairs(object_in(fields["kvlistvalue"]).get("values"))
     if "intvalue" in fields:  # written as text, since JavaScript would round it
         number = decoded(f"[{fields['intvalue']}]")
-        return number[0] if isinstance(number, list) and number else None
+        if isinstance(number, list) and number:
+            return number[0]
+        return None
     if not fields.keys().isdisjoint(_SCALARS):
         return first(fields, *_SCALARS)
     return value or None

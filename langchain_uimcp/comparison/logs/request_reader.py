@@ -27,15 +27,19 @@ def text_of(message: BaseMessage, *, as_made: bool = False) -> str:
     """Return a message as text. `as_made` undoes the translation of a reply's calls."""
     content = [message.content] if isinstance(message.content, str) else message.content
     calls = []
-    if isinstance(message, AIMessage):
-        calls = calls_as_made(message) if as_made else [(call["name"], call["args"]) for call in message.tool_calls]
+    if isinstance(message, AIMessage) and as_made:
+        calls = calls_as_made(message)
+    elif isinstance(message, AIMessage):
+        calls = [(call["name"], call["args"]) for call in message.tool_calls]
     return "".join([*map(_block_text, content), *(name + compact(args) for name, args in calls)])
 
 
 def _block_text(block: str | Json) -> str:
     if isinstance(block, str):
         return block
-    return compact(block) if is_addition(block) else str(block.get("text") or "")
+    if is_addition(block):
+        return compact(block)
+    return str(block.get("text") or "")
 
 
 def is_addition(block: object) -> bool:
@@ -43,7 +47,9 @@ def is_addition(block: object) -> bool:
 
 
 @dataclass(frozen=True)
-class Offer:
+class OfferedTools:
+    """The tools that one request lets a model call, and how much it says of each."""
+
     direct: dict[str, Any]
     """The definitions of the bound tools, by name."""
     described: set[str]
@@ -54,7 +60,7 @@ class Offer:
     """The tools that a listing tells the model to look up before it calls them."""
 
     @classmethod
-    def of(cls, tools: Sequence[Any], messages: Sequence[BaseMessage], metadata: Json) -> "Offer":
+    def of(cls, tools: Sequence[Any], messages: Sequence[BaseMessage], metadata: Json) -> "OfferedTools":
         """Read a request. The metadata of its run says which signatures we put in it, wherever they stand."""
         direct = {tool_name(tool): tool for tool in [*tools, *native_additions(messages)]}
         if direct.keys().isdisjoint(DISPATCH_TOOLS):
@@ -85,7 +91,8 @@ class Offer:
             return name, args
         dispatcher = next(name for name in DISPATCH_TOOLS if name in self.direct)
         wanted = self.direct[dispatcher]["function"]["parameters"]["properties"]["arguments"].get("type")
-        return dispatcher, {"name": name, "arguments": json.dumps(args) if wanted == "string" else args}
+        arguments = json.dumps(args) if wanted == "string" else args
+        return dispatcher, {"name": name, "arguments": arguments}
 
 
 def _listed(lines: Sequence[str]) -> Iterator[tuple[str, str]]:

@@ -24,6 +24,8 @@ Kind = Literal["model", "tool", "other"]
 
 @dataclass
 class Span:
+    """One traced operation: a model call, a tool call or anything around them."""
+
     trace: str
     id: str
     kind: Kind
@@ -39,8 +41,10 @@ class Span:
 def as_request(value: Any) -> Json:
     """Return a span's input as a request's body. Bare text is none: it may be a whole prompt or a tool's input."""
     value = decoded(value)
-    if isinstance(value, list) or is_history([value]):
-        return {"messages": value if isinstance(value, list) else [value]}
+    if isinstance(value, list):
+        return {"messages": value}
+    if is_history([value]):
+        return {"messages": [value]}
     return value if isinstance(value, dict) else {}
 
 
@@ -103,18 +107,27 @@ def _as_response(value: Any) -> Any:
     """Give a role to an output that is only the reply's text, blocks or calls."""
     value = streamed(value)
     output = streamed(decoded(value))
-    items = [fields_of(item) for item in objects(output)]
-    if not output or is_history(output) or (isinstance(output, list) and any("callid" in item for item in items)):
+    if not output or is_history(output):
         return output
-    if isinstance(output, list) and items and all("toolname" in item or "function" in item for item in items):
+    if isinstance(output, dict):
+        return _object_as_response(output)
+    items = [fields_of(item) for item in objects(output)]
+    if any("callid" in item for item in items):
+        return output
+    if items and all("toolname" in item or "function" in item for item in items):
         return {"role": "assistant", "tool_calls": output}
-    if isinstance(output, list) and items and all("type" in item for item in items):
+    if items and all("type" in item for item in items):
         return {"role": "assistant", "content": output}
-    if isinstance(output, dict) and has_role(output.get("content")):  # one of Gemini's candidates
+    return {"role": "assistant", "content": value}
+
+
+def _object_as_response(output: Json) -> Any:
+    if has_role(output.get("content")):  # one of Gemini's candidates
         return output["content"]
-    if isinstance(output, dict) and not items[0].keys().isdisjoint(("content", "toolcalls", "parts")):
-        return output if "type" in output else {"role": "assistant"} | output
-    return output if isinstance(output, dict) else {"role": "assistant", "content": value}
+    is_reply = not fields_of(output).keys().isdisjoint(("content", "toolcalls", "parts"))
+    if is_reply and "type" not in output:
+        return {"role": "assistant"} | output
+    return output
 
 
 def _without_repeated_replies(exchanges: list[Exchange]) -> Iterator[Exchange]:

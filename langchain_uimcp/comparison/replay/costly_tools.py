@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 
-from langchain_uimcp.comparison.replay.results import Outcome, Step
+from langchain_uimcp.comparison.replay.results import ModelCall, Outcome
 from langchain_uimcp.providers.prices import Prices
 
 _MAX_LISTED, _MAX_PINNED = 5, 8
@@ -24,8 +24,9 @@ class CostlyTool:
 
 def costly_tools(outcome: Outcome | None, invalid: Mapping[str, int]) -> list[CostlyTool]:
     """Return the tools that took the most searches, and then those most often called wrongly."""
-    searches = Counter(tool for tool, _ in _searches(outcome)) if outcome else Counter[str]()
-    held = Counter(tool for step in (outcome.steps if outcome else ()) for tool in step.held_back)
+    outcome = outcome or Outcome("")
+    searches = Counter(tool for tool, _ in _searches(outcome))
+    held = Counter(tool for step in outcome.steps for tool in step.held_back)
     names = [name for counts in (searches, Counter(invalid) + held) for name, _ in counts.most_common(_MAX_LISTED)]
     return [CostlyTool(name, searches[name], held[name], invalid.get(name, 0)) for name in dict.fromkeys(names)]
 
@@ -41,10 +42,10 @@ def worth_pinning(outcome: Outcome, schema_tokens: Callable[[str], int], prices:
     return sorted((tool for tool in gains if gains[tool] > 0), key=lambda tool: -gains[tool])[:_MAX_PINNED]
 
 
-def _searches(outcome: Outcome) -> Iterator[tuple[str, Step]]:
+def _searches(outcome: Outcome) -> Iterator[tuple[str, ModelCall]]:
     """Yield each extra round trip with the tool that it led to: the one held back, or the next called in that turn."""
     for played in outcome.conversations:
-        waiting: list[Step] = []
+        waiting: list[ModelCall] = []
         for step in played.steps:
             if tools := step.held_back or step.called:
                 yield from ((tools[0], search) for search in waiting if search.turn == step.turn)

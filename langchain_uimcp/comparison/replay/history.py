@@ -7,7 +7,7 @@ from langchain_core.messages import AIMessage, BaseMessage, ToolMessage
 
 from langchain_uimcp.comparison.logs.added_text import own_text, split
 from langchain_uimcp.comparison.logs.conversation import held_back_calls, real_call
-from langchain_uimcp.comparison.logs.request_reader import Offer, text_of
+from langchain_uimcp.comparison.logs.request_reader import OfferedTools, text_of
 from langchain_uimcp.comparison.replay.prompt_cache import Prompt
 from langchain_uimcp.monitoring.meter import SEARCH_TOOLS
 from langchain_uimcp.ranking.listing import TAG
@@ -50,8 +50,8 @@ class History:
         """The tokens that the conversation would have with every tool bound."""
         return self._own_tokens[-1]
 
-    def offer(self, tools: Sequence[Any], metadata: Json) -> Offer:
-        return Offer.of(tools, list(self._about_tools.values()), metadata)
+    def offer(self, tools: Sequence[Any], metadata: Json) -> OfferedTools:
+        return OfferedTools.of(tools, list(self._about_tools.values()), metadata)
 
     def prompt(self, tools: Sequence[Any]) -> Prompt:
         keys, tokens = self._keys.copy(), self._tokens.copy()

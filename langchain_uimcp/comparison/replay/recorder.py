@@ -14,7 +14,7 @@ from langchain_uimcp.comparison.logs.messages import is_held
 from langchain_uimcp.comparison.logs.request_reader import text_of
 from langchain_uimcp.comparison.replay.history import History
 from langchain_uimcp.comparison.replay.prompt_cache import PrefixCache, Prompt
-from langchain_uimcp.comparison.replay.results import Played, Step
+from langchain_uimcp.comparison.replay.results import ModelCall, PlayedConversation
 from langchain_uimcp.monitoring.meter import SEARCH_TOOLS, bound_definitions, reply_of
 from langchain_uimcp.providers.usage import reported_usage
 from langchain_uimcp.schema.walk import Json
@@ -26,7 +26,7 @@ class Recorder(BaseCallbackHandler):
     raise_error = True
 
     def __init__(self, count: Callable[[str], int], min_cached_tokens: int, cache_lifetime: float = math.inf) -> None:
-        self.played, self.turn = Played(""), 0
+        self.played, self.turn = PlayedConversation(""), 0
         self.time: float | None = None
         """When the turn began. Requests with no time share a cache that never expires."""
         self._count = lru_cache(4096)(count)
@@ -34,8 +34,8 @@ class Recorder(BaseCallbackHandler):
         self._cache = PrefixCache(min_cached_tokens)
         self._expiring_cache = PrefixCache(min_cached_tokens, cache_lifetime)
         self._turn_cache = PrefixCache(min_cached_tokens)
-        self._timed: list[tuple[float, Prompt, Step]] = []
-        self._held: Step | None = None
+        self._timed: list[tuple[float, Prompt, ModelCall]] = []
+        self._held: ModelCall | None = None
 
     def on_chat_model_start(self, serialized: Json, messages: list[list[BaseMessage]], **kwargs: Any) -> None:
         tools = bound_definitions(kwargs.get("invocation_params") or {})
@@ -50,7 +50,7 @@ class Recorder(BaseCallbackHandler):
         prompt, offer = self.history.prompt(tools), self.history.offer(tools, metadata)
         shown = offer.names
         overhead = prompt.tokens - self.history.own_tokens
-        step = Step(self.turn, prompt.tools_tokens, overhead, prompt.tokens, 0, 0, sorted(shown))
+        step = ModelCall(self.turn, prompt.tools_tokens, overhead, prompt.tokens, 0, 0, sorted(shown))
         step.listed = len(offer.listed)
         self._use_cache(prompt, step)
         if self.played.steps:
@@ -82,7 +82,7 @@ class Recorder(BaseCallbackHandler):
         for time, prompt, step in sorted(self._timed, key=lambda request: request[0]):
             step.cache_read_tokens, step.cache_write_tokens = self._expiring_cache.request(prompt, time)
 
-    def _use_cache(self, prompt: Prompt, step: Step) -> None:
+    def _use_cache(self, prompt: Prompt, step: ModelCall) -> None:
         if self.time is None:
             step.cache_read_tokens, step.cache_write_tokens = self._cache.request(prompt)
         else:
@@ -93,7 +93,7 @@ class Recorder(BaseCallbackHandler):
         step.cache_read_after_pause, _ = self._turn_cache.request(prompt)
 
 
-def _fill_in_hold(held: Step, again: Step, *, is_billed: bool) -> None:
+def _fill_in_hold(held: ModelCall, again: ModelCall, *, is_billed: bool) -> None:
     """Complete a held reply's step from the next, since its calls are dropped before a callback sees them."""
     unread = [name for name in dict.fromkeys(again.called) if name not in held.shown]
     held.held_back = unread or again.found or again.called[:1]

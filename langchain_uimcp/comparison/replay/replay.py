@@ -24,7 +24,7 @@ from langchain_uimcp.catalog.tool import CatalogTool
 from langchain_uimcp.comparison.logs.conversation import Call, Conversation
 from langchain_uimcp.comparison.replay.prompt_cache import USUAL_LIFETIME
 from langchain_uimcp.comparison.replay.recorder import Recorder
-from langchain_uimcp.comparison.replay.results import Played
+from langchain_uimcp.comparison.replay.results import PlayedConversation
 from langchain_uimcp.comparison.replay.scripted_model import Player, ReplayModel
 from langchain_uimcp.comparison.replay.strategies import OFF, Strategy, ToolRules
 from langchain_uimcp.monitoring.meter import Meter
@@ -136,8 +136,9 @@ class Replay:
         self._model = setup.model or ReplayModel(
             player=self._player, history=self._recorder.history, provider=provider, model=name, cache=False
         )
-        limit: list[Any] = [ModelCallLimitMiddleware(run_limit=_LIVE_CALLS_PER_TURN)] if setup.model else []
-        self._agent = create_agent(self._model, tools, middleware=[*limit, *middleware])
+        if setup.model:
+            middleware = [ModelCallLimitMiddleware(run_limit=_LIVE_CALLS_PER_TURN), *middleware]
+        self._agent = create_agent(self._model, tools, middleware=middleware)
 
     @no_deadline()
     def auto_choice(self) -> str:
@@ -151,15 +152,18 @@ class Replay:
         return explanation.policy
 
     @no_deadline()
-    def play(self, conversation: Conversation, on_turn: Callable[[], None]) -> Played:
-        self._recorder.played = played = Played(conversation.id)
+    def play(self, conversation: Conversation, on_turn: Callable[[], None]) -> PlayedConversation:
+        self._recorder.played = played = PlayedConversation(conversation.id)
         self._player.begin_conversation()
-        state: Any = {"messages": [SystemMessage(conversation.system)] if conversation.system else []}
-        # A live model's cache is the provider's own. A turn with no time follows the one before it at once.
-        times = [] if self._setup.model else [turn.time for turn in conversation.turns if turn.time is not None]
-        self._recorder.time = times[0] if times else None
-        for self._recorder.turn, turn in enumerate(conversation.turns, 1):
-            if times and turn.time is not None:
+        state: Any = {"messages": []}
+        if conversation.system:
+            state["messages"].append(SystemMessage(conversation.system))
+        times = [turn.time for turn in conversation.turns if turn.time is not None]
+        is_timed = bool(times) and not self._setup.model  # a live model's cache is the provider's own
+        self._recorder.time = times[0] if is_timed else None
+        for number, turn in enumerate(conversation.turns, 1):
+            self._recorder.turn = number
+            if is_timed and turn.time is not None:  # a turn with no time follows the one before it at once
                 self._recorder.time = turn.time
             self._player.begin_turn(turn)
             self._waiting = list(turn.calls)
@@ -191,17 +195,22 @@ class Replay:
         return replace(spec, tool=tool, name=entry.name, extra={**spec.extra, **hints})
 
     def _answer(self, entry: CatalogTool, arguments: Json) -> Any:
-        """A live model need only pick the recorded tool. The scripted one must also get its arguments through."""
+        """Return a call's recorded result. The scripted model must match its arguments, and a live one its tool."""
         with self._lock:
-            calls = [call for call in self._waiting if call.tool == entry.id]
-            calls = [call for call in calls if call.args == arguments] or (calls if self._setup.model else [])
-            if not calls:
+            same_tool = [call for call in self._waiting if call.tool == entry.id]
+            matching = [call for call in same_tool if call.args == arguments]
+            if self._setup.model and not matching:
+                matching = same_tool
+            if not matching:
                 raise ToolException("This is a replay, and no result was recorded for that call.")
-            self._waiting.remove(calls[0])
-        return entry.tool.invoke(arguments) if self._setup.run_tools else calls[0].result or "ok"
+            self._waiting.remove(matching[0])
+        if self._setup.run_tools:
+            return entry.tool.invoke(arguments)
+        return matching[0].result or "ok"
 
 
 def _told_of_cache(strategy: Strategy) -> Strategy:
+    """Return `auto` as it would be set up for a provider that is known to cache."""
     if not strategy.is_auto:
         return strategy
     policy = as_policy(strategy.setting)

@@ -11,7 +11,7 @@ Side = Literal["today", "ours", "langchain"]
 
 
 @dataclass
-class Step:
+class ModelCall:
     """One model call. Tools are given by name."""
 
     turn: int
@@ -47,11 +47,11 @@ class Step:
 
 
 @dataclass
-class Played:
+class PlayedConversation:
     """One conversation under one strategy."""
 
     id: str
-    steps: list[Step] = field(default_factory=list)
+    steps: list[ModelCall] = field(default_factory=list)
     tool_calls: int = 0
     reached: int = 0
     """How many of the recorded calls ran."""
@@ -63,7 +63,7 @@ class Outcome:
     """All conversations under one strategy."""
 
     name: str
-    conversations: list[Played] = field(default_factory=list)
+    conversations: list[PlayedConversation] = field(default_factory=list)
     error: str = ""
     """Why the strategy could not be played to the end, as when a provider refuses that many tools."""
     side: Side = "ours"
@@ -75,20 +75,19 @@ class Outcome:
     """What `auto` came to, if that was the policy."""
 
     @property
-    def steps(self) -> list[Step]:
+    def steps(self) -> list[ModelCall]:
         """Every model call of every conversation."""
         return [step for played in self.conversations for step in played.steps]
 
 
-def figures(conversations: list[Played], prices: Prices) -> Json:
+def figures(conversations: list[PlayedConversation], prices: Prices) -> Json:
     """Return a strategy's figures. Tokens are means for a model call, and bills are means for a conversation."""
     steps = [step for played in conversations for step in played.steps]
     calls = sum(played.tool_calls for played in conversations)
     reached = sum(played.reached for played in conversations)
     searches, misses = sum(step.searched for step in steps), sum(played.misses for played in conversations)
-    plain, cached = (
-        sum(step.cost(prices, cached=flag) for step in steps) / (len(conversations) or 1) for flag in (False, True)
-    )
+    plain = sum(step.cost(prices, cached=False) for step in steps) / (len(conversations) or 1)
+    cached = sum(step.cost(prices, cached=True) for step in steps) / (len(conversations) or 1)
     return {
         "model_calls": len(steps),
         "tool_calls": calls,

@@ -16,7 +16,7 @@ from pydantic import SkipValidation
 from langchain_uimcp._compat.chat_model import NamedProviderModel
 from langchain_uimcp.catalog.tool import CatalogTool, definition_of
 from langchain_uimcp.comparison.logs.conversation import Call, Turn, last_held_back
-from langchain_uimcp.comparison.logs.request_reader import Offer
+from langchain_uimcp.comparison.logs.request_reader import OfferedTools
 from langchain_uimcp.comparison.replay.history import History
 from langchain_uimcp.schema.walk import DEFS, Json
 
@@ -39,7 +39,7 @@ class Player:
         self.begin_turn(Turn(""))
 
     def begin_conversation(self) -> None:
-        self.misses, self._knowledge = 0, Knowledge()
+        self.misses, self._knowledge = 0, KnownWords()
 
     def begin_turn(self, turn: Turn) -> None:
         self._turn, self._calls, self._tries = turn, deque(turn.calls), 0
@@ -47,23 +47,32 @@ class Player:
         self._guessed: set[str] = set()
         self._knowledge.hear(turn.user)
 
-    def reply(self, offer: Offer, messages: Sequence[BaseMessage]) -> AIMessage:
+    def reply(self, offer: OfferedTools, messages: Sequence[BaseMessage]) -> AIMessage:
         self._calls.extendleft(reversed(self._calls_to_repeat(messages)))
         self._made, self._guessed = {}, set()
         while self._calls:
             call = self._calls[0]
             if self._can_make(call, offer):
                 return AIMessage("", tool_calls=[self._make(each, offer) for each in self._ready(offer)])
-            name = self._tools[call.tool].name
-            queries = [*(call.queries or [self._turn.user.strip() or "?"]), name]
-            if offer.search_tool and self._tries < len(queries):
-                query = name if name in offer.listed else queries[self._tries]
-                self._tries += 1
-                self.misses += name not in offer.listed and self._tries == len(queries)
-                return AIMessage("", tool_calls=[self._call(offer.search_tool, {"query": query})])
+            if search := self._search_for(call, offer):
+                return AIMessage("", tool_calls=[search])
             self._calls.popleft()
             self._tries = 0
         return AIMessage(self._turn.assistant or "Done.")
+
+    def _search_for(self, call: Call, offer: OfferedTools) -> Json | None:
+        """Return the next search for a call's tool, or `None` if none is left to try."""
+        name = self._tools[call.tool].name
+        queries = [*(call.queries or [self._turn.user.strip() or "?"]), name]
+        if not offer.search_tool or self._tries >= len(queries):
+            return None
+        query = queries[self._tries]
+        self._tries += 1
+        if name in offer.listed:
+            query = name
+        elif self._tries == len(queries):
+            self.misses += 1
+        return self._call(offer.search_tool, {"query": query})
 
     def _calls_to_repeat(self, messages: Sequence[BaseMessage]) -> list[Call]:
         since_reply = itertools.takewhile(lambda message: message.type != "ai", reversed(messages))
@@ -72,7 +81,7 @@ class Player:
         refused = self._guessed & last_held_back(messages).keys()
         return [replace(call, parallel=True) for key, call in self._made.items() if key in held or key in refused]
 
-    def _can_make(self, call: Call, offer: Offer) -> bool:
+    def _can_make(self, call: Call, offer: OfferedTools) -> bool:
         entry = self._tools[call.tool]
         if entry.name in offer.names:
             return True
@@ -80,16 +89,16 @@ class Player:
             return False
         return self._knowledge.can_guess(entry, offer.listed[entry.name], call.args)
 
-    def _is_told_to_read(self, entry: CatalogTool, offer: Offer) -> bool:
+    def _is_told_to_read(self, entry: CatalogTool, offer: OfferedTools) -> bool:
         return entry.name in offer.read_first
 
-    def _ready(self, offer: Offer) -> list[Call]:
+    def _ready(self, offer: OfferedTools) -> list[Call]:
         ready, self._tries = [self._calls.popleft()], 0
         while self._calls and self._calls[0].parallel and self._can_make(self._calls[0], offer):
             ready.append(self._calls.popleft())
         return ready
 
-    def _make(self, call: Call, offer: Offer) -> Json:
+    def _make(self, call: Call, offer: OfferedTools) -> Json:
         entry = self._tools[call.tool]
         made = self._call(*offer.call(entry.name, call.args))
         self._knowledge.remember(entry, call.args)
@@ -103,6 +112,8 @@ class Player:
 
 
 class ReplayModel(NamedProviderModel):
+    """A chat model whose replies come from a `Player`."""
+
     player: SkipValidation[Player]
     history: SkipValidation[History]
     model: str = ""
@@ -127,8 +138,12 @@ class ReplayModel(NamedProviderModel):
         return ChatResult(generations=[ChatGeneration(message=reply)])
 
 
-class Knowledge:
-    """What a model has learnt in one conversation."""
+class KnownWords:
+    """What the scripted model has seen spelt out in one conversation, and so when it may call a tool unread.
+
+    The script knows the recorded arguments, which a real model does not. So it guesses only where all that it would
+    have to spell exactly is in front of it, and otherwise looks the tool up.
+    """
 
     def __init__(self) -> None:
         self._heard: set[str] = set()
@@ -141,7 +156,7 @@ class Knowledge:
         self._written[entry.id] |= _exact_words(entry, arguments)
 
     def can_guess(self, entry: CatalogTool, line: str, arguments: Json) -> bool:
-        """Whether the call can be written from the tool's line, which is empty for a bare name."""
+        """Return whether the call can be written from the tool's line, which is empty for a bare name."""
         names = _words(" ".join(arguments))
         known = _words(line) | self._written[entry.id]
         if not line and _is_suggestive(entry.name):
@@ -150,7 +165,7 @@ class Knowledge:
 
 
 def _is_suggestive(name: str) -> bool:
-    """No rule can tell which names give their arguments away, so a hash picks the same ones in every replay."""
+    """Return whether a name counts as giving its arguments away. No rule can tell, so a hash picks, always alike."""
     return hashlib.sha256(name.encode()).digest()[0] % LOOKS_UP_ONE_IN > 0
 
 

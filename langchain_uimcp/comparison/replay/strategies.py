@@ -52,6 +52,8 @@ class ToolRules:
 
 @dataclass(frozen=True)
 class Strategy:
+    """One way to give an agent its tools: all bound, one of our policies, or one of LangChain's searches."""
+
     name: str
     setting: Policy | str
     options: Json = field(default_factory=dict)
@@ -59,13 +61,17 @@ class Strategy:
 
     @property
     def side(self) -> Side:
-        return (
-            "today" if self.setting == NAIVE else "langchain" if self.setting in (*PEERS, *EMBEDDING_PEERS) else "ours"
-        )
+        if self.setting == NAIVE:
+            return "today"
+        if self.setting in (*PEERS, *EMBEDDING_PEERS):
+            return "langchain"
+        return "ours"
 
     @property
     def about(self) -> str:
-        return _ABOUT[self.setting.preset if isinstance(self.setting, Policy) else self.setting]
+        if isinstance(self.setting, Policy):
+            return _ABOUT[self.setting.preset]
+        return _ABOUT[self.setting]
 
     @property
     def is_auto(self) -> bool:
@@ -96,8 +102,10 @@ class Strategy:
 
 def policy_fields(policy: Policy | Mapping[str, Any] | str | None) -> Json:
     """Return the fields that the user set, checked."""
+    if policy is None:
+        return {}
     if not isinstance(policy, Mapping):
-        return {} if policy is None else as_policy(policy).model_dump(exclude_unset=True)
+        return as_policy(policy).model_dump(exclude_unset=True)
     if unknown := policy.keys() - Policy.model_fields.keys():
         raise ConfigError(f"Unknown policy field {min(unknown)!r}. There are: {', '.join(Policy.model_fields)}.")
     try:
@@ -114,25 +122,42 @@ def strategies_for(chosen: Chosen, has_embeddings: bool, fields: Json) -> list[S
 
     `fields` change each of our policies. A preset among them is played, in place of the usual ones.
     """
-    peers = [*PEERS, *(EMBEDDING_PEERS if has_embeddings else ())]
-    preset = [fields["preset"]] if "preset" in fields else []
-    if not isinstance(chosen, Mapping):
-        chosen = {
-            name: name for name in ([chosen] if isinstance(chosen, str) else chosen or [*(preset or POLICIES), *peers])
-        }
+    peers = list(PEERS)
+    if has_embeddings:
+        peers += EMBEDDING_PEERS
     changes = {key: value for key, value in fields.items() if (key, value) != ("preset", OFF)}
     strategies = [Strategy(NAIVE, NAIVE)]
-    for name, setting in ({name: name for name in preset} | dict(chosen)).items():
-        if setting == OFF or (isinstance(setting, Policy) and setting.preset == OFF):
-            setting = NAIVE
-        if not isinstance(setting, Policy) and setting not in (NAIVE, "auto", *POLICIES, *peers):
-            needs = " It needs an embedder." if setting in EMBEDDING_PEERS else ""
-            known = ", ".join(["auto", *POLICIES, OFF, *peers])
-            raise ConfigError(f"Cannot compare {setting!r}.{needs} There are: {known}.")
-        if Strategy(name, setting).side == "ours":
-            own = as_policy(setting)
-            setting = Policy(**changes | own.model_dump(exclude_unset=True))
-        is_baseline = name == NAIVE or (name == OFF and setting == NAIVE)
+    for name, setting in _settings_by_name(chosen, fields, peers).items():
+        strategy = Strategy(name, _checked(setting, peers))
+        if strategy.side == "ours":
+            own = as_policy(strategy.setting).model_dump(exclude_unset=True)
+            strategy = Strategy(name, Policy(**changes | own))
+        is_baseline = name == NAIVE or (name == OFF and strategy.setting == NAIVE)
         if not is_baseline:
-            strategies.append(Strategy(name, setting))
+            strategies.append(strategy)
     return strategies
+
+
+def _settings_by_name(chosen: Chosen, fields: Json, peers: list[str]) -> dict[str, Policy | str]:
+    """Return what the user chose or else the default, after the preset in `fields` if there is one."""
+    presets = [fields["preset"]] if "preset" in fields else []
+    settings: dict[str, Policy | str] = {name: name for name in presets}
+    if isinstance(chosen, Mapping):
+        return settings | dict(chosen)
+    if isinstance(chosen, str):
+        chosen = [chosen]
+    names = chosen or [*(presets or POLICIES), *peers]
+    return settings | {name: name for name in names}
+
+
+def _checked(setting: Policy | str, peers: list[str]) -> Policy | str:
+    """Return a setting, with `off` under the baseline's name. Raise if it cannot be played."""
+    if isinstance(setting, Policy):
+        return NAIVE if setting.preset == OFF else setting
+    if setting == OFF:
+        return NAIVE
+    if setting in (NAIVE, "auto", *POLICIES, *peers):
+        return setting
+    needs = " It needs an embedder." if setting in EMBEDDING_PEERS else ""
+    known = ", ".join(["auto", *POLICIES, OFF, *peers])
+    raise ConfigError(f"Cannot compare {setting!r}.{needs} There are: {known}.")

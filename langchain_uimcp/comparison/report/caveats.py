@@ -4,6 +4,7 @@ from langchain_uimcp.comparison.replay.scripted_model import LOOKS_UP_ONE_IN
 from langchain_uimcp.comparison.replay.strategies import OFF
 from langchain_uimcp.comparison.report.findings import Findings, bill
 from langchain_uimcp.comparison.report.recommendation import duration, shortfall
+from langchain_uimcp.schema.prose import counted
 
 _HOW = {
     "replay": "The model is scripted: it makes the recorded calls, so this measures cost, not a model's choices.",
@@ -12,6 +13,7 @@ _HOW = {
 
 
 def notes(report: Findings) -> list[str]:
+    """Return what was left out or could not be played, and why a cheaper strategy is not the answer."""
     found = [f"{outcome.name} could not be played: {outcome.error}" for outcome in report.outcomes if outcome.error]
     for counts, what in (
         (report.unread, "pieces of the log that were not understood"),
@@ -43,8 +45,12 @@ def _ruled_out(report: Findings) -> list[str]:
 
 
 def method(report: Findings) -> list[str]:
-    rules = [_search_rule(report), _listing_rule(report)] if report.kind == "replay" and report.tool_calls else []
-    return [_scope(report), *_auto_choices(report), *filter(None, [*rules, _prices(report), _cache_rule(report)])]
+    """Return how the figures were measured, a paragraph to each rule."""
+    paragraphs = [_scope(report), *_auto_choices(report)]
+    if report.kind == "replay" and report.tool_calls:
+        paragraphs += [_search_rule(report), _listing_rule(report)]
+    paragraphs += [_prices(report), _cache_rule(report)]
+    return list(filter(None, paragraphs))
 
 
 def search_rule_name(report: Findings) -> str | None:
@@ -62,7 +68,7 @@ def _scope(report: Findings) -> str:
         "turn": sum(each.steps[-1].turn for each in played if each.steps),
         "tool call": sum(each.tool_calls for each in played),
     }
-    text = ", ".join(f"{count:,} {noun}{'' if count == 1 else 's'}" for noun, count in counts.items())
+    text = ", ".join(counted(count, noun) for noun, count in counts.items())
     if report.allowed_tools is not None:
         text += f". Every row, today's too, had only the {report.allowed_tools:,} tools that allow covers"
     return f"{text}. {_HOW[report.kind]}"
@@ -110,10 +116,8 @@ def _auto_choices(report: Findings) -> list[str]:
     if report.assumptions.provider_caches is None:
         reason = "for a provider that it knows to cache. For others it chooses lean, so name yours with --provider"
     choices = {each.name: each.chose for each in report.outcomes if each.chose}
-    return [
-        f"{name} chose {'to bind every tool' if chose == OFF else chose}, as it does {reason}."
-        for name, chose in choices.items()
-    ]
+    wording = {OFF: "to bind every tool"}
+    return [f"{name} chose {wording.get(chose, chose)}, as it does {reason}." for name, chose in choices.items()]
 
 
 def _cache_rule(report: Findings) -> str:

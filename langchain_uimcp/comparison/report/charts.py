@@ -4,7 +4,7 @@ import math
 from collections.abc import Callable, Mapping, Sequence
 from html import escape
 
-from langchain_uimcp.comparison.replay.results import Played
+from langchain_uimcp.comparison.replay.results import PlayedConversation
 from langchain_uimcp.schema.prose import printable, shorten
 
 _COLOURS = 9
@@ -27,8 +27,11 @@ def bars(rows: Mapping[str, tuple[int, int]]) -> str:
     parts = []
     for number, (name, (schemas, overhead)) in enumerate(rows.items()):
         y, colour = 4 + 30 * number, series_class(number)
-        label = f"{overhead:,}" + (f" ({first / overhead:.1f}×)" if number and overhead else "")
-        label += f", {schemas:,} bound" if overhead > schemas else ""
+        label = f"{overhead:,}"
+        if number and overhead:
+            label += f" ({first / overhead:.1f}×)"
+        if overhead > schemas:
+            label += f", {schemas:,} bound"
         parts += [
             _text(left - 8, y + 15, shorten(name, 26), "end"),
             f'<rect class="{colour} pale" x="{left}" y="{y}" width="{width * overhead / top:.1f}" height="21"/>',
@@ -45,11 +48,15 @@ def lines(
     left, right, top, bottom = 56, 388, 10, 212
     values = [value for each in series.values() for value in each]
     ticks = _log_ticks(values) if log else _linear_ticks(max(values, default=0))
-    scale: Callable[[float], float] = (lambda value: math.log10(max(value, ticks[0]))) if log else float
     turns = max(map(len, series.values()))
 
+    def scale(value: float) -> float:
+        return math.log10(max(value, ticks[0])) if log else value
+
     def x(turn: int) -> float:
-        return left + (right - left) * ((turn - 1) / (turns - 1) if turns > 1 else 0.5)
+        if turns <= 1:
+            return (left + right) / 2
+        return left + (right - left) * ((turn - 1) / (turns - 1))
 
     def y(value: float) -> float:
         return bottom - (bottom - top) * (scale(value) - scale(ticks[0])) / (scale(ticks[-1]) - scale(ticks[0]))
@@ -60,14 +67,16 @@ def lines(
         parts.append(_text(left - 6, y(tick) + 4, label(tick), "end"))
     parts += [_text(x(turn), bottom + 17, turn, "middle") for turn in _turn_ticks(turns, 7)]
     for number, (name, each) in enumerate(series.items()):
-        points = " ".join(f"{x(turn):.1f},{y(value):.1f}" for turn, value in enumerate([*each], 1))
-        points = f"{points} {points}" if len(each) == 1 else points  # drawn as a dot
-        shape = f"{series_class(number)} line{' dot' if len(each) == 1 else ''}"
+        points = " ".join(f"{x(turn):.1f},{y(value):.1f}" for turn, value in enumerate(each, 1))
+        shape = f"{series_class(number)} line"
+        if len(each) == 1:
+            points = f"{points} {points}"
+            shape += " dot"
         parts.append(f'<polyline class="{shape}" points="{points}"><title>{safe(name)}</title></polyline>')
     return _svg(400, bottom + 40, title, parts)
 
 
-def grid(played: Played) -> str:
+def grid(played: PlayedConversation) -> str:
     """Draw a conversation with a row for each tool and a column for each turn."""
     steps = [step for step in played.steps if step.turn <= _MAX_TURNS]
     marks = {
@@ -97,7 +106,10 @@ def grid(played: Played) -> str:
 
 def _turn_ticks(turns: int, most: int) -> list[int]:
     step = max(round(_round_step(turns / most)), 1)
-    return sorted({1, *range(step, turns + 1, step)} - ({2} if step == 2 else set()))
+    ticks = {1, *range(step, turns + 1, step)}
+    if step == 2:  # its label would touch the first
+        ticks.discard(2)
+    return sorted(ticks)
 
 
 def _round_step(least: float) -> float:

@@ -140,7 +140,7 @@ class Findings:
         return rows[0][0] if rows else None
 
     def reaches_enough(self, row: Json) -> bool:
-        """Whether a strategy fails and misses no more tool calls than the baseline.
+        """Return whether a strategy fails and misses no more tool calls than the baseline.
 
         If that could not be played, a script would have made every call, and a live model is held to its best run.
         """
@@ -151,14 +151,14 @@ class Findings:
         return bool(row["failed"] <= min(each["failed"] for each in self.figures.values()))
 
     def added_round_trips(self, outcome: Outcome) -> float:
-        """Return how many more a conversation takes than under the first strategy."""
+        """Return how many more round trips a conversation takes than under the first strategy."""
         if self.kind == "replay" and self.baseline:  # a search can also split a reply's parallel calls
             return max(len(outcome.steps) - len(self.outcomes[0].steps), 0) / len(outcome.conversations)
-        own, first = (
-            sum(step.searched for step in each.steps) / (len(each.conversations) or 1)
-            for each in (outcome, self.outcomes[0])
-        )
-        return max(own - first, 0)
+        return max(_searches_per_conversation(outcome) - _searches_per_conversation(self.outcomes[0]), 0)
+
+
+def _searches_per_conversation(outcome: Outcome) -> float:
+    return sum(step.searched for step in outcome.steps) / (len(outcome.conversations) or 1)
 
 
 def bill(row: Json, cached: bool) -> float:

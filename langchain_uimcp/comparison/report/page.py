@@ -18,13 +18,18 @@ _CONVERSATIONS_DRAWN = 3
 
 
 def page(report: Findings) -> str:
+    style = "<style>body { margin: 0; background: light-dark(#fff, #14171b); }</style>"
+    return document(_TITLE, fragment(report), style)
+
+
+def document(title: str, body: str, head: str = "") -> str:
+    """Return a whole page, which may load nothing and run no script."""
     return (
         '<!doctype html><html lang="en"><head><meta charset="utf-8">'
         '<meta name="viewport" content="width=device-width, initial-scale=1">'
         '<meta name="color-scheme" content="light dark">'
         """<meta http-equiv="Content-Security-Policy" content="default-src 'none'; style-src 'unsafe-inline'">"""
-        f"<title>{_TITLE}</title><style>body {{ margin: 0; background: light-dark(#fff, #14171b); }}</style>"
-        f"</head><body>{fragment(report)}</body></html>"
+        f"<title>{title}</title>{head}</head><body>{body}</body></html>"
     )
 
 
@@ -34,6 +39,11 @@ def fragment(report: Findings) -> str:
     parts += [_paragraph(text, "small") for text in caveats.method(report)]
     if report.figures:
         parts += [_folded("Every strategy", _strategies(report)), _folded("Charts", _figures(report))]
+    return styled(parts)
+
+
+def styled(parts: Iterable[str]) -> str:
+    """Return the parts in one element, with the style sheet that applies to it."""
     style = files(__package__).joinpath("page.css").read_text(encoding="utf-8")
     return f'<style>{style}</style><div class="uimcp">{"".join(parts)}</div>'
 
@@ -41,9 +51,10 @@ def fragment(report: Findings) -> str:
 def _answer(report: Findings) -> list[str]:
     said = answer(report)
     box = [_paragraph(said.headline, "headline"), _code(said.code), *map(_paragraph, said.details)]
-    rows = [_table(table.main_table(report), "main"), _paragraph(table.MAIN_LEGEND, "small")] if report.figures else []
-    notes = [_paragraph(note, "note") for note in caveats.notes(report)]
-    return [f'<div class="advice">{"".join(box)}</div>', *rows, *notes]
+    parts = [f'<div class="advice">{"".join(box)}</div>']
+    if report.figures:
+        parts += [_table(table.main_table(report), "main"), _paragraph(table.MAIN_LEGEND, "small")]
+    return parts + [_paragraph(note, "note") for note in caveats.notes(report)]
 
 
 def _tools(report: Findings) -> list[str]:
@@ -89,39 +100,45 @@ def _table(cells: table.Cells, kind: str) -> str:
 def _figures(report: Findings) -> list[str]:
     outcomes = {outcome.name: outcome for outcome in report.outcomes if not outcome.error}
     tokens = {name: (row["bound"], row["overhead"]) for name, row in report.figures.items()}
-    overhead = {name: _overhead_by_turn(outcome) for name, outcome in outcomes.items()}
-    plots = {"Tool tokens per model call, log scale": ("{:,.0f}", overhead)}
-    for title, cached in (("Bill so far, no cache", False), ("Bill so far, with a prompt cache", True)):
-        plots[title] = (
-            "${:.3g}",
-            {n: _bill_by_turn(each, report.prices, cached) for n, each in outcomes.items()},
-        )
-    drawn = [
-        f"<figure><figcaption>{title}</figcaption>"
-        f"{charts.lines(title, series, label.format, log=series is overhead)}</figure>"
-        for title, (label, series) in plots.items()
-    ]
-    best = report.best(cached=report.assumes_cache)
-    pictures = [
-        f"<details{' open' if number == 0 and name == best else ''}>"
-        f"<summary>{safe(name)}: {safe(played.id)}</summary>"
-        f'<div class="wide">{charts.grid(played)}</div></details>'
-        for name, outcome in outcomes.items()
-        for number, played in enumerate(sorted(outcome.conversations, key=lambda each: -each.tool_calls))
-        if number < _CONVERSATIONS_DRAWN
-    ]
     return [
         "<h2>Tokens per model call</h2>",
         '<p class="small">All tool tokens, and how many times fewer. The solid part is the bound schemas.</p>',
         f'<div class="wide">{charts.bars(tokens)}</div>',
         "<h2>By turn</h2>",
         _key({name: charts.series_class(number) for number, name in enumerate(outcomes)}),
-        f'<div class="pair">{"".join(drawn)}</div>',
+        f'<div class="pair">{"".join(_line_charts(outcomes, report.prices))}</div>',
         "<h2>Sent, found and called</h2>",
         '<p class="small">The conversations with the most calls, a row for each tool and a column for each turn.</p>',
         _key({"full schema sent": "shown", "found by a search": "found", "called": "called"}),
-        *pictures,
+        *_grids(outcomes, report.best(cached=report.assumes_cache)),
     ]
+
+
+def _line_charts(outcomes: Mapping[str, Outcome], prices: Prices) -> list[str]:
+    overhead = {name: _overhead_by_turn(outcome) for name, outcome in outcomes.items()}
+    drawn = [_line_chart("Tool tokens per model call, log scale", overhead, "{:,.0f}", log=True)]
+    for title, cached in (("Bill so far, no cache", False), ("Bill so far, with a prompt cache", True)):
+        bills = {name: _bill_by_turn(outcome, prices, cached) for name, outcome in outcomes.items()}
+        drawn.append(_line_chart(title, bills, "${:.3g}", log=False))
+    return drawn
+
+
+def _line_chart(title: str, series: Mapping[str, list[float]], label: str, *, log: bool) -> str:
+    return f"<figure><figcaption>{title}</figcaption>{charts.lines(title, series, label.format, log=log)}</figure>"
+
+
+def _grids(outcomes: Mapping[str, Outcome], best: str | None) -> list[str]:
+    """Draw each strategy's busiest conversations. Only the best strategy's first is unfolded."""
+    drawn = []
+    for name, outcome in outcomes.items():
+        busiest = sorted(outcome.conversations, key=lambda each: -each.tool_calls)[:_CONVERSATIONS_DRAWN]
+        for number, played in enumerate(busiest):
+            opening = "<details open>" if name == best and number == 0 else "<details>"
+            drawn.append(
+                f"{opening}<summary>{safe(name)}: {safe(played.id)}</summary>"
+                f'<div class="wide">{charts.grid(played)}</div></details>'
+            )
+    return drawn
 
 
 def _key(classes: Mapping[str, str]) -> str:

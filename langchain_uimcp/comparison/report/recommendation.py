@@ -13,6 +13,8 @@ _LABELS: dict[Side, str] = {"today": "Today", "ours": "This library", "langchain
 
 @dataclass(frozen=True)
 class Answer:
+    """The recommendation, sentence by sentence."""
+
     headline: str
     code: str = ""
     saving: str = ""
@@ -42,6 +44,8 @@ class Row:
 
 @dataclass(frozen=True)
 class AlwaysAdvice:
+    """What came of playing our best strategy again with its costliest tools in `always=`."""
+
     tools: list[str]
     pays: bool
     text: str
@@ -81,24 +85,28 @@ def _verdict(report: Findings) -> Answer:
     if all(report.outcome(each).side == "today" for each in report.figures):
         return Answer(f"Only {_TODAY} was played, so there is nothing to compare it with.")
     if best is first:
-        ours = report.best_of("ours")
-        if ours and not report.reaches_enough(report[ours.name]):
-            opening = "Keep"
-        elif report.assumes_cache and without_cache and report.best(cached=False) != name:
-            opening = "With a prompt cache, you don't need this: keep"
-        else:
-            opening = "You don't need this: keep"
-        headline = f"{opening} {_TODAY}. {_how_ours_did(report, first)}"
+        headline = f"{_keep_opening(report, bool(without_cache))} {_TODAY}. {_how_ours_did(report, first)}"
         return Answer(headline.strip(), without_cache=without_cache, after_pauses=after_pauses)
-    if best.side == "langchain":
-        versus = "beats this library" if report.best_of("ours") else "pays off"
-        headline = f"LangChain's own tool search {versus} here: use {name}, which {best.about}. "
-        headline += _how_ours_did(report, best)
-    else:
-        headline = f"This library pays off here: use {name}, a policy that {best.about}."
-    return Answer(
-        headline.strip(), best.code, _saving(report, best), _waiting(report, best), without_cache, after_pauses
-    )
+    saving, waiting = _saving(report, best), _waiting(report, best)
+    return Answer(_change_headline(report, best), best.code, saving, waiting, without_cache, after_pauses)
+
+
+def _keep_opening(report: Findings, has_advice_without_cache: bool) -> str:
+    """Return how the advice to keep binding every tool begins."""
+    ours = report.best_of("ours")
+    if ours and not report.reaches_enough(report[ours.name]):
+        return "Keep"
+    if report.assumes_cache and has_advice_without_cache and report.best(cached=False) != report.outcomes[0].name:
+        return "With a prompt cache, you don't need this: keep"
+    return "You don't need this: keep"
+
+
+def _change_headline(report: Findings, best: Outcome) -> str:
+    if best.side != "langchain":
+        return f"This library pays off here: use {best.name}, a policy that {best.about}."
+    versus = "beats this library" if report.best_of("ours") else "pays off"
+    headline = f"LangChain's own tool search {versus} here: use {best.name}, which {best.about}."
+    return f"{headline} {_how_ours_did(report, best)}".strip()
 
 
 def _how_ours_did(report: Findings, winner: Outcome) -> str:
@@ -125,12 +133,16 @@ def shortfall(row: Json) -> str:
 
 
 def _change(row: Json, base: Json, cached: bool) -> float:
-    return bill(row, cached) / bill(base, cached) - 1 if bill(base, cached) else 0
+    """Return by what share a strategy's bill is above another's."""
+    if not bill(base, cached):
+        return 0
+    return bill(row, cached) / bill(base, cached) - 1
 
 
 def _saving(report: Findings, best: Outcome) -> str:
     cached, volume = report.assumes_cache, report.assumptions.conversations_a_month
-    cost, cache = bill(report[best.name], cached), f"With{'' if cached else 'out'} a prompt cache"
+    cost = bill(report[best.name], cached)
+    cache = "With a prompt cache" if cached else "Without a prompt cache"
     if not report.baseline:
         return f"{cache} it costs {dollars(cost * volume)} a month, at {volume:,.0f} conversations a month."
     today = bill(report.baseline, cached)
@@ -144,9 +156,10 @@ def _waiting(report: Findings, best: Outcome) -> str:
     trips, each = report.added_round_trips(best), report.assumptions.round_trip_seconds
     if not trips:
         return "It adds no round trip to the model, and so no waiting."
+    calls = "call" if trips == 1 else "calls"
     return (
         f"It adds about {seconds(trips * each)} of waiting to a conversation: "
-        f"{round(trips, 2):g} more model call{'' if trips == 1 else 's'}, assuming {each:g} s for each."
+        f"{round(trips, 2):g} more model {calls}, assuming {each:g} s for each."
     )
 
 
@@ -156,7 +169,8 @@ def _after_pauses(report: Findings, best: Outcome) -> str:
     first, volume = report.outcomes[0].name, report.assumptions.conversations_a_month
     cheapest = min((name for name in bills if report.reaches_enough(report[name])), key=bills.__getitem__)
     names = [name for name in dict.fromkeys([best.name, first, cheapest]) if name in bills]
-    costs = [f"{dollars(bills[name] * volume)} for {_TODAY if name == first else name}" for name in names]
+    labels = {first: _TODAY}
+    costs = [f"{dollars(bills[name] * volume)} for {labels.get(name, name)}" for name in names]
     opening = "Part of the log has" if report.timed_conversations else "The log has"
     return (
         f"{opening} no times. A pause of over {duration(report.cache_lifetime)} empties the cache, and with one "
@@ -171,8 +185,10 @@ def _without_cache(report: Findings) -> str:
     if name == report.outcomes[0].name:
         return f"{opening} keep {_TODAY}."
     outcome = report.outcome(name)
-    # What `auto` chose with a cache was measured, and it would choose otherwise without one.
-    use = f"LangChain's {name}" if outcome.side == "langchain" else outcome.chose or name
+    if outcome.side == "langchain":
+        use = f"LangChain's {name}"
+    else:  # what `auto` chose with a cache was measured, and it would choose otherwise without one
+        use = outcome.chose or name
     if not report.baseline:
         return f"{opening} use {use}."
     saved = -_change(report[name], report.baseline, False)
@@ -219,20 +235,33 @@ def always_advice(report: Findings) -> AlwaysAdvice | None:
         text += f"That lowers the bill, but it {shortfall(after)}."
     else:
         text += "That does not lower the bill, so leave them out."
-    return AlwaysAdvice(tools, pays, text, tried.code if pays else "", after)
+    code = tried.code if pays else ""
+    return AlwaysAdvice(tools, pays, text, code, after)
 
 
 def dollars(amount: float) -> str:
-    return f"${amount:,.0f}" if amount >= 100 else f"${amount:.2f}" if amount >= 1 else f"${amount:.4f}"
+    if amount >= 100:
+        return f"${amount:,.0f}"
+    if amount >= 1:
+        return f"${amount:.2f}"
+    return f"${amount:.4f}"
 
 
 def percent(share: float) -> str:
-    return f"{share:.1%}" if share < 0.01 or 0.99 < share < 1 else f"{share:.0%}"
+    if share < 0.01 or 0.99 < share < 1:  # a whole number would read as none, or as all
+        return f"{share:.1%}"
+    return f"{share:.0%}"
 
 
 def duration(amount: float) -> str:
-    return f"{amount / 3600:g} hours" if amount > 3600 else f"{amount / 60:g} minutes"
+    if amount > 3600:
+        return f"{amount / 3600:g} hours"
+    return f"{amount / 60:g} minutes"
 
 
 def seconds(amount: float) -> str:
-    return f"{amount:,.0f} s" if amount >= 10 else f"{round(amount, 1 if amount >= 1 else 2):g} s"
+    if amount >= 10:
+        return f"{amount:,.0f} s"
+    if amount >= 1:
+        return f"{round(amount, 1):g} s"
+    return f"{round(amount, 2):g} s"

@@ -1,6 +1,5 @@
 """The result of a comparison, as users print and save it."""
 
-import io
 import json
 from dataclasses import asdict
 
@@ -38,7 +37,7 @@ class Report(Findings):
     def to_dict(self, *, steps: bool = False) -> Json:
         """Return the report as JSON. With `steps`, include every model call of every conversation."""
         advice = always_advice(self)
-        data = {
+        data: Json = {
             "version": REPORT_VERSION,
             "recommendation": {
                 "use": self.best(cached=self.assumes_cache),
@@ -70,8 +69,9 @@ class Report(Findings):
             "prices": asdict(self.prices),
             "strategies": self.figures,
         }
-        detail = {each.name: [asdict(played) for played in each.conversations] for each in self.outcomes if steps}
-        return data | {"conversations": detail} if steps else data
+        if steps:
+            data["conversations"] = {each.name: list(map(asdict, each.conversations)) for each in self.outcomes}
+        return data
 
     def to_html(self) -> str:
         """Return one page that loads nothing and runs no script."""
@@ -81,17 +81,15 @@ class Report(Findings):
 
     def save(self, path: StrPath) -> None:
         """Write JSON, with every step, to a path that ends in `.json`, and HTML to any other."""
-        as_json = str(path).lower().endswith(".json")
-        write_text(path, json.dumps(self.to_dict(steps=True), ensure_ascii=False) if as_json else self.to_html())
+        if str(path).lower().endswith(".json"):
+            write_text(path, json.dumps(self.to_dict(steps=True), ensure_ascii=False))
+        else:
+            write_text(path, self.to_html())
 
     def __repr__(self) -> str:
-        from rich.console import Console
+        from langchain_uimcp.comparison.report.terminal import plain_text, summary
 
-        from langchain_uimcp.comparison.report.terminal import summary
-
-        text = io.StringIO()
-        Console(file=text, width=100, force_jupyter=False, force_terminal=False).print(summary(self))
-        return "\n".join(line.rstrip() for line in text.getvalue().split("\n")).strip()
+        return plain_text(summary(self))
 
     def _repr_html_(self) -> str:
         from langchain_uimcp.comparison.report.page import fragment

@@ -3,13 +3,31 @@
 import json
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 from langchain_uimcp.comparison.replay.strategies import EMBEDDING_PEERS, Strategy, ToolRules
 from langchain_uimcp.ranking.policy import as_policy
 
 _WIDTH = 78  # a terminal must not wrap a line
+
+
+@dataclass
+class _Program:
+    """A snippet that is being written. `str()` gives it with its imports, and ends it by building the agent."""
+
+    lines: list[str] = field(default_factory=list)
+    our_imports: set[str] = field(default_factory=set)
+    tool_search_imports: list[str] = field(default_factory=list)
+    agent_arguments: str = "model, tools"
+
+    def __str__(self) -> str:
+        imports = ["from langchain.agents import create_agent"]
+        imports += [f"from langchain.agents.middleware.tool_search import {name}" for name in self.tool_search_imports]
+        if self.our_imports:
+            imports.append(f"from langchain_uimcp import {', '.join(sorted(self.our_imports))}")
+        agent = f"agent = create_agent({self.agent_arguments}, middleware=[middleware])"
+        return "\n".join([*imports, "", *self.lines, agent])
 
 
 @dataclass(frozen=True)
@@ -29,47 +47,54 @@ class Snippets:
         """Return the snippet. It takes `model`, and `tools` or `catalog`, from the user's program."""
         if strategy.side == "today":
             return ""
-        ours, lines = set(), []
+        program = _Program()
         if self.config:
-            ours.add("Catalog")
-            lines.append(_call("catalog", "Catalog.from_mcp", [_literal(self.config)]))
-        imports = ["from langchain.agents import create_agent"]
+            program.our_imports.add("Catalog")
+            program.lines.append(_call("catalog", "Catalog.from_mcp", [_literal(self.config)]))
         if strategy.side == "ours":
-            fields = as_policy(strategy.setting).model_dump(exclude_defaults=True)
-            ours |= {"UIMCPMiddleware", *(["Policy"] if fields.keys() - {"preset"} else [])}
-            lines.append(_call("middleware", "UIMCPMiddleware", self._our_arguments(fields)))
-            agent = "model" if self.has_catalog else "model, tools"
+            self._add_our_middleware(program, strategy)
         else:
-            embeds = strategy.setting in EMBEDDING_PEERS
-            classes = [*(["EmbeddingToolRetriever"] if embeds else []), "ToolSearchMiddleware"]
-            imports += [f"from langchain.agents.middleware.tool_search import {name}" for name in classes]
-            if embeds and self.embeds_locally:
-                ours.add("LocalEmbeddings")
-            lines += self._peer_lines(strategy, names)
-            agent = "model, tools"
-        if ours:
-            imports.append(f"from langchain_uimcp import {', '.join(sorted(ours))}")
-        return "\n".join([*imports, "", *lines, f"agent = create_agent({agent}, middleware=[middleware])"])
+            self._add_tool_search(program, strategy, names)
+        return str(program)
 
-    def _our_arguments(self, fields: dict[str, Any]) -> list[str]:
-        policy = _literal(fields.get("preset", "auto"))
+    def _add_our_middleware(self, program: _Program, strategy: Strategy) -> None:
+        program.our_imports.add("UIMCPMiddleware")
+        arguments = []
+        if self.has_catalog:
+            arguments.append("catalog")
+            program.agent_arguments = "model"
+        fields = as_policy(strategy.setting).model_dump(exclude_defaults=True)
         if fields.keys() - {"preset"}:
+            program.our_imports.add("Policy")
             policy = _bracketed("Policy(", [f"{key}={_literal(value)}" for key, value in fields.items()], ")", 12)
-        arguments = [*(["catalog"] if self.has_catalog else []), f"policy={policy}"]
+        else:
+            policy = _literal(fields.get("preset", "auto"))
+        arguments.append(f"policy={policy}")
         arguments += [f"{key}={_names(names)}" for key, names in vars(self.patterns).items() if names]
-        return [*arguments, f"embeddings={self.embeddings}"] if self.embeddings else arguments
+        if self.embeddings:
+            arguments.append(f"embeddings={self.embeddings}")
+        program.lines.append(_call("middleware", "UIMCPMiddleware", arguments))
 
-    def _peer_lines(self, strategy: Strategy, names: ToolRules) -> list[str]:
-        lines = ["tools = list(catalog)"] if self.has_catalog else []
+    def _add_tool_search(self, program: _Program, strategy: Strategy, names: ToolRules) -> None:
+        """Add LangChain's own middleware. It takes no patterns, so the rules are applied by name."""
+        lines, searchable = program.lines, "tools"
+        if self.has_catalog:
+            lines.append("tools = list(catalog)")
         if names.allow is not None:
             lines += [f"allowed = {_names(names.allow)}", "tools = [tool for tool in tools if tool.name in allowed]"]
         if names.always:
             lines += [f"always = {_names(names.always)}", "rest = [tool for tool in tools if tool.name not in always]"]
-        arguments = [f"searchable_tools={'rest' if names.always else 'tools'}", f'loading="{strategy.loading}"']
+            searchable = "rest"
+        arguments = [f"searchable_tools={searchable}", f'loading="{strategy.loading}"']
         if strategy.setting in EMBEDDING_PEERS:
-            embeddings = "LocalEmbeddings()" if self.embeds_locally else "embeddings"
+            program.tool_search_imports.append("EmbeddingToolRetriever")
+            embeddings = "embeddings"
+            if self.embeds_locally:
+                program.our_imports.add("LocalEmbeddings")
+                embeddings = "LocalEmbeddings()"
             arguments.append(f"retriever=EmbeddingToolRetriever({embeddings})")
-        return [*lines, _call("middleware", "ToolSearchMiddleware", arguments)]
+        program.tool_search_imports.append("ToolSearchMiddleware")
+        lines.append(_call("middleware", "ToolSearchMiddleware", arguments))
 
 
 def _call(variable: str, function: str, arguments: Sequence[str]) -> str:

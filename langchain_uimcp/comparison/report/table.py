@@ -39,8 +39,9 @@ def costly_table(report: Findings) -> Cells:
 
 
 def costly_title(report: Findings) -> str:
-    ours = report.best_of("ours")
-    return f"Tools that cost the most searches{f' under {ours.name}' if ours else ''}, or were called wrongly"
+    if ours := report.best_of("ours"):
+        return f"Tools that cost the most searches under {ours.name}, or were called wrongly"
+    return "Tools that cost the most searches, or were called wrongly"
 
 
 def full_table(report: Findings) -> Cells:

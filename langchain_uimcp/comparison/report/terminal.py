@@ -1,10 +1,11 @@
 """A report as text."""
 
+import io
 import textwrap
 from collections.abc import Iterator
 
 from rich import box
-from rich.console import Group, RenderableType
+from rich.console import Console, Group, RenderableType
 from rich.table import Table
 from rich.text import Text
 
@@ -17,6 +18,13 @@ from langchain_uimcp.schema.prose import printable
 def summary(report: Findings, *, unfolded: bool = False) -> Group:
     """Return the report. `unfolded` adds the figures of every strategy."""
     return Group(*_answer(report), *_tools(report), *_method(report), *_others(report, unfolded))
+
+
+def plain_text(report: RenderableType) -> str:
+    """Return what a terminal of 100 columns would show, with no colour."""
+    text = io.StringIO()
+    Console(file=text, width=100, force_jupyter=False, force_terminal=False).print(report)
+    return "\n".join(line.rstrip() for line in text.getvalue().split("\n")).strip()
 
 
 def _answer(report: Findings) -> Iterator[RenderableType]:
