@@ -105,6 +105,8 @@ def _storable_value(value: Any) -> Any:
 
 
 class _Tracer:
+    """Builds a trace call by call, and masks its secrets once all of them are known."""
+
     def __init__(self, snapshot: Snapshot, request: str) -> None:
         self._snapshot, self._request, self._secrets = snapshot, request, Secrets()
         self.calls: list[TracedCall] = []

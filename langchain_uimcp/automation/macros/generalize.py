@@ -23,6 +23,8 @@ def generalize(runs: Sequence[Sequence[TracedCall]]) -> Macro:
 
 
 class _Generalizer:
+    """Writes a macro argument by argument, and keeps the parameters and results that it has named so far."""
+
     def __init__(self, runs: Sequence[Sequence[TracedCall]]) -> None:
         self._runs = runs
         self._params: dict[str, tuple[str, list[Any]]] = {}

@@ -87,13 +87,14 @@ class MacroInterpreter(ABC):
         frame = Frame(macro, self._arguments(macro, values))
         self.frames.append(frame)
         last = None
-        for frame.line in macro.lines:
+        for line in macro.lines:
+            frame.line = line
             result = self.interpret_line(frame)
             if result is not None:
                 last = result
-            if frame.line.result:
-                frame.names[frame.line.result] = result
-            if frame.line.verb == "return":
+            if line.result:
+                frame.names[line.result] = result
+            if line.verb == "return":
                 break
         self.frames.pop()
         return last

@@ -52,6 +52,8 @@ def parse_lines(text: str, source: str) -> tuple[Line, ...]:
 
 
 class _Parser(ValueReader):
+    """Reads a whole macro. Each kind of line has a method that reads what follows its verb."""
+
     _in_declaration = False
     """Whether values are read as they stand, since a declaration cannot use variables."""
 

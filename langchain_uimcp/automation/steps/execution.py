@@ -92,7 +92,9 @@ class StepExecution:
         """Return the step as middleware has left it. Raise unless a changed one passes every check again."""
         if tool is None or tool is self._tool_of(self.step):
             return self._as_edited(call["name"], call["args"])
-        name = call["name"] if tool.name == self._tool_of(self.step).name else tool.name
+        name = call["name"]
+        if tool.name != self._tool_of(self.step).name:  # a tool that was swapped in decides what runs
+            name = tool.name
         edited = self._as_edited(name, call["args"])
         if isinstance(tool, CompositeTool):  # an element's or a macro's tool, which is run as a step
             return edited

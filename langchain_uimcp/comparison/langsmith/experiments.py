@@ -37,8 +37,10 @@ class Experiments:
         self._prices, self._links, self._dataset = prices, links, dataset
         with explained(f"uploading the dataset {dataset!r}"):
             self._client = client = Client()
-            exists = client.has_dataset(dataset_name=dataset)
-            stored = client.read_dataset(dataset_name=dataset) if exists else client.create_dataset(dataset)
+            if client.has_dataset(dataset_name=dataset):
+                stored = client.read_dataset(dataset_name=dataset)
+            else:
+                stored = client.create_dataset(dataset)
             self._conversations = {
                 uuid.uuid5(stored.id, json.dumps([number, _inputs(each)], sort_keys=True)): each
                 for number, each in enumerate(conversations)

@@ -39,8 +39,13 @@ class DateRange:
     @classmethod
     def of(cls, since: When = None, until: When = None) -> "DateRange":
         """Read a range of days or times. It includes both of its days, and a time with no zone is in UTC."""
-        end = datetime.now(UTC) if until is None else _moment("until", until, day_ends=True)
-        start = end - timedelta(days=_MAX_DAYS) if since is None else _moment("since", since, day_ends=False)
+        end = datetime.now(UTC)
+        if until is not None:
+            end = _moment("until", until, day_ends=True)
+        if since is None:
+            start = end - timedelta(days=_MAX_DAYS)
+        else:
+            start = _moment("since", since, day_ends=False)
         if start >= end:
             raise ConfigError(f"since ({start:%Y-%m-%d %H:%M}) must come before until ({end:%Y-%m-%d %H:%M}).")
         if end - start > timedelta(days=_MAX_DAYS):

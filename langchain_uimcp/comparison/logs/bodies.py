@@ -94,17 +94,20 @@ def _joined(asked: list[BaseMessage], replies: list[BaseMessage]) -> list[BaseMe
 
 def _request(fields: Json, wrappers: int = 3) -> Json:
     """Return the fields of the request inside a logger's wrappers, or none."""
-    if not fields:
-        return {}
-    keys = _REQUEST if wrappers else ()
-    for key in keys:
-        found = _request(object_in(fields.get(key)), wrappers - 1)
-        may_be_users_text = key == "input" and isinstance(fields.get(key), str)
-        if found and (not may_be_users_text or is_history(_history(found))):
-            return found
+    if wrappers and fields and (found := _wrapped_request(fields, wrappers - 1)):
+        return found
     is_coheres_first = isinstance(fields.get("message"), str) and "model" in fields
     if is_coheres_first or not fields.keys().isdisjoint(_HISTORY):
         return fields
+    return {}
+
+
+def _wrapped_request(fields: Json, wrappers: int) -> Json:
+    for key in _REQUEST:
+        found = _request(object_in(fields.get(key)), wrappers)
+        may_be_users_text = key == "input" and isinstance(fields.get(key), str)
+        if found and (not may_be_users_text or is_history(_history(found))):
+            return found
     return {}
 
 

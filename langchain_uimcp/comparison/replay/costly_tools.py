@@ -37,7 +37,9 @@ def worth_pinning(outcome: Outcome, schema_tokens: Callable[[str], int], prices:
     for tool, step in _searches(outcome):
         spent[tool] = spent.get(tool, 0) + step.cost(prices, cached=cached)
     calls = len(outcome.steps)
-    per_token = prices.bill(0, calls - 1, 1, 0) if cached else prices.bill(calls, 0, 0, 0)
+    per_token = prices.bill(calls, 0, 0, 0)
+    if cached:  # a bound schema is written to the cache once, and read on every other call
+        per_token = prices.bill(0, calls - 1, 1, 0)
     gains = {tool: cost - per_token * schema_tokens(tool) for tool, cost in spent.items()}
     return sorted((tool for tool in gains if gains[tool] > 0), key=lambda tool: -gains[tool])[:_MAX_PINNED]
 
