@@ -71,7 +71,9 @@ def wait_for(work: Coroutine[Any, Any, T]) -> T:
         return await work
 
     caller = async_caller.get()
-    return (asyncio.run_coroutine_threadsafe(detached(), caller.loop) if caller else submit(work)).result()
+    if caller is None:
+        return submit(work).result()
+    return asyncio.run_coroutine_threadsafe(detached(), caller.loop).result()
 
 
 def wait_if_async(given: Any) -> Any:

@@ -48,7 +48,10 @@ class Secrets:
             return [self.mask(each) for each in value]
         if isinstance(value, str):
             return self.mask_text(value)
-        return MASK if len(text := str(value)) >= _MIN_WORD_CHARS and text in self.spellings else value
+        text = str(value)
+        if len(text) >= _MIN_WORD_CHARS and text in self.spellings:
+            return MASK
+        return value
 
     def mask_text(self, text: str) -> str:
         return MASK.join(self.split(text)[::2])

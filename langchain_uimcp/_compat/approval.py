@@ -12,7 +12,9 @@ def approval_middleware(config: RunnableConfig) -> list[HumanInTheLoopMiddleware
     """Return the middleware, each of which has a node in the graph. Return `None` if there is no telling."""
     if found := [owner for owner in node_owners(config) if isinstance(owner, HumanInTheLoopMiddleware)]:
         return found
-    return [] if has_approval_middleware(config) is False else None
+    if has_approval_middleware(config) is False:
+        return []
+    return None
 
 
 def has_approval_middleware(config: RunnableConfig) -> bool | None:
@@ -25,4 +27,6 @@ def has_approval_middleware(config: RunnableConfig) -> bool | None:
         return None
     if added.isdisjoint(channels):
         return False
-    return True if added <= channels.keys() else None
+    if added <= channels.keys():
+        return True
+    return None

@@ -80,7 +80,10 @@ def parse_tool(server: str, definition: Any, where: str, instructions: str = "")
 def write_catalog(path: StrPath, specs: Iterable[ToolSpec], descriptions: Mapping[str, str]) -> None:
     servers: Json = {}
     for spec in specs:
-        about = {"description": descriptions[spec.server]} if descriptions.get(spec.server) else {}
-        about |= {"instructions": spec.instructions} if spec.instructions else {}
+        about = {}
+        if descriptions.get(spec.server):
+            about["description"] = descriptions[spec.server]
+        if spec.instructions:
+            about["instructions"] = spec.instructions
         servers.setdefault(spec.server, {**about, "tools": []})["tools"].append(spec.to_mcp())
     write_text(path, json.dumps({"version": FORMAT_VERSION, "servers": servers}, indent=1, ensure_ascii=False))

@@ -110,8 +110,9 @@ def runnable_anywhere(tool: BaseTool) -> BaseTool:
     if func is None and coroutine is not None:
         func = _blocking(coroutine)
     if func is None or _RESERVED_ARGUMENTS.isdisjoint(tool.args_schema.get("properties") or ()):
-        is_same = func is tool.func and coroutine is tool.coroutine
-        return tool if is_same else tool.model_copy(update={"func": func, "coroutine": coroutine})
+        if func is tool.func and coroutine is tool.coroutine:
+            return tool
+        return tool.model_copy(update={"func": func, "coroutine": coroutine})
     return JsonTool(
         **{name: getattr(tool, name) for name in BaseTool.model_fields},
         source_details=_source_details(tool),
@@ -135,8 +136,9 @@ def _blocking(coroutine: Callable[..., Any]) -> Callable[..., Any]:
 def origin_of(tool: BaseTool) -> tuple[str, str]:
     """Return the tool's server, and that server's name for the tool."""
     origin = (tool.metadata or {}).get(ORIGIN)
-    # We write a tuple, which is something that a server's JSON cannot be.
-    return origin if isinstance(origin, tuple) else (_server_name(tool), tool.name)
+    if isinstance(origin, tuple):  # we wrote it, since a server's JSON cannot be a tuple
+        return origin
+    return _server_name(tool), tool.name
 
 
 def tool_name(tool: Any) -> str:
@@ -170,19 +172,25 @@ def _mcp_metadata(tool: BaseTool) -> Json:
 
 def _source_details(tool: BaseTool) -> SourceDetails:
     """Return what the tool brings from another catalog or from its server, with the hints in its metadata."""
-    details = tool.source_details if isinstance(tool, JsonTool) else None
-    details = details or SourceDetails({}, server_instructions(tool), _other_ids(tool), unprefixed_name(tool))
-    metadata = tool.metadata or {}
-    hints = (_mcp_metadata(tool).get("tool") or {}).get("annotations") or {
-        key: metadata[key] for key in _HINTS if metadata.get(key) is not None
-    }
+    if isinstance(tool, JsonTool) and tool.source_details:
+        details = tool.source_details
+    else:
+        details = SourceDetails({}, server_instructions(tool), _other_ids(tool), unprefixed_name(tool))
+    hints = _hints(tool)
     if not hints:
         return details
-    earlier = details.extra.get("annotations")
-    hints = {_WIRE_HINTS.get(key, key): hint for key, hint in hints.items()}
-    return replace(
-        details, extra=details.extra | {"annotations": earlier | hints if isinstance(earlier, dict) else hints}
-    )
+    if isinstance(earlier := details.extra.get("annotations"), dict):
+        hints = earlier | hints
+    return replace(details, extra=details.extra | {"annotations": hints})
+
+
+def _hints(tool: BaseTool) -> Json:
+    """Return the MCP annotations in a tool's metadata, under their names on the wire."""
+    hints = (_mcp_metadata(tool).get("tool") or {}).get("annotations")
+    if not hints:
+        metadata = tool.metadata or {}
+        hints = {key: metadata[key] for key in _HINTS if metadata.get(key) is not None}
+    return {_WIRE_HINTS.get(key, key): hint for key, hint in hints.items()}
 
 
 def _spec(tool: BaseTool, server: str | None) -> ToolSpec:
@@ -219,15 +227,19 @@ def _other_ids(tool: BaseTool) -> tuple[str, ...]:
 
 def _server_name(tool: BaseTool) -> str:
     servers = configured_servers(tool)
-    is_known = len(servers.owners) == 1 or (servers.owners and servers.is_prefixed)
-    return servers.owners[0] if is_known else _reported_name(tool)
+    if len(servers.owners) == 1 or (servers.owners and servers.is_prefixed):
+        return servers.owners[0]
+    return _reported_name(tool)
 
 
 def _reported_name(tool: BaseTool) -> str:
-    server = _mcp_metadata(tool).get("server")
-    name = server.get("name") if isinstance(server, dict) else server
+    name = _mcp_metadata(tool).get("server")
+    if isinstance(name, dict):
+        name = name.get("name")
     name = name or adapter_server_name(tool)
-    return name if isinstance(name, str) and name else LOCAL
+    if isinstance(name, str) and name:
+        return name
+    return LOCAL
 
 
 def _schema(tool: BaseTool) -> Json:

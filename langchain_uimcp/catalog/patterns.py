@@ -36,15 +36,15 @@ class Patterns:
         return self.match_any(entry.names)
 
     def match_any(self, names: Iterable[str]) -> bool:
-        """Whether a pattern surely means the tool with these names. Rules that grant or relax use this."""
+        """Return whether a pattern surely means the tool with these names. Rules that grant or relax use this."""
         return bool(self.texts) and any(map(self._surely_means, names))
 
     def may_match(self, names: Iterable[str]) -> bool:
-        """Whether a pattern may mean the tool with these names. Rules that restrict use this."""
+        """Return whether a pattern may mean the tool with these names. Rules that restrict use this."""
         return bool(self.texts) and any(map(self._may_mean, names))
 
     def match_name(self, name: str) -> bool:
-        """Whether a pattern matches a name that is not a tool's, such as a server's."""
+        """Return whether a pattern matches a name that is not a tool's, such as a server's."""
         return self._ids.match(name) or self._names.match(name)
 
     def _surely_means(self, name: str) -> bool:
@@ -91,7 +91,7 @@ def refuse_prefix_globs(option: str, patterns: Patterns, entries: Sequence[Catal
 
 
 def is_id(name: str) -> bool:
-    """Whether one of a tool's names is an id. A server may put a slash in a tool's own name, which stays a name."""
+    """Return whether one of a tool's names is an id. Its own name is none, even if its server put a slash in it."""
     return "/" in name and not isinstance(name, OwnName)
 
 

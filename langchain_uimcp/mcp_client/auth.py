@@ -70,7 +70,7 @@ def with_auth(configs: Sequence[ServerConfig], auth: Mapping[str, Auth]) -> list
 
 
 def is_per_user(config: ServerConfig) -> bool:
-    """Whether the server's `auth` is a function of the run's config."""
+    """Return whether the server's `auth` is a function of the run's config."""
     if config.problem or config.auth is None or is_auth_object(config.auth):
         return False
     parameters = inspect.signature(config.auth).parameters.values()
@@ -115,8 +115,13 @@ def user_access(server: ServerConfig, config: RunnableConfig, scope: Scope) -> U
         raise function_error(error) from None
     if given is None:
         return None
-    auth, headers = (given, {}) if is_auth_object(given) else (None, checked_headers(given))
-    credentials = sorted(headers.items()) if auth is None else _credentials_key(auth, server.name, caller)
+    credentials: object
+    if is_auth_object(given):
+        auth, headers = given, {}
+        credentials = _credentials_key(given, server.name, caller)
+    else:
+        auth, headers = None, checked_headers(given)
+        credentials = sorted(headers.items())
     key = hashlib.sha256(json.dumps([server.name, caller, credentials]).encode()).hexdigest()
     return UserAccess(key, server, headers, auth)
 

@@ -68,7 +68,8 @@ class Connection:
     async def negotiate(self, *, initialize_first: bool) -> None:
         client = self._client
         refusals: dict[object, Exception] = {}
-        for handshake in [client.initialize, client.discover] if initialize_first else client.handshakes():
+        handshakes = [client.initialize, client.discover] if initialize_first else client.handshakes()
+        for handshake in handshakes:
             self.ended_at_discovery = handshake == client.discover and not refusals
             try:
                 about = await handshake()

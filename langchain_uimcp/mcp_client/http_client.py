@@ -156,4 +156,6 @@ async def _failure(response: Any) -> Exception:
 def _classified(error: Exception) -> Exception:
     if isinstance(error, http.ConnectError | http.ConnectTimeout):
         return NotSent(str(error) or "it cannot be reached")
-    return Lost(str(error) or "it closed the connection") if isinstance(error, http.TransportError) else error
+    if isinstance(error, http.TransportError):
+        return Lost(str(error) or "it closed the connection")
+    return error

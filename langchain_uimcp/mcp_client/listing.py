@@ -104,7 +104,11 @@ class ToolList:
                 await anyio.sleep(_pause(failures, _LONGEST_RETRY))
                 self._stale.set()
                 continue
-            repeats, failures = 0 if is_news and not self._stale.is_set() else repeats + 1, 0
+            failures = 0
+            if is_news and not self._stale.is_set():
+                repeats = 0
+            else:
+                repeats += 1
             if repeats > _FREE_REPEATS:
                 self._is_prompt = False
                 self._current.set()
@@ -165,7 +169,9 @@ def _problem(tool: Any) -> str:
         return f"the description of {tool['name'][:80]!r} is not text"
     if isinstance(tool.get("execution"), dict) and tool["execution"].get("taskSupport") == "required":
         return f"{tool['name'][:80]!r} runs only as an MCP task, which this client cannot start"
-    return "" if isinstance(tool.get("inputSchema"), dict) else f"{tool['name'][:80]!r} has no inputSchema object"
+    if not isinstance(tool.get("inputSchema"), dict):
+        return f"{tool['name'][:80]!r} has no inputSchema object"
+    return ""
 
 
 def _is_kept(key: str, value: Any) -> bool:

@@ -33,7 +33,7 @@ def passed_on(meta: Json) -> Json:
 
 
 def is_for_app_only(tool: Json) -> bool:
-    """Whether a tool's definition keeps it for an MCP App's own interface, where a person presses the button."""
+    """Return whether a tool's definition keeps it for an MCP App's own interface, where a person presses the button."""
     try:
         visibility = tool["_meta"]["ui"]["visibility"]
         return visibility is not None and "model" not in visibility
@@ -66,7 +66,7 @@ class HTTPFailure(Exception):
 
 
 def is_bad_request(error: Exception) -> bool:
-    """Whether the server answered HTTP 400. The HTTP client's refusals have no code, and end with the status."""
+    """Return whether the server answered HTTP 400. The HTTP client's refusals have no code, and end with the status."""
     if isinstance(error, Refused):
         return error.code is None and str(error).endswith("(HTTP 400)")
     return isinstance(error, HTTPFailure) and error.status == 400

@@ -48,6 +48,12 @@ def checked_answer(answer: Any) -> Json | None:
 
 def checked_answers(resume: Any, keys: list[str]) -> Json | None:
     """Return the answers in a resume value, or `None` unless it answers every question."""
-    given = resume.get("responses", {keys[0]: resume}) if isinstance(resume, Mapping) else None
-    answers = {key: checked_answer(given.get(key)) for key in keys} if isinstance(given, Mapping) else {}
-    return answers if answers and all(answers.values()) else None
+    if not isinstance(resume, Mapping):
+        return None
+    given = resume.get("responses", {keys[0]: resume})
+    if not isinstance(given, Mapping):
+        return None
+    answers = {key: checked_answer(given.get(key)) for key in keys}
+    if not all(answers.values()):
+        return None
+    return answers

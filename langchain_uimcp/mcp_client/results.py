@@ -24,14 +24,19 @@ class ResultError(ToolException):
 
     def __init__(self, text: str, content: list[Json] | None = None, artifact: Json | None = None) -> None:
         super().__init__(text)
-        self.content: str | list[Any] = content if content and not all(map(_is_text, content)) else text
+        self.content: str | list[Any] = text
+        if content and not all(map(_is_text, content)):
+            self.content = content
         self.artifact = artifact
 
 
 def convert_result(raw: Json) -> tuple[list[Json], Json | None]:
     """Return the content and artifact of a `CallToolResult`, or raise `ResultError` if it has `isError`."""
     blocks = raw.get("content")
-    blocks = blocks if isinstance(blocks, list) else [] if blocks is None else [blocks]
+    if blocks is None:
+        blocks = []
+    elif not isinstance(blocks, list):
+        blocks = [blocks]
     content: list[Json] = []
     originals: list[Any] = []
     has_text = False
@@ -51,7 +56,9 @@ def convert_result(raw: Json) -> tuple[list[Json], Json | None]:
             content.append(_text_block(json_text(structured)))
     if raw.get("isError") is True:
         text = "\n".join(block["text"] for block in content if _is_text(block))
-        raise ResultError(text if text.strip() else "The tool failed and gave no reason.", content, artifact or None)
+        if not text.strip():
+            text = "The tool failed and gave no reason."
+        raise ResultError(text, content, artifact or None)
     return content or [_text_block("")], artifact or None  # OpenAI refuses a list of no blocks
 
 
@@ -68,7 +75,9 @@ def convert_sdk_result(result: Any, error_class: Callable[[list[Any]], ToolExcep
     try:
         return convert_result(raw)
     except ResultError as error:
-        raise error_class([_text_block(error.content)] if isinstance(error.content, str) else error.content) from None
+        if isinstance(error.content, str):
+            raise error_class([_text_block(error.content)]) from None
+        raise error_class(error.content) from None
 
 
 def _is_text(block: Json) -> bool:
@@ -83,7 +92,9 @@ def _fields(block: Any) -> Json:
     """Return a block's fields, with those of the resource that it embeds."""
     if not isinstance(block, dict):
         return {}
-    return block | block["resource"] if isinstance(block.get("resource"), dict) else block
+    if isinstance(block.get("resource"), dict):
+        return {**block, **block["resource"]}
+    return block
 
 
 def _text_of(block: Any) -> Any:
@@ -123,9 +134,13 @@ def _described(block: Any) -> str:
     if kind == "resource_link":
         about = description("Link", fields.get("title") or fields.get("name"), label, fields.get("description"))
         uri = fields.get("uri")
-        # A cut address is of no use, but a data URL is the content itself.
-        return f"{about} {uri[:100] if uri.startswith('data:') else uri}" if isinstance(uri, str) else about
+        if not isinstance(uri, str):
+            return about
+        if uri.startswith("data:"):  # a cut address is of no use, but a data URL is the content itself
+            uri = uri[:100]
+        return f"{about} {uri}"
     if kind in ("image", "audio", "resource"):
-        size = "unreadable data" if (data := _bytes_of(fields)) is None else f"{len(data):,} bytes"
+        data = _bytes_of(fields)
+        size = "unreadable data" if data is None else f"{len(data):,} bytes"
         return description(f"{kind.capitalize()}, not shown", fields.get("uri"), label, size)
     return description("Content of an unknown kind", json_text(block))

@@ -130,7 +130,9 @@ class ServerSession:
                 await self.tools.catch_up()
         finally:
             self._calling, self._last_used = self._calling - 1, time.monotonic()
-        return self._without_keys(result) if result.get("isError") else result
+        if result.get("isError"):
+            return self._without_keys(result)
+        return result
 
     async def request(self, method: str, params: Json) -> Json:
         """Return the result of a request that is no tool call, as the server sent it."""
@@ -203,7 +205,8 @@ class ServerSession:
         if self._closed:
             raise self._error("is closed")
         if self._connection is None:
-            raise self._error(f"is unavailable: {self.failure}", SignInError if self.needs_sign_in else ServerDown)
+            kind = SignInError if self.needs_sign_in else ServerDown
+            raise self._error(f"is unavailable: {self.failure}", kind)
         return self._connection
 
     async def _outcome(self, connection: Connection, call: RunningCall) -> Json:
@@ -249,7 +252,9 @@ class ServerSession:
                 raise self._error(f"did not run the call: {self._reason(error)}", SignInError) from None
             if isinstance(error, HTTPFailure):
                 connection.check_soon()
-                raise self._error(f"answered {error}" + (f". {_MAY_HAVE_RUN}" if error.status >= 500 else "")) from None
+                if error.status >= 500:
+                    raise self._error(f"answered {error}. {_MAY_HAVE_RUN}") from None
+                raise self._error(f"answered {error}") from None
             raise self._error(f"was not sent the call: {str(error) or type(error).__name__}") from None
 
     async def _drop_if_hung(self, connection: Connection) -> None:
@@ -272,9 +277,8 @@ class ServerSession:
                 with anyio.move_on_after(_PING_SECONDS):  # a server that is busy has not gone
                     await connection.ping()
             except Exception as error:
-                if isinstance(error, NotSent) or (
-                    not connection.calls.by_token and http_status(error) in (401, 502, 503)
-                ):
+                is_idle = not connection.calls.by_token
+                if isinstance(error, NotSent) or (is_idle and http_status(error) in (401, 502, 503)):
                     connection.end(error)
                 elif isinstance(error, Lost):
                     connection.check_soon()
@@ -312,9 +316,12 @@ class ServerSession:
             except Exception as error:  # transports raise groups of anything
                 errors.append(first_cause(error))
                 connection.end(Lost(str(errors[-1]) or "it closed the connection"))
-            if self._connection is connection or self._closed:
+            if self._closed:
                 self._connection = None
-                return None if self._closed else connection.ended.result(), True
+                return None, True
+            if self._connection is connection:
+                self._connection = None
+                return connection.ended.result(), True
             if refuses_token(errors[-1]):
                 return errors[-1], False
             if isinstance(errors[-1], TimeoutError | NotSent) and transport != "stdio":
@@ -347,7 +354,9 @@ class ServerSession:
                 finally:
                     self._scope.deadline = anyio.current_time() + _CLOSE_SECONDS
                     tasks.cancel_scope.cancel()
-        raise TimeoutError if self._scope.cancel_called else Lost("it closed the connection")
+        if self._scope.cancel_called:
+            raise TimeoutError
+        raise Lost("it closed the connection")
 
     @contextlib.asynccontextmanager
     async def _streams(self, connection: Connection, transport: str) -> AsyncIterator[Any]:
@@ -376,5 +385,6 @@ class ServerSession:
         return reason_for(error, self._config, self._connect_timeout)
 
     def _error(self, what: str, kind: type[ServerError] = ServerError) -> ServerError:
-        what = what if kind is SignInError else self._config.secrets.mask_all(what)
+        if kind is not SignInError:
+            what = self._config.secrets.mask_all(what)
         return kind(f"MCP server {self._config.name!r} {shorten(printable(what), 2000)}.")

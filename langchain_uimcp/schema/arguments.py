@@ -23,9 +23,14 @@ def argument_aliases(schema: Json, *, snake: bool = False) -> dict[str, str]:
     names = {*schema["properties"], *schema.get("required", ())}
     aliases: dict[str, str] = {}
     numbers: dict[str, int] = {}
-    for name in sorted(name for name in names if not _LEGAL.fullmatch(name) or (snake and name != name.lower())):
-        stem = (snake_case(name) if snake else ascii_words(name))[:56] or "arg"
-        stem = stem if _LEGAL.fullmatch(stem) else f"_{stem}"
+    for name in sorted(names):
+        needs_alias = not _LEGAL.fullmatch(name) or (snake and name != name.lower())
+        if not needs_alias:
+            continue
+        words = snake_case(name) if snake else ascii_words(name)
+        stem = words[:56] or "arg"
+        if not _LEGAL.fullmatch(stem):
+            stem = f"_{stem}"
         alias = stem
         while alias in names:
             numbers[stem] = numbers.get(stem, 1) + 1
@@ -39,12 +44,12 @@ def with_aliases(schema: Json, aliases: dict[str, str]) -> Json:
     """Return `schema` with arguments renamed. Each says its real name, which descriptions and results still use."""
     if not aliases:
         return schema
-    fields = {
-        aliases.get(name, name): child | {"description": f"({name}) {child.get('description', '')}".strip()}
-        if name in aliases
-        else child
-        for name, child in schema["properties"].items()
-    }
+    fields = {}
+    for name, child in schema["properties"].items():
+        if name in aliases:
+            fields[aliases[name]] = child | {"description": f"({name}) {child.get('description', '')}".strip()}
+        else:
+            fields[name] = child
     renamed = schema | {"properties": fields}
     if "required" in schema:
         renamed["required"] = [aliases.get(name, name) for name in schema["required"]]
@@ -53,6 +58,5 @@ def with_aliases(schema: Json, aliases: dict[str, str]) -> Json:
 
 def rename(arguments: Json, names: dict[str, str]) -> Json:
     """Rename the keys of `arguments`, except where the new name is there already and a value would be lost."""
-    return {
-        names[key] if key in names and names[key] not in arguments else key: value for key, value in arguments.items()
-    }
+    free = {old: new for old, new in names.items() if new not in arguments}
+    return {free.get(key, key): value for key, value in arguments.items()}

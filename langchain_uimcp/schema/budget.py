@@ -34,8 +34,11 @@ def can_unfold(schema: Json) -> bool:
         if isinstance(node, dict) and isinstance(pointer := node.get("$ref"), str) and pointer not in following:
             with contextlib.suppress(LookupError):  # LangChain does not unescape the steps, so neither may we
                 walk(resolve_pointer(schema, pointer.split("/")[1:]), (*following, pointer))
-        for child in node.values() if isinstance(node, dict) else node if isinstance(node, list) else ():
-            walk(child, following)
+        if isinstance(node, dict):
+            node = list(node.values())
+        if isinstance(node, list):
+            for child in node:
+                walk(child, following)
 
     with contextlib.suppress(OverBudget, RecursionError):
         walk(schema, ())

@@ -33,7 +33,9 @@ def without_cycles(root: Json) -> Json:
             kind["items"] = {}
         return with_open_objects(kind) | {"description": f"{node.get('description', '')} A {target}.".strip()}
 
-    return root | {"$defs": {name: convert(node, name) for name, node in definitions.items()}} if definitions else root
+    if not definitions:
+        return root
+    return root | {"$defs": {name: convert(node, name) for name, node in definitions.items()}}
 
 
 def _target(node: Json) -> str:

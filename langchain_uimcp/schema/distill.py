@@ -36,7 +36,9 @@ def distill(original: Json, *, keep_openness: bool = False) -> Json:
             if name not in definitions:
                 definitions[name] = inliner.definition(name)
                 pending.append(definitions[name])
-    return schema | {"$defs": definitions} if definitions else schema
+    if definitions:
+        schema["$defs"] = definitions
+    return schema
 
 
 def skeleton(schema: Json) -> Json:
@@ -117,11 +119,11 @@ def _shorter_union(schema: Json) -> Json:
         return merge(rest, branches[0])
     detailed = [branch for branch in branches if branch.keys() != {"type"}]
     kinds = [kind for branch in branches for kind in types_of(branch)]
-    families = ["number" if kind == "integer" else kind for kind in kinds]
+    families = [kind.replace("integer", "number") for kind in kinds]
     if "type" in rest or len(detailed) > 1 or len(set(families)) < len(families):
         return rest | {"anyOf": branches}
-    only = detailed[0] if detailed else {"type": "null"}
-    own_family = types_of(only)[0].replace("integer", "number") if types_of(only) else ""
+    only = next(iter(detailed), {"type": "null"})
+    own_family = next(iter(types_of(only)), "").replace("integer", "number")
     # These keywords bind values of the branch's own type only, so they can move up beside the type list.
     if not own_family or only.keys() - {"type", "description"} - _KEYS_OF_TYPE.get(own_family, set()):
         return rest | {"anyOf": branches}
@@ -131,17 +133,15 @@ def _shorter_union(schema: Json) -> Json:
 def _flat_root(schema: Json, inliner: _Inliner, budget: Budget, depth: int = 0) -> Json:
     """Merge a union at the root, which providers refuse, into one object with a note of what each form needs."""
     schema = inliner.resolved(schema)
+    note = {}
     if "anyOf" in schema and depth < 3 and budget.left > 0:
         budget.left -= len(schema["anyOf"])
         forms = [_flat_root(branch, inliner, budget, depth + 1) for branch in schema["anyOf"]]
         schema = merge(schema, _either(forms))
         schema.pop("additionalProperties", None)
         needs = dict.fromkeys(_form_label(form) for form in forms)
-        note = "Send one of these forms: " + " or ".join(needs) + "."
-    else:
-        note = ""
-    root = {"type": "object", "properties": {}} | {key: schema[key] for key in _ROOT_KEYS if key in schema}
-    return root | {"description": note} if note else root
+        note["description"] = "Send one of these forms: " + " or ".join(needs) + "."
+    return {"type": "object", "properties": {}} | {key: schema[key] for key in _ROOT_KEYS if key in schema} | note
 
 
 def _either(forms: list[Json]) -> Json:
@@ -151,16 +151,17 @@ def _either(forms: list[Json]) -> Json:
             choices.setdefault(name, []).append(child)
     schema: Json = {"properties": {name: _shorter_union({"anyOf": each}) for name, each in choices.items()}}
     needs = Counter(key for form in forms for key in form.get("required", ()))
-    always = [key for key, count in needs.items() if count == len(forms)]
-    return schema | {"required": always} if always else schema
+    if always := [key for key, count in needs.items() if count == len(forms)]:
+        schema["required"] = always
+    return schema
 
 
 def _form_label(form: Json) -> str:
     fields, required = form["properties"], dict.fromkeys(form.get("required", ()))
-    labels = [
-        name
-        + ("" if name in required else "?")
-        + (f"={compact(fields[name]['const'])}" if "const" in fields.get(name, {}) else "")
-        for name in dict.fromkeys([*required, *fields])
-    ]
+    labels = []
+    for name in dict.fromkeys([*required, *fields]):
+        label = name if name in required else f"{name}?"
+        if "const" in fields.get(name, {}):
+            label += f"={compact(fields[name]['const'])}"
+        labels.append(label)
     return "(" + ", ".join(labels) + ")"

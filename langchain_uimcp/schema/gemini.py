@@ -4,7 +4,7 @@ import contextlib
 
 from langchain_uimcp.schema.budget import Budget, OverBudget
 from langchain_uimcp.schema.distill import merge
-from langchain_uimcp.schema.walk import DEFS, Json, compact, descendants, types_of
+from langchain_uimcp.schema.walk import DEFS, Json, choices_of, compact, descendants, types_of
 
 _SCALARS = [{"type": kind} for kind in ("string", "number", "boolean", "object")]
 # Gemini's converter makes a string of anything untyped, so "any value" has to be spelt out.
@@ -55,7 +55,7 @@ def _convert(node: Json, definitions: Json, depth: int, budget: Budget) -> Json:
             node, depth = merge(node, definitions[name]), depth - 1
     notes = [node.get("description", "")]
     notes += [f"{key}: {compact(node[key])}." for key in _SAID_IN_WORDS if key in node]
-    choices = node.get("enum", [node["const"]] if "const" in node else [])
+    choices = choices_of(node)
     kinds = types_of(node) or list(dict.fromkeys(_KIND_OF.get(type(choice), "null") for choice in choices))
     texts = [choice for choice in choices if choice is not None]
     if texts and all(isinstance(choice, str) and choice for choice in texts):
@@ -68,10 +68,14 @@ def _convert(node: Json, definitions: Json, depth: int, budget: Budget) -> Json:
     if not branches:
         branches, nullable = _ANY, True
     # Vertex refuses anything beside `anyOf`, so the first branch speaks for all.
-    first = branches[0] | ({"nullable": True} if nullable else {})
+    first = dict(branches[0])
+    if nullable:
+        first["nullable"] = True
     if description := " ".join(filter(None, [*notes, str(first.get("description", ""))])):
         first["description"] = description
-    return {"anyOf": [first, *branches[1:]]} if len(branches) > 1 else first
+    if len(branches) == 1:
+        return first
+    return {"anyOf": [first, *branches[1:]]}
 
 
 def _wrapped_in_any_of(field: Json) -> Json:
@@ -82,7 +86,9 @@ def _wrapped_in_any_of(field: Json) -> Json:
     """
     inner = field.get("items", field)
     plain = inner.get("type") not in ("object", "array", None) and "nullable" not in field | inner
-    return field if plain or "anyOf" in field else {"anyOf": [field]}
+    if plain or "anyOf" in field:
+        return field
+    return {"anyOf": [field]}
 
 
 def _branches(node: Json, kinds: list[str], definitions: Json, depth: int, budget: Budget) -> tuple[list[Json], bool]:

@@ -56,7 +56,9 @@ class Cleaner:
         schema |= self._object(node, depth + 1) | self._array(node, depth + 1)
         parts = self._each(node.get("allOf"), depth + 1)
         parts += [{"anyOf": b} for key in ("anyOf", "oneOf") if (b := self._each(node.get(key), depth + 1))]
-        return schema | {"allOf": parts} if parts else schema
+        if parts:
+            schema["allOf"] = parts
+        return schema
 
     def _each(self, nodes: Any, depth: int) -> list[Json]:
         return [self._clean(node, depth) for node in nodes] if isinstance(nodes, list) else []
@@ -120,12 +122,18 @@ class Cleaner:
 
 def _type(node: Json) -> Json:
     declared = node.get("type")
-    names = [str(name).strip().lower() for name in (declared if isinstance(declared, list) else [declared])]
+    if not isinstance(declared, list):
+        declared = [declared]
+    names = [str(name).strip().lower() for name in declared]
     kinds = [_PYTHON_TYPES.get(name, name) for name in names]
     if not kinds or not _TYPES.issuperset(kinds):
         return {}
-    kinds = list(dict.fromkeys([*kinds, "null"] if node.get("nullable") is True else kinds))
-    return {"type": kinds[0] if len(kinds) == 1 else kinds}
+    if node.get("nullable") is True:
+        kinds.append("null")
+    kinds = list(dict.fromkeys(kinds))
+    if len(kinds) == 1:
+        return {"type": kinds[0]}
+    return {"type": kinds}
 
 
 def _notes(node: Json) -> Json:
@@ -134,9 +142,10 @@ def _notes(node: Json) -> Json:
         notes["description"] = text
     if "default" in node and _is_finite(node["default"]):
         notes["default"] = node["default"]
-    examples = node.get("examples", [node["example"]] if "example" in node else [])
-    if isinstance(examples, list) and examples:
-        notes["examples"] = examples[:MAX_EXAMPLES]
+    if isinstance(node.get("examples"), list) and node["examples"]:
+        notes["examples"] = node["examples"][:MAX_EXAMPLES]
+    elif "example" in node and "examples" not in node:
+        notes["examples"] = [node["example"]]
     if isinstance(node.get("format"), str):
         notes["format"] = node["format"]
     if node.get("deprecated") is True:

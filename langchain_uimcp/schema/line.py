@@ -7,7 +7,7 @@ import re
 from collections.abc import Collection, Iterator, Mapping
 
 from langchain_uimcp.schema.arguments import ascii_words
-from langchain_uimcp.schema.walk import DEFS, Json, types_of
+from langchain_uimcp.schema.walk import DEFS, Json, choices_of, types_of
 
 SHARED = "...shared"
 
@@ -19,7 +19,7 @@ _MAX_CHOICES, _MAX_OPTIONAL, _MAX_KEYS, _MAX_DEPTH = 12, 12, 24, 2
 def line(
     name: str, schema: Json, aliases: Mapping[str, str], description: str = "", shared: Collection[str] = ()
 ) -> str:
-    """Return the line.
+    """Return a tool's line in the listing.
 
     Args:
         aliases: A stand-in for each argument whose own name cannot stand in it.
@@ -42,7 +42,7 @@ def _unimportance(key: str, child: Json, named: Collection[str]) -> tuple[bool, 
 
 
 def leaves_out_spellings(schema: Json) -> bool:
-    """Whether the schema has keys or choices that its line does not show."""
+    """Return whether the schema has keys or choices that its line does not show."""
     shown = set(re.split(r"[?:{}|, ]+", _keys(schema, schema, {}, 0).replace("[]", "")))
     return "$defs" in schema or not shown.issuperset(_spellings(schema))
 
@@ -61,31 +61,39 @@ def _keys(node: Json, root: Json, aliases: Mapping[str, str], depth: int) -> str
     optional = [key for key in fields if key not in required]
 
     def name(key: str) -> str:
-        return key if _KEY.fullmatch(key) else aliases.get(key) or ascii_words(key)[:64]
+        if _KEY.fullmatch(key):
+            return key
+        return aliases.get(key) or ascii_words(key)[:64]
 
     parts = [name(key) + _shape(fields.get(key, {}), root, depth) for key in required[:_MAX_KEYS]]
-    parts += [f"{name(key)}?{'[]' if _is_list(fields[key]) else ''}" for key in optional[:_MAX_OPTIONAL]]
-    return ", ".join([*parts, "…"] if len(parts) < len(required) + len(optional) else parts)
+    parts += [f"{name(key)}?{_list_mark(fields[key])}" for key in optional[:_MAX_OPTIONAL]]
+    if len(parts) < len(required) + len(optional):
+        parts.append("…")
+    return ", ".join(parts)
 
 
 def _shape(node: Json, root: Json, depth: int) -> str:
+    """Return what follows a required key: whether it is a list, and then its choices or its own keys."""
     node = _resolved(node, root)
-    is_list = _is_list(node)
-    if is_list:
+    if mark := _list_mark(node):
         node = _resolved(node.get("items", {}), root)
-    choices = [str(choice) for choice in node.get("enum", [node["const"]] if "const" in node else ())]
-    detail = ""
+    choices = [str(choice) for choice in choices_of(node)]
     if 0 < len(choices) <= _MAX_CHOICES and all(map(_CHOICE.fullmatch, choices)):
-        detail = "|".join(choices)
-    elif types_of(node) == ["object"] or "properties" in node:
-        detail = "{" + ((_keys(node, root, {}, depth + 1) if depth < _MAX_DEPTH else "") or "…") + "}"
-    return ("[]" if is_list else "") + (f": {detail}" if detail else "")
+        return f"{mark}: " + "|".join(choices)
+    if types_of(node) != ["object"] and "properties" not in node:
+        return mark
+    if depth < _MAX_DEPTH and (keys := _keys(node, root, {}, depth + 1)):
+        return f"{mark}: {{{keys}}}"
+    return f"{mark}: {{…}}"
 
 
 def _resolved(node: Json, root: Json) -> Json:
-    target: Json = root.get("$defs", {}).get(node["$ref"].removeprefix(DEFS), {}) if "$ref" in node else node
+    if "$ref" not in node:
+        return node
+    target: Json = root.get("$defs", {}).get(node["$ref"].removeprefix(DEFS), {})
     return target
 
 
-def _is_list(node: Json) -> bool:
-    return [kind for kind in types_of(node) if kind != "null"] == ["array"]
+def _list_mark(node: Json) -> str:
+    kinds = [kind for kind in types_of(node) if kind != "null"]
+    return "[]" if kinds == ["array"] else ""

@@ -44,7 +44,7 @@ def sentences(text: str) -> list[str]:
 
 
 def only_repeats(text: str, *names: str) -> bool:
-    """Whether `text` says nothing beyond these names. Any other word or sign, such as "not" or "%", says more."""
+    """Return whether `text` says nothing beyond these names. Any other word or sign, such as "not", says more."""
     known = _FILLERS.union(_NAME_BREAK.split(" ".join(names).casefold()))
     return known.issuperset(_NAME_BREAK.split(text.casefold().removesuffix(".")))
 

@@ -1,6 +1,7 @@
 """Gives values the types that a schema asks for, where it leaves one reading. The schema is a distilled one."""
 
 import contextlib
+import itertools
 import json
 import re
 from decimal import Decimal
@@ -90,12 +91,15 @@ class _Repair:
         if any(self._fits(value, form) for form in forms):
             readings = [each if each == value else value for each in readings]  # only 30.0 may still become 30
         fitting = {compact(each): each for each, form in zip(readings, forms, strict=True) if self._fits(each, form)}
-        return fitting.popitem()[1] if len(fitting) == 1 else value
+        if len(fitting) != 1:
+            return value
+        return fitting.popitem()[1]
 
     def _members(self, value: Json | list[Any], form: Json) -> Any:
         if isinstance(value, list):
             first, rest = form.get("prefixItems", ()), form.get("items", {})
-            return [self.value(item, first[n] if n < len(first) else rest) for n, item in enumerate(value)]
+            schemas = itertools.chain(first, itertools.repeat(rest))
+            return [self.value(item, schema) for item, schema in zip(value, schemas, strict=False)]
         fields = form.get("properties", {})
         others = {} if "patternProperties" in form else form.get("additionalProperties", {})
         return {
@@ -105,7 +109,7 @@ class _Repair:
         }
 
     def _is_integer(self, value: float, schema: Json) -> bool:
-        """Whether the value is exactly a whole number, in a field that takes no other numbers."""
+        """Return whether the value is exactly a whole number, in a field that takes no other numbers."""
         if not value.is_integer() or abs(value) >= _MAX_EXACT_FLOAT:
             return False
         kinds = [_kinds_of(form) for form in self._forms("number", schema)]

@@ -56,11 +56,12 @@ def _fields(schema: Json) -> str:
     required = dict.fromkeys(schema.get("required", ()))
     fields = schema.get("properties", {})
     fields = fields | {name: {} for name in required if name not in fields}
-    parts = [
-        f"{name if _BARE_KEY.fullmatch(name) else _literal(name)}{'' if name in required else '?'}: "
-        + _described(child)
-        for name, child in fields.items()
-    ]
+    parts = []
+    for name, child in fields.items():
+        key = name if _BARE_KEY.fullmatch(name) else _literal(name)
+        if name not in required:
+            key += "?"
+        parts.append(f"{key}: {_described(child)}")
     for pattern, child in schema.get("patternProperties", {}).items():
         parts.append(f"[key matches {_literal(pattern)}]: {_described(child)}")
     if "additionalProperties" in schema:
@@ -82,12 +83,16 @@ def _described(schema: Json) -> str:
 def _type(schema: Json) -> str:
     if "const" in schema or "enum" in schema:
         return "|".join(map(_literal, schema.get("enum") or [schema["const"]]))
-    parts = [schema["$ref"].removeprefix(DEFS)] if "$ref" in schema else []
+    parts = []
+    if "$ref" in schema:
+        parts.append(schema["$ref"].removeprefix(DEFS))
     if kinds := types_of(schema) or _implied_types(schema):
         parts.append("|".join(_shape(kind, schema) for kind in kinds))
     if "anyOf" in schema:
         union = " | ".join(map(_described, schema["anyOf"]))
-        parts.append(f"({union})" if parts or "description" in schema else union)
+        if parts or "description" in schema:
+            union = f"({union})"
+        parts.append(union)
     return " & ".join(parts) or "any"
 
 
@@ -103,8 +108,11 @@ def _shape(kind: str, schema: Json) -> str:
     if kind != "array":
         return kind
     item = _described(schema.get("items", {}))
-    items = f"{item}[]" if item.isidentifier() or item[0] + item[-1] == "{}" else f"({item})[]"
+    if not item.isidentifier() and item[0] + item[-1] != "{}":
+        item = f"({item})"
     if "prefixItems" not in schema:
-        return items
-    closed = schema.get("maxItems") == len(schema["prefixItems"])
-    return "[" + ", ".join([*map(_described, schema["prefixItems"]), *([] if closed else [f"...{items}"])]) + "]"
+        return f"{item}[]"
+    members = [_described(member) for member in schema["prefixItems"]]
+    if schema.get("maxItems") != len(members):
+        members.append(f"...{item}[]")
+    return "[" + ", ".join(members) + "]"

@@ -58,13 +58,25 @@ def _json_without_limits(value: Any) -> str:
         if isinstance(item, _Punctuation):
             parts.append(item)
         elif isinstance(item, dict | list | tuple):
-            opening, closing = "{}" if isinstance(item, dict) else "[]"
-            inner: list[Any] = []
-            for key, member in item.items() if isinstance(item, dict) else enumerate(item):
-                label = f"{json.dumps(str(key), ensure_ascii=False)}: " if isinstance(item, dict) else ""
-                inner += [_Punctuation(f", {label}" if inner else label), member]
-            parts.append(opening)
-            pending += [_Punctuation(closing), *reversed(inner)]
+            pending += reversed(_opened(item))
+        elif type(item) is int:
+            parts.append(str(Decimal(item)))
         else:
-            parts.append(str(Decimal(item)) if type(item) is int else json.dumps(item, ensure_ascii=False, default=str))
+            parts.append(json.dumps(item, ensure_ascii=False, default=str))
     return "".join(parts)
+
+
+def _opened(container: dict[Any, Any] | list[Any] | tuple[Any, ...]) -> list[Any]:
+    """Return a container's members, with the punctuation that JSON puts around and between them."""
+    if isinstance(container, dict):
+        opening, closing = "{", "}"
+        members = [(f"{json.dumps(str(key), ensure_ascii=False)}: ", value) for key, value in container.items()]
+    else:
+        opening, closing = "[", "]"
+        members = [("", value) for value in container]
+    pieces: list[Any] = []
+    for label, value in members:
+        if pieces:
+            pieces.append(_Punctuation(", "))
+        pieces += [_Punctuation(label), value]
+    return [_Punctuation(opening), *pieces, _Punctuation(closing)]

@@ -35,7 +35,9 @@ class Tokenizer(ForkAware):
 
     def count(self, text: str) -> int:
         encoding = self._wait()
-        return len(encoding.encode_ordinary(text) if encoding else _PIECE.findall(text))
+        if encoding is None:
+            return len(_PIECE.findall(text))
+        return len(encoding.encode_ordinary(text))
 
     def _start_loading(self) -> threading.Thread:
         loader = threading.Thread(target=self._load, daemon=True)

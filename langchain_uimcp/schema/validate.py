@@ -53,7 +53,9 @@ def _adapted(draft: Any) -> Any:
         return regex.search(pattern, text, timeout=_PATTERN_SECONDS) is not None
 
     def check_keys(validator: Any, patterns: Json, value: Any, schema: Json) -> Iterator[Any]:
-        for pattern, child in patterns.items() if isinstance(value, dict) else ():
+        if not isinstance(value, dict):
+            return
+        for pattern, child in patterns.items():
             for key in (key for key in value if matches(pattern, key)):
                 yield from validator.descend(value[key], child, path=key, schema_path=pattern)
 

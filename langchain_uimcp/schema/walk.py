@@ -56,5 +56,14 @@ def types_of(schema: Json) -> list[str]:
     return [kind] if isinstance(kind, str) else list(kind)
 
 
+def choices_of(schema: Json) -> list[Any]:
+    """Return the only values that a schema takes, or none if it does not list them."""
+    if "enum" in schema:
+        return list(schema["enum"])
+    if "const" in schema:
+        return [schema["const"]]
+    return []
+
+
 def compact(value: Any) -> str:
     return json.dumps(value, separators=(",", ":"), ensure_ascii=False, default=str)

@@ -168,4 +168,6 @@ def _texts_to_embed(document: Document) -> tuple[str, ...]:
     title = spaced(document.name) or document.name
     arguments = spaced(f"{document.argument_names} {document.choices}"[:400])[:200]
     whole = f"{spaced(document.server)} {title}: {(document.summary + document.details)[:400]} ({arguments})"
-    return whole, title, document.summary[:300], *([document.examples[:800]] if document.examples else [])
+    if document.examples:
+        return whole, title, document.summary[:300], document.examples[:800]
+    return whole, title, document.summary[:300]

@@ -43,7 +43,9 @@ def caller_of(config: RunnableConfig, scope: Scope = None) -> Caller:
         return Caller(own, own, thread)
     tenant = _escaped(run_value("tenant_id", config))
     filed_under = make_scope(tenant, "tenant") if tenant else DEFAULT_SCOPE
-    run = "" if thread else run_key(config) or uuid.uuid4().hex
+    run = ""
+    if not thread:
+        run = run_key(config) or uuid.uuid4().hex
     return Caller(filed_under, json.dumps([tenant, thread, run]) + UNNAMED, thread)
 
 

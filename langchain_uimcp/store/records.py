@@ -68,14 +68,18 @@ class Records:
         # Labels may hold no dot, and some stores match them loosely, so the hash is what tells scopes apart.
         digest = hashlib.sha256(name.encode(errors="surrogatepass")).hexdigest()[:24]
         self._label = f"{re.sub('[^a-z0-9]', '', name.lower())[:24]}-{digest}"
+        self._own_level: tuple[str, ...] = (self._caller,) if self._caller else ()
         # The levels that this scope reads, in order. A caller who takes a reserved name shares nothing with it.
-        self._levels: list[tuple[str, ...]] = [(self._caller,) if self._caller else ()]
-        if name not in (DEFAULT_SCOPE, EVERYONE):
-            self._levels = [*((each,) for each in CALLERS if self._caller in (each, None)), ()]
+        if name in (DEFAULT_SCOPE, EVERYONE):
+            self._levels = [self._own_level]
+        elif self._caller:
+            self._levels = [self._own_level, ()]
+        else:
+            self._levels = [*((kind,) for kind in CALLERS), ()]
 
     def put(self, kind: str, data: Any, *, key: str | None = None, text: str = "") -> str:
         """Save a record and return its key. It replaces one with the same key, unless that cannot be read."""
-        namespace = (*self._namespace(kind), self._caller) if self._caller else self._namespace(kind)
+        namespace = self._namespace(kind) + self._own_level
         if key is not None and (item := self._item(kind, key)):
             self._read(item)
             if not self._caller:  # a caller's record that an operator changes stays that caller's

@@ -20,7 +20,9 @@ def read_document(path: StrPath) -> Any:
     if not text.strip():
         raise ConfigError(f"{path} is empty. Check that it was saved.")
     try:
-        return _parse_toml(text, path) if Path(path).suffix.lower() == ".toml" else parse_json(text, str(path))
+        if Path(path).suffix.lower() == ".toml":
+            return _parse_toml(text, path)
+        return parse_json(text, str(path))
     except ConfigError as error:
         raise ConfigError(f"{error} {CONFIG_FORM}") from None
 
@@ -83,7 +85,9 @@ def opencode_entries(data: Any) -> Section:
 
 def _bare_entries(data: Any) -> Section | None:
     """Return a mapping that holds nothing but servers, as LangChain's clients take it."""
-    return data if isinstance(data, Mapping) and data and all(map(_is_entry, data.values())) else None
+    if isinstance(data, Mapping) and data and all(map(_is_entry, data.values())):
+        return data
+    return None
 
 
 def _is_entry(entry: Any) -> bool:

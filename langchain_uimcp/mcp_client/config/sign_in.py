@@ -82,7 +82,9 @@ def read_oauth(entry: Section, document: Section, variables: Variables) -> OAuth
         options |= value
 
     def text(value: Any) -> str | None:
-        return variables.expand(value) or None if value else None
+        if not value:
+            return None
+        return variables.expand(value) or None
 
     secret = text(field(options, "clientSecret"))
     variables.noted({"secret": secret or ""})

@@ -24,7 +24,9 @@ def lookup(data: Any, path: str) -> Any:
         return None
     first, _, rest = path.partition(".")
     value = field(data, path)
-    return lookup(field(data, first), rest) if value is None and rest else value
+    if value is None and rest:
+        return lookup(field(data, first), rest)
+    return value
 
 
 def section(data: Any, path: str) -> Section:
