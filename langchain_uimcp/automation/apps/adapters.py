@@ -17,24 +17,25 @@ from langchain_uimcp.errors import ConfigError, UIMCPWarning
 
 ENTRY_POINTS = "langchain_uimcp.adapters"
 MAX_ELEMENTS = 20_000
-_OURS = ("web_react", "cli_argparse", "android_xml", "mcp_server")
-_SAYS_NOTHING = ("src", "app", "main", "res", "source", "lib")
+_BUILT_IN = ("web_react", "cli_argparse", "android_xml", "mcp_server")
+_GENERIC_FOLDERS = ("src", "app", "main", "res", "source", "lib")
 
 
 def adapter_names() -> list[str]:
-    return list(dict.fromkeys([*_OURS, *sorted(entry_points(group=ENTRY_POINTS).names)]))
+    return list(dict.fromkeys([*_BUILT_IN, *sorted(entry_points(group=ENTRY_POINTS).names)]))
 
 
 def adapter(framework: str) -> Adapter:
-    if framework not in _OURS and framework not in adapter_names():
-        raise ConfigError(f"There is no adapter {framework!r}. There are: {', '.join(adapter_names())}.")
-    if framework in _OURS:
+    """Load one of the built-in adapters, or another package's by its entry point."""
+    if framework in _BUILT_IN:
         loaded: Any = importlib.import_module(f"{__package__}.{framework}")
-    else:
+    elif framework in adapter_names():
         try:
             loaded = entry_points(group=ENTRY_POINTS)[framework].load()
         except Exception as error:  # another package's import
             raise ConfigError(f"The adapter {framework!r} cannot be loaded: {error}. Reinstall it.") from error
+    else:
+        raise ConfigError(f"There is no adapter {framework!r}. There are: {', '.join(adapter_names())}.")
     found: Adapter = loaded() if isinstance(loaded, type) else loaded
     return found
 
@@ -48,7 +49,7 @@ def detect_framework(root: StrPath) -> str:
         try:
             scores[name] = adapter(name).detect(path)
         except Exception as error:
-            if name in _OURS:
+            if name in _BUILT_IN:
                 raise
             warnings.warn(f"The adapter {name!r} failed, and is left out: {error}", UIMCPWarning, stacklevel=1)
     best = max(scores, key=scores.__getitem__)
@@ -85,9 +86,11 @@ def is_url(root: StrPath) -> bool:
 
 def source_or_url(root: StrPath | None, url: object) -> StrPath:
     """Return what an app is given by: its source or, failing that, its `url` setting."""
-    if root is None and not is_url(str(url)):
+    if root is not None:
+        return root
+    if not is_url(str(url)):
         raise ConfigError("Give the app's source, an MCP config, or a URL that starts with http:// or https://.")
-    return str(url) if root is None else root
+    return str(url)
 
 
 def _app_at(url: str, name: str | None, framework: str | None) -> App:
@@ -101,11 +104,13 @@ def _app_at(url: str, name: str | None, framework: str | None) -> App:
 
 
 def app_name(text: str) -> str:
+    """Turn any text into a name that an opcode can start with."""
     name = "_".join(WORD.findall(text)).strip("._-") or "app"
     return f"{name}_app" if name.casefold() in RESERVED_SERVERS else name
 
 
 def existing(root: StrPath) -> Path:
+    """Return an app's root as an absolute path, or raise `ConfigError` if there is nothing there."""
     try:
         return Path(root).expanduser().resolve(strict=True)
     except (OSError, RuntimeError, ValueError) as error:
@@ -114,5 +119,7 @@ def existing(root: StrPath) -> Path:
 
 
 def _folder_name(path: Path) -> str:
-    names = [path.stem if path.is_file() else path.name, *(parent.name for parent in path.parents)]
-    return app_name(next((name for name in names if name.strip("_").lower() not in _SAYS_NOTHING), "").lower())
+    """Name an app after its file or folder, or after the nearest one above whose name is not generic."""
+    own = path.stem if path.is_file() else path.name
+    names = [own, *(parent.name for parent in path.parents)]
+    return app_name(next((name for name in names if name.strip("_").lower() not in _GENERIC_FOLDERS), "").lower())

@@ -100,7 +100,9 @@ class AppRuntime:
     def stored_settings(self, app: App) -> Json:
         """Return the settings from an earlier scan of this same app, if there was one."""
         old = self.stored.get(app.name)
-        return old.settings if old and (old.root, old.framework) == (app.root, app.framework) else {}
+        if old and (old.root, old.framework) == (app.root, app.framework):
+            return old.settings
+        return {}
 
     def grants(self) -> list[Grant]:
         """Return all grants. The store is read each time, so that a change in another process holds at once."""
@@ -126,7 +128,10 @@ class AppRuntime:
         """Return an executor for one call. `request` is the call's text, by which a resumed run finds its journal."""
         config = ensure_config(config)
         user_config = config if config["configurable"] else None
-        rules = (call and call.rules) or CallRules(self.view(self.catalog.internal.snapshot(user_config)))
+        if call and call.rules:
+            rules = call.rules
+        else:
+            rules = CallRules(self.view(self.catalog.internal.snapshot(user_config)))
         caller = caller_of(config, rules.locator.scope)
         page_scope = self.scope_of(caller)
         is_operator = call is None and not in_graph(config) and caller.scope == DEFAULT_SCOPE
@@ -138,10 +143,8 @@ class AppRuntime:
         call_id, outer = None, None
         if call:
             entry = rules.view.snapshot.by_local_name.get(call.tool)
-            call_id, outer = (
-                call.call_id,
-                OuterCall(call.tool, call.arguments, call.call_id, entry, rules.approval is not None),
-            )
+            call_id = call.call_id
+            outer = OuterCall(call.tool, call.arguments, call.call_id, entry, rules.approval is not None)
         runner = StepRunner(self._approval, rules, self._archived, config, call_id, request, outer)
         return Executor(self.app_table, runner, scope or page_scope, session)
 

@@ -102,8 +102,10 @@ class AppTable:
 
     def sync_tools(self, installed: InstalledApp) -> None:
         """Update the catalog if an MCP server now lists other tools than when it was registered."""
+        if installed.app.framework != "mcp_server":
+            return
         with self._lock:
-            listed = getattr(installed.backend, "listing", None) if installed.app.framework == "mcp_server" else None
+            listed = getattr(installed.backend, "listing", None)
             if listed is not None and listed != (installed.app.elements, installed.instructions):
                 installed.app, installed.instructions = replace(installed.app, elements=listed[0]), listed[1]
                 self.install(installed)
@@ -122,5 +124,6 @@ class AppTable:
 
     def _publish(self, name: str, specs: list[ToolSpec]) -> None:
         self._catalog.internal.set_server(name, ServerListing(specs))
-        needed = any(element.kind != "tool" for each in self._apps.values() for element in each.elements)
-        self._catalog.internal.set_server(OWN_SERVER, ServerListing([self._runner] if needed else []))
+        has_opcodes = any(element.kind != "tool" for each in self._apps.values() for element in each.elements)
+        own_tools = [self._runner] if has_opcodes else []
+        self._catalog.internal.set_server(OWN_SERVER, ServerListing(own_tools))

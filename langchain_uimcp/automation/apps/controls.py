@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from langchain_uimcp.automation.apps.model import Element, Param
 
 ROW = "row"
-"""Any control takes it: a position from 1 (from -1 for the last), or text in its row."""
+"""The argument that picks one of a repeated control: a position from 1 (from -1 for the last), or text in its row."""
 
 LOOK, WAIT, OPEN, BACK, KEY, TYPE, MOUSE = "_look", "_wait", "_open", "_back", "_key", "_type", "_mouse"
 HOVER, DRAG, UPLOAD, SCREENSHOT = "_hover", "_drag", "_upload", "_screenshot"
@@ -50,4 +50,6 @@ def params_for(kind: str, *, choices: Iterable[str] = (), secret: bool = False) 
         return (Param("percent", "number", required=True, help="How far along its track, from 0 to 100."),)
     if kind == "select":
         return (Param("option", required=True, choices=tuple(choices)),)
-    return (Param("checked", "boolean"),) if kind == "checkbox" else ()
+    if kind == "checkbox":
+        return (Param("checked", "boolean"),)
+    return ()

@@ -4,9 +4,9 @@ import json
 import re
 import unicodedata
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Container, Iterable, Sequence
 from dataclasses import replace
-from itertools import count
+from itertools import chain, count
 
 from langchain_uimcp.automation.apps.model import Element
 from langchain_uimcp.search.words import spaced
@@ -21,8 +21,8 @@ def slug(text: str) -> str:
 
 
 def with_distinct_ids(drafts: Iterable[tuple[Element, Sequence[str]]]) -> list[Element]:
-    """Each draft has the id that it wants, and words that set it apart from a namesake, best first.
-
+    """Give each element an id of its own.
+    A draft is an element with the id that it wants, and words that set it apart from a namesake, best first.
     Namesakes all take the first word in which they differ, so that none can inherit another's id, and its grants.
     """
     listed = list(drafts)
@@ -34,21 +34,31 @@ def with_distinct_ids(drafts: Iterable[tuple[Element, Sequence[str]]]) -> list[E
     for wanted, indexes in sorted(groups.items()):
         if len(indexes) > 1:
             for index, name in _told_apart(wanted, {index: listed[index][1] for index in indexes}).items():
-                numbered = (name if number == 1 else f"{name}_{number}" for number in range(1, len(taken) + 3))
-                ids[index] = next(each for each in numbered if each not in taken)
+                ids[index] = first_free(name, taken)
                 taken.add(ids[index])
     return [replace(element, id=ids[index]) for index, (element, _) in enumerate(listed)]
 
 
+def first_free(name: str, taken: Container[str], separator: str = "_") -> str:
+    """Return the first of `name`, `name_2`, `name_3` and so on that is not taken."""
+    numbered = (f"{name}{separator}{number}" for number in count(2))
+    return next(each for each in chain([name], numbered) if each not in taken)
+
+
 def _told_apart(name: str, words: dict[int, Sequence[str]]) -> dict[int, str]:
+    """Return a name for each namesake, by its index: `name`, with each of its words that differs from another's."""
     if len(words) == 1 or not any(words.values()):
         return dict.fromkeys(words, name)
     groups: dict[str, dict[int, Sequence[str]]] = defaultdict(dict)
     for index, own in words.items():
-        groups[slug(own[0]) if own else ""][index] = own[1:]
+        first_word = slug(own[0]) if own else ""
+        groups[first_word][index] = own[1:]
     names: dict[int, str] = {}
     for word, group in groups.items():
-        names |= _told_apart(f"{name}.{word}" if word and len(groups) > 1 else name, group)
+        if word and len(groups) > 1:
+            names |= _told_apart(f"{name}.{word}", group)
+        else:
+            names |= _told_apart(name, group)
     return names
 
 
@@ -57,7 +67,9 @@ def with_stored_ids(elements: Sequence[Element], stored: Sequence[Element]) -> t
 
     A scan does not make such ids, but grants, approval rules and macros may name them.
     """
-    stems = {old.id.partition(".")[0] for old in stored if _may_be_from_looks(old)}  # namesakes were renamed with it
+    stems = {
+        old.id.partition(".")[0] for old in stored if _may_be_named_by_style(old)
+    }  # namesakes were renamed with it
     places: dict[str, list[int]] = defaultdict(list)
     for index, element in enumerate(elements):
         places[_control_key(element)].append(index)
@@ -74,13 +86,14 @@ def with_stored_ids(elements: Sequence[Element], stored: Sequence[Element]) -> t
     taken = kept | {element.id for element in elements}
     for index, element in enumerate(elements):
         if index not in renamed and element.id in kept:
-            free = next(name for number in count(2) if (name := f"{element.id}_{number}") not in taken)
+            free = first_free(element.id, taken)
             taken.add(free)
             renamed[index] = replace(element, id=free)
     return (*(renamed.get(index, element) for index, element in enumerate(elements)), *split)
 
 
-def _may_be_from_looks(element: Element) -> bool:
+def _may_be_named_by_style(element: Element) -> bool:
+    """Return whether a stored element's id may have come from a CSS class or a spinner's text."""
     classes = {word for name in element.locator.get("classes", ()) for word in slug(name).split("_")}
     has_many_names = "names" in element.locator or "name_parts" in element.locator
     return has_many_names or not classes.isdisjoint(re.split(r"[_.]", element.id))

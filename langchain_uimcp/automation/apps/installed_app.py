@@ -55,24 +55,32 @@ class InstalledApp:
         """Keep the screen and the controls that an action showed to this session."""
         view = self.view(session)
         kept = view.controls if len(view.controls) < _CONTROLS_KEPT else {}
-        view.screen, view.controls = outcome.screen or view.screen, kept | {e.id: e for e in outcome.controls}
+        view.controls = kept | {control.id: control for control in outcome.controls}
+        view.screen = outcome.screen or view.screen
         view.in_view = outcome.in_view
 
     def spec(self, element: Element, run: Callable[[str, str, Invocation], ToolMessage]) -> ToolSpec:
-        name, is_tool = self.app.name, element.kind == "tool"
-        text, extra = (element.help, element.locator) if is_tool else (_description(element), {})
-        spec = ToolSpec(name, element.id, text, schema_of(element), extra=extra, instructions=self.instructions)
-        said = tuple(self._global_options) if element.command else ()
-        delivery = TextDelivery(head(name, element.id), RUN_ID, "opcodes", self.look is not None, said)
-        as_text = None if is_tool else delivery
+        """Return an element as a tool of the catalog. All but an MCP server's tools are shown to a model as opcodes."""
+        name = self.app.name
+        if element.kind == "tool":
+            description, extra, as_text = element.help, element.locator, None
+        else:
+            description, extra = _description(element), {}
+            in_instructions = tuple(self._global_options) if element.command else ()
+            as_text = TextDelivery(head(name, element.id), RUN_ID, "opcodes", self.look is not None, in_instructions)
+        spec = ToolSpec(name, element.id, description, schema_of(element), extra=extra, instructions=self.instructions)
         return replace(spec, tool=tool_for(spec, lambda call: run(name, element.id, call), StepTool, as_text=as_text))
 
 
 def _description(element: Element) -> str:
     if element.id.startswith("_") or element.kind == "command":
         return element.help or element.label
-    where = f" on {', '.join(element.screens[:2])}" if element.screens else ""
+    kind = element.kind.replace("_", " ")
+    if element.screens:
+        kind += f" on {', '.join(element.screens[:2])}"
     if len(element.screens) > 2:
-        where += ", …"
-    about = f". {element.help}" if element.help else ""
-    return shorten(f"{shorten(element.label, 80)} ({element.kind.replace('_', ' ')}{where}){about}", 200)
+        kind += ", …"
+    text = f"{shorten(element.label, 80)} ({kind})"
+    if element.help:
+        text += f". {element.help}"
+    return shorten(text, 200)

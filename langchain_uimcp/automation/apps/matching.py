@@ -34,16 +34,21 @@ class ExactName(str):
 
 
 def exact_matches(elements: Sequence[Element], name: str, verb: str | None, screen: str) -> list[Element]:
+    """Return the elements that have the whole name: as their id, or else as their label, or else as their caption."""
     fitting, wanted = _with_verb(elements, verb), _folded(name)
     if isinstance(name, WholeLabel):
-        return _preferring([element for element in fitting if wanted in _whole_names(element)], screen)
-    found = [element for element in fitting if element.id == name]
-    found = found or [element for element in fitting if _folded(element.id) == wanted]
-    found = found or _preferring([element for element in fitting if _folded(element.label) == wanted], screen)
-    found = found or _preferring([element for element in fitting if _caption(element) == wanted], screen)
-    if not found and isinstance(name, ExactName):
+        return _prefer_on_screen([each for each in fitting if wanted in _whole_names(each)], screen)
+    if found := [each for each in fitting if each.id == name]:
+        return found
+    if found := [each for each in fitting if _folded(each.id) == wanted]:
+        return found
+    if found := [each for each in fitting if _folded(each.label) == wanted]:
+        return _prefer_on_screen(found, screen)
+    if found := [each for each in fitting if _caption(each) == wanted]:
+        return _prefer_on_screen(found, screen)
+    if isinstance(name, ExactName):
         return exact_matches(fitting, WholeLabel(name), verb, screen)
-    return found
+    return []
 
 
 def exact_name(element: Element, name: str) -> str:
@@ -59,18 +64,23 @@ def namesakes_in_view(
     """Return the controls on the screen that have a name, unless it is the id of something else that can be run."""
     fitting, wanted = _with_verb(elements, verb), _folded(name)
     if isinstance(name, WholeLabel):
-        return [element for element in exact_matches(fitting, name, verb, "") if element.id in in_view]
-    if named := next((element for element in fitting if element.id == name), None):
-        if named.id in in_view or named.verb not in CONTROL_VERBS or slug(named.label) != name:
+        return [each for each in exact_matches(fitting, name, verb, "") if each.id in in_view]
+    shown = [each for each in fitting if each.id in in_view]
+    if named := next((each for each in fitting if each.id == name), None):
+        # An id stands for a namesake only if it is just the label of a control that is out of view.
+        is_label_of_control = named.verb in CONTROL_VERBS and slug(named.label) == name
+        if named.id in in_view or not is_label_of_control:
             return []
         wanted = _caption(named)
-        captioned = [e for e in fitting if e.id in in_view and e.verb in _FIELD_VERBS and _caption(e) == wanted]
-        if captioned and named.kind == "link":
-            return captioned
-        fitting = _with_verb(fitting, named.verb)
-    shown = [element for element in fitting if element.id in in_view]
-    found = [e for e in shown if _folded(e.id) == wanted] or [e for e in shown if _folded(e.label) == wanted]
-    return found or [e for e in shown if _id_with_role(e) == name or _caption(e) == wanted]
+        fields = [each for each in shown if each.verb in _FIELD_VERBS and _caption(each) == wanted]
+        if fields and named.kind == "link":
+            return fields
+        shown = _with_verb(shown, named.verb)
+    if found := [each for each in shown if _folded(each.id) == wanted]:
+        return found
+    if found := [each for each in shown if _folded(each.label) == wanted]:
+        return found
+    return [each for each in shown if _id_with_role(each) == name or _caption(each) == wanted]
 
 
 def choose(
@@ -84,29 +94,47 @@ def choose(
     by_part: bool = True,
     in_view: Collection[str] = (),
 ) -> Element:
-    """Return the element meant. One that is not `visible` still matches, so none replaces it, but is never named."""
+    """Return the one element that a name means, or raise `ActionError`.
+
+    An element that is not `visible` still matches, so that no other replaces it, but an error never names it.
+    """
     found = namesakes_in_view(elements, name, verb, in_view) or exact_matches(elements, name, verb, screen)
     if not found and by_part and not isinstance(name, WholeLabel | ExactName):
-        own = [element for element in _with_verb(elements, verb) if not element.id.startswith("_")]
-        found = [element for element in own if _has_part(element, name)]
-        if any(element.id in in_view for element in found):  # an earlier screen's controls are no rivals
-            found = [element for element in found if element.id in in_view or element.source or not element.locator]
-        if len({_folded(element.label) for element in found}) == 1:
-            found = [element for element in found if element.id in in_view] or found
-    if len(found) == 1:
-        return found[0]
-    asked = quoted(shorten(name, 80))
-    if found:
-        listed = [_named(app, element) for element in found if visible(element)]
-        unlisted = len(found) - len(listed[:_LISTED])
-        more = f" and {unlisted} more" if unlisted > 0 else ""
-        raise ActionError(f"{asked} could be {', '.join(listed[:_LISTED])}{more}. Use the id of one.")
-    shown = [element for element in elements if visible(element)]
-    if verb and (others := exact_matches(shown, name, None, screen)):
-        raise ActionError(f"{_named(app, others[0])} is to {others[0].verb}, not to {verb}.")
-    near = nearest(_with_verb(shown, verb), name)
-    hint = f" Nearest: {', '.join(_named(app, element) for element in near)}." if near else ""
-    raise ActionError(f"{app} has nothing {f'to {verb} ' if verb else ''}named {asked}.{hint}")
+        found = _partial_matches(_with_verb(elements, verb), name, in_view)
+    if not found:
+        raise _not_found(app, list(filter(visible, elements)), name, verb, screen)
+    if len(found) > 1:
+        raise _ambiguous(app, found, name, visible)
+    return found[0]
+
+
+def _partial_matches(elements: Sequence[Element], name: str, in_view: Collection[str]) -> list[Element]:
+    """Return the elements of whose label or id the name is a part. A built-in opcode never matches in part."""
+    found = [each for each in elements if not each.id.startswith("_") and _has_part(each, name)]
+    shown = [each for each in found if each.id in in_view]
+    if not shown:
+        return found
+    rivals = [each for each in found if each.id in in_view or not _is_live(each)]  # not an earlier screen's controls
+    share_one_label = len({_folded(each.label) for each in rivals}) == 1
+    return shown if share_one_label else rivals
+
+
+def _ambiguous(app: str, found: Sequence[Element], name: str, visible: Callable[[Element], bool]) -> ActionError:
+    listed = [_named(app, each) for each in found if visible(each)][:_LISTED]
+    options = ", ".join(listed)
+    if len(found) > len(listed):
+        options += f" and {len(found) - len(listed)} more"
+    return ActionError(f"{quoted(shorten(name, 80))} could be {options}. Use the id of one.")
+
+
+def _not_found(app: str, visible: Sequence[Element], name: str, verb: str | None, screen: str) -> ActionError:
+    if verb and (others := exact_matches(visible, name, None, screen)):
+        return ActionError(f"{_named(app, others[0])} is to {others[0].verb}, not to {verb}.")
+    nothing = f"nothing to {verb}" if verb else "nothing"
+    message = f"{app} has {nothing} named {quoted(shorten(name, 80))}."
+    if near := _nearest(_with_verb(visible, verb), name):
+        message += f" Nearest: {', '.join(_named(app, each) for each in near)}."
+    return ActionError(message)
 
 
 def as_asked(element: Element, name: str) -> Element:
@@ -122,25 +150,31 @@ def require_live_name(element: Element, live_names: Sequence[str], *, label_will
 
     `label_will_do` also accepts the element's own label, which may be a description such as "Open … files".
     """
-    asked, shown = element.locator.get(_ASKED), [_folded(name) for name in live_names if name]
+    asked = element.locator.get(_ASKED)
     if asked is None:
         return
+    names = [name for name in live_names if name]
+    if not _answers_to(element, asked, [_folded(name) for name in names], label_will_do):
+        actual = quoted(shorten(next(iter(names), ""), 80))
+        raise ActionError(f"{quoted(shorten(asked, 80))} is not on this screen. The control in its place is {actual}.")
+
+
+def _answers_to(element: Element, asked: str, shown: Sequence[str], label_will_do: bool) -> bool:
+    """Return whether a control that shows these folded names is the one that a step asked for."""
+    wanted = _folded(asked)
+    is_own_label = wanted == _folded(element.label)
     if not shown:  # a label that joins several names cannot say which of them a nameless control has
-        fits = " / " not in element.label or _folded(asked) == _folded(element.label)
-    elif isinstance(asked, WholeLabel):
-        fits = _folded(asked) in shown
-    elif label_will_do and _folded(asked) == _folded(element.label):
-        fits = True
-    elif isinstance(asked, ExactName) and element.source:  # a scan's locator may fit a longer name too
-        fits = _folded(asked) in (*shown, *map(slug, shown), *(name.rstrip(":* ") for name in shown))
-    else:
-        fits = any(has_part(name, _folded(asked)) or has_part(slug(name), _folded(asked)) for name in shown)
-    if not fits:
-        name = quoted(shorten(next(filter(None, live_names), ""), 80))
-        raise ActionError(f"{quoted(shorten(asked, 80))} is not on this screen. The control in its place is {name}.")
+        return is_own_label or " / " not in element.label
+    if isinstance(asked, WholeLabel):
+        return wanted in shown
+    if label_will_do and is_own_label:
+        return True
+    if isinstance(asked, ExactName) and element.source:  # a scan's locator may fit a longer name too
+        return any(wanted in (name, slug(name), name.rstrip(":* ")) for name in shown)
+    return any(has_part(name, wanted) or has_part(slug(name), wanted) for name in shown)
 
 
-def nearest(elements: Sequence[Element], name: str) -> list[Element]:
+def _nearest(elements: Sequence[Element], name: str) -> list[Element]:
     by_text = {_folded(text)[:80]: element for element in elements for text in (element.label, element.id)}
     texts = difflib.get_close_matches(_folded(name)[:80], by_text, 4, 0.5)
     texts = texts or difflib.get_close_matches(_folded(name)[:80], by_text, 1, 0)
@@ -148,34 +182,44 @@ def nearest(elements: Sequence[Element], name: str) -> list[Element]:
 
 
 def on_screen(element: Element, screen: str) -> bool:
+    """Return whether a screen shows an element. One whose screens are unknown counts as on every screen."""
     return not element.screens or any(same_screen(pattern, screen) for pattern in element.screens)
 
 
 def same_screen(pattern: str, screen: str) -> bool:
     """Return whether a screen matches a route, which may have variables: `/users/:id` matches `/users/7`."""
-    return _route(pattern).fullmatch("".join(f"/{part}" for part in _segments(screen))) is not None
+    path = "".join(f"/{part}" for part in _segments(screen)).partition("?")[0].removesuffix("/")
+    return _route(pattern).fullmatch(path) is not None
 
 
 @lru_cache(4096)
 def _route(pattern: str) -> re.Pattern[str]:
     parts = []
-    for part in _segments(pattern, keep="?"):
-        if part.startswith("*"):
+    for segment in _segments(pattern):
+        if segment.startswith("*"):
             parts.append("(?:/.*)?")
             break
-        one = "/[^/]++" if part.startswith(":") else re.escape("/" + part.removesuffix("?"))
-        parts.append(f"(?:{one})?" if part.endswith("?") else one)
+        part = "/[^/]++" if segment.startswith(":") else re.escape("/" + segment.removesuffix("?"))
+        if segment.endswith("?"):
+            part = f"(?:{part})?"
+        parts.append(part)
     return re.compile("".join(parts), re.IGNORECASE)
 
 
-def _segments(path: str, keep: str = "") -> list[str]:
+def _segments(path: str) -> list[str]:
     path = path.strip().removeprefix("/").removeprefix("#").partition("#")[0]
-    return [part for part in (path if keep else path.partition("?")[0]).split("/") if part]
+    return [part for part in path.split("/") if part]
+
+
+def _is_live(element: Element) -> bool:
+    """Return whether an element was found in the running app, and not in its source."""
+    return bool(element.locator) and not element.source
 
 
 def _has_part(element: Element, name: str) -> bool:
+    """Return whether a name is a part of an element's label or id that can stand for it."""
     part, label = _folded(name), _folded(element.label)
-    is_page_text = element.verb in CONTROL_VERBS and element.locator and not element.source
+    is_page_text = element.verb in CONTROL_VERBS and _is_live(element)
     if is_page_text and not (has_phrase(label, part) or has_phrase(element.id, part)):
         return False  # it may be a record's name, and Ann Lee is not Ann Leeson
     if has_part(label, part):
@@ -210,7 +254,7 @@ def _with_verb(elements: Sequence[Element], verb: str | None) -> list[Element]:
     return [element for element in elements if verb in (None, element.verb)]
 
 
-def _preferring(elements: list[Element], screen: str) -> list[Element]:
+def _prefer_on_screen(elements: list[Element], screen: str) -> list[Element]:
     """Narrow elements that share a label to those on the screen that is showing."""
     return [element for element in elements if screen and on_screen(element, screen)] or elements
 

@@ -25,7 +25,7 @@ VERBS = {
     "command": "run",
     "tool": "call",
 }
-"""By kind of element. Any other kind is its own verb."""
+"""The verb of each kind of element. Any other kind is its own verb."""
 
 
 @dataclass(frozen=True)
@@ -36,7 +36,7 @@ class Param:
     type: ParamType = "string"
     required: bool = False
     many: bool = False
-    """It takes a list."""
+    """Whether the parameter takes a list."""
     choices: tuple[Any, ...] = ()
     default: Any = None
     help: str = ""
@@ -45,7 +45,7 @@ class Param:
     secret: bool = False
     """Its value is kept out of the store and of summaries."""
     hints: Json = field(default_factory=dict)
-    """For the adapter's own back end."""
+    """Whatever else the adapter's own back end needs to know of the parameter."""
 
 
 @dataclass(frozen=True)
@@ -67,7 +67,7 @@ class Element:
     leads_to: str = ""
     """The screen that it opens, where that is known."""
     command: str | None = None
-    """Of a command-line element: its subcommands, joined by spaces."""
+    """A command-line element's subcommands, joined by spaces."""
     schema: Json | None = None
     """A JSON Schema, for arguments that `params` cannot describe."""
     locator: Json = field(default_factory=dict)
@@ -106,8 +106,10 @@ class App:
         for name, value in self.settings.items():
             if name not in kinds:
                 raise ConfigError(f"{self.framework} has no setting {name!r}. There are: {', '.join(kinds)}.")
-            if not isinstance(value, kind := kinds[name]):
-                wanted = " or ".join(each.__name__ for each in (kind if isinstance(kind, tuple) else (kind,)))
+            kind = kinds[name]
+            if not isinstance(value, kind):
+                accepted = kind if isinstance(kind, tuple) else (kind,)
+                wanted = " or ".join(each.__name__ for each in accepted)
                 raise ConfigError(f"The setting {name!r} must be {wanted}, not {type(value).__name__}.")
 
 
@@ -148,9 +150,9 @@ class Reach:
     """The control that the action names."""
     others: tuple[tuple[Use, ...], ...] = ()
     around: tuple[Use, ...] = ()
-    """Those that may get its events too, such as a row around a button."""
+    """The controls that may get the action's events too, such as a row around a button."""
     is_unsure: bool = False
-    """It could operate any control."""
+    """Whether the action could operate any control."""
     on_screen: tuple[Element, ...] = ()
     """The controls on the screen. If it is unsure, these and all the app's elements count."""
 
@@ -163,7 +165,7 @@ class RecordedStep:
     arguments: Json
     secret: bool = False
     name: str = ""
-    """Of a live control: what names it alone on its screen. Its id will not do, as that depends on earlier screens."""
+    """The name that a live control alone has on its screen. Its id will not do, as that depends on earlier screens."""
     echo: str = ""
     """Text that was typed earlier, and that its row or its name repeats."""
 
@@ -181,7 +183,9 @@ class Backend(Protocol):
 
 
 class Adapter(Protocol):
-    """A module or an object. It may also have `BUILTINS`: elements that each of its apps has without a scan."""
+    """A module or an object that scans and runs one sort of app.
+    It may also have `BUILTINS`: elements that each of its apps has without a scan.
+    """
 
     def detect(self, root: Path) -> float: ...
 

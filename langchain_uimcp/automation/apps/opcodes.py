@@ -27,12 +27,15 @@ _ESCAPE = re.compile(r"\\u[dD][89abAB]\w\w\\u[dD][c-fC-F]\w\w|\\u\w{4}|\\.", re.
 _NUMBER = re.compile(r"-?[0-9]{1,400}(\.[0-9]{1,400})?([eE][-+]?[0-9]{1,4})?(?![\w.])")
 _CONSTANT = re.compile(r"(?:true|false|null|none)(?!\w)", re.IGNORECASE)
 _KEY = re.compile(rf"(?:-{{0,2}}{WORD.pattern}|{_STRING.pattern})[^\S\n]*+[=:]", re.DOTALL)
+_DASHES = re.compile(r"-{0,2}")
 _BLANKS, _SPACE = re.compile(r"[^\S\n]*+"), re.compile(r"\s*+")
 # What JSON leaves, and a terminal would act on. Not lone surrogates, two of which would be read back as one character.
 _UNSAFE = re.compile("[\x7f-\x9f\u2028-\u202e\u2066-\u2069\ufeff\U000e0000-\U000e007f]")
 
 
 class Reader:
+    """A cursor over the text of opcodes or of a macro. Its errors give the line and the column."""
+
     def __init__(self, text: str, source: str = "") -> None:
         self.text, self.source, self.at = text, source, 0
         self._counted, self._lines = 0, 1
@@ -42,6 +45,7 @@ class Reader:
             self.fail(f"this is over the limit of {MAX_CHARS:,} characters; split it")
 
     def place(self, at: int | None = None) -> tuple[int, int]:
+        """Return the line and the column of an index, or of the cursor. Both count from 1."""
         at = self.at if at is None else at
         if at < self._counted:
             self._counted, self._lines = 0, 1
@@ -54,7 +58,8 @@ class Reader:
 
     def expected(self, what: str) -> NoReturn:
         rest = self.text[self.at : self.at + 80].partition("\n")[0].strip()
-        self.fail(f"expected {what}, but found {quoted(shorten(rest, 24)) if rest else 'the end of the line'}")
+        found = quoted(shorten(rest, 24)) if rest else "the end of the line"
+        self.fail(f"expected {what}, but found {found}")
 
     def match(self, pattern: re.Pattern[str]) -> re.Match[str] | None:
         if found := pattern.match(self.text, self.at):
@@ -73,7 +78,9 @@ class Reader:
     def name(self, what: str) -> str:
         if word := self.match(WORD):
             return word[0]
-        return self.string() if self.text.startswith(('"', "'"), self.at) else self.expected(what)
+        if not self.text.startswith(('"', "'"), self.at):
+            self.expected(what)
+        return self.string()
 
     def string(self) -> str:
         start = self.at + 1
@@ -86,8 +93,10 @@ class Reader:
 
     def unescaped(self, body: str, start: int) -> str:
         def character(escape: re.Match[str]) -> str:
+            if escape[0][1] in "'$":
+                return escape[0][1]
             try:
-                return escape[0][1] if escape[0][1] in "'$" else str(json.loads(f'"{escape[0]}"'))
+                return str(json.loads(f'"{escape[0]}"'))
             except ValueError:
                 self.fail("unknown escape; write a backslash as \\\\", start + escape.start())
 
@@ -112,14 +121,17 @@ class Reader:
             self.expected('a value; text goes in "quotes"')
         if not (number[1] or number[2]):
             return int(number[0])
-        return value if math.isfinite(value := float(number[0])) else self.fail("too large a number", number.start())
+        if not math.isfinite(float(number[0])):
+            self.fail("too large a number", number.start())
+        return float(number[0])
 
     def member(self, members: dict[str, Any], depth: int = 0) -> bool:
-        """Reads `key=value` or `key: value`, if that is what comes next."""
+        """Read `key=value` or `key: value` into `members`, and return whether that is what came next."""
         start = self.at
         if not _KEY.match(self.text, start):
             return False
-        key = "-" * (self.take("-") + self.take("-")) + self.name("a name")
+        self.match(_DASHES)
+        key = self.text[start : self.at] + self.name("a name")
         if key in members:
             self.fail(f"{quoted(key)} is given twice", start)
         self.skip()
@@ -147,6 +159,8 @@ class Reader:
 
 
 class Writer:
+    """Writes values so that `Reader` reads them back exactly."""
+
     def value(self, value: Any) -> str:
         if isinstance(value, str):
             return quoted(value)
@@ -164,11 +178,13 @@ class Writer:
 
 
 def quoted(text: str) -> str:
+    """Write text as a string that is safe to show in a terminal or inside a prompt's tags."""
     safe = _UNSAFE.sub(lambda found: json.dumps(found[0])[1:-1], json.dumps(text, ensure_ascii=False))
     return safe.replace("</", "<\\/")
 
 
 def as_name(text: str) -> str:
+    """Write a name bare if it is one word, and otherwise in quotes."""
     return text if WORD.fullmatch(text) else quoted(text)
 
 
@@ -220,8 +236,10 @@ def read_arguments(reader: Reader) -> tuple[tuple[Any, ...], Json]:
 
 def write_opcode(opcode: Opcode, writer: Writer) -> str:
     arguments = ", ".join(writer.arguments(opcode.args, opcode.kwargs))
-    return head(opcode.app, opcode.element) + (f"({arguments})" if arguments else "")
+    name = head(opcode.app, opcode.element)
+    return f"{name}({arguments})" if arguments else name
 
 
 def head(app: str, element: str) -> str:
+    """Return an opcode without its arguments: `app#element`."""
     return f"{as_name(app)}#{as_name(element)}"

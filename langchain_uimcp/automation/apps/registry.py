@@ -20,9 +20,7 @@ from langchain_uimcp.automation.apps.app_runtime import AppRuntime
 from langchain_uimcp.automation.apps.installed_app import InstalledApp
 from langchain_uimcp.automation.apps.model import App, Outcome
 from langchain_uimcp.automation.apps.opcodes import Opcode, parse_opcodes
-from langchain_uimcp.automation.apps.run_opcodes import (
-    run_sequence,
-)
+from langchain_uimcp.automation.apps.run_opcodes import run_sequence
 from langchain_uimcp.automation.apps.run_report import images
 from langchain_uimcp.automation.steps.approval import Approve, Rules
 from langchain_uimcp.automation.steps.grants import Grant
@@ -95,7 +93,9 @@ class Registry:
         if is_url(root) and settings.setdefault("url", app.settings["url"]) not in (root, app.settings["url"]):
             raise ConfigError("The app was given two URLs. Give one, and list any others in the setting 'origins'.")
         app = with_settings(app, self.internal.stored_settings(app) | settings)
-        app = self.internal.add(discovered(app) if discover else app)
+        if discover:
+            app = discovered(app)
+        app = self.internal.add(app)
         if app.unreadable:
             first, reason = next(iter(app.unreadable.items()))
             message = f"{len(app.unreadable)} of {app.name}'s files were left out, such as {first}: {reason}."
@@ -181,10 +181,12 @@ def with_settings(app: App, settings: Json) -> App:
 
 
 def _absolute(folders: Any) -> Any:
-    """A stored folder must stay the same one in a process that starts elsewhere."""
+    """Return a setting's folders as absolute paths, which stay the same ones in a process that starts elsewhere."""
     if isinstance(folders, list):
         return list(map(_absolute, folders))
-    return str(Path(os.path.expanduser(folders)).absolute()) if folders and isinstance(folders, str) else folders  # noqa: PTH111
+    if folders and isinstance(folders, str):
+        return str(Path(os.path.expanduser(folders)).absolute())  # noqa: PTH111
+    return folders
 
 
 def discovered(app: App) -> App:

@@ -25,9 +25,8 @@ def run_sequence(executor: Executor, opcodes: Sequence[Opcode]) -> str:
     """Run opcodes in order. All are checked first, as far as they can be without the live screen."""
     run, number = executor.run, 0
     try:
-        for number, opcode in enumerate(opcodes if len(opcodes) > 1 else ()):  # noqa: B007
-            # A resumed run must get as far as it did before, and needs this only to know its secrets.
-            with contextlib.suppress(ActionError) if run.is_resumed else contextlib.nullcontext():
+        if len(opcodes) > 1:
+            for number, opcode in enumerate(opcodes):  # noqa: B007
                 _check(executor, opcode)
         for number, opcode in enumerate(opcodes):  # noqa: B007
             run.step(partial(executor.action, opcode))
@@ -42,11 +41,18 @@ def run_sequence(executor: Executor, opcodes: Sequence[Opcode]) -> str:
 
 
 def _check(executor: Executor, opcode: Opcode) -> None:
-    if executor.is_certain(opcode):
-        executor.run.admit(call := executor.action(opcode, screen=""))
-        executor.run.check(call)
-    else:
-        executor.require_some_grant(executor.installed(opcode.app))
+    """Raise now if an opcode would be refused when its turn came, as far as that is known without the screen."""
+    try:
+        if executor.is_certain(opcode):
+            step = executor.action(opcode, screen="")
+            executor.run.admit(step)
+            executor.run.check(step)
+        else:
+            executor.require_some_grant(executor.installed(opcode.app))
+    except ActionError:
+        # A resumed run must get as far as it did before, and needs the check only to know its secrets.
+        if not executor.run.is_resumed:
+            raise
 
 
 def tools_named(apps: AppTable, arguments: Json) -> list[str]:
@@ -66,6 +72,7 @@ def tools_named(apps: AppTable, arguments: Json) -> list[str]:
 
 
 def answer_opcodes(executor: Executor, arguments: Json) -> ToolMessage:
+    """Run the opcodes in a model's call of `run_opcodes`, and return the reply."""
     try:
         return tool_message(executor.run, run_sequence(executor, parse_opcodes(arguments.get("opcodes", ""))))
     except ConfigError as error:

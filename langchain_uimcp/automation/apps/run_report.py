@@ -19,8 +19,15 @@ _LAST_CHARS, _EARLIER_CHARS, _STEP_CHARS, _SHOWN_CHARS = 8000, 3000, 600, 3000
 def summarize(steps: Sequence[StepResult], mask: Callable[[str], str] = str, *, with_controls: bool = True) -> str:
     """Return the steps' results as text. The last, and those that read the screen, get most of the space."""
     share = min(_STEP_CHARS, _EARLIER_CHARS // max(len(steps) - 1, 1))
-    limits = [_LAST_CHARS if step is steps[-1] else _EARLIER_CHARS if step.verb == "look" else share for step in steps]
-    texts = [_cut(mask(step.text), limit) or "ok" for step, limit in zip(steps, limits, strict=True)]
+    texts = []
+    for step in steps:
+        if step is steps[-1]:
+            limit = _LAST_CHARS
+        elif step.verb == "look":
+            limit = _EARLIER_CHARS
+        else:
+            limit = share
+        texts.append(_cut(mask(step.text), limit) or "ok")
     if len(texts) > 1:  # the indent keeps a result from passing for another step's
         texts = [f"{number}. " + text.replace("\n", "\n  ") for number, text in enumerate(texts, 1)]
     if with_controls and (shown := _still_in_view(steps)):
@@ -46,23 +53,22 @@ def progress(finished: int, error: ActionError) -> str:
     if not finished:
         return "It may have taken effect; nothing else ran." if error.started else "Nothing ran."
     before = "Step 1" if finished == 1 else f"Steps 1 to {finished}"
-    return f"{before} took effect; step {finished + 1} {'may have' if error.started else 'did not'}; no later one ran."
+    failed = "may have" if error.started else "did not"
+    return f"{before} took effect; step {finished + 1} {failed}; no later one ran."
 
 
 def tool_message(run: StepRunner, content: Any, *, failed: bool = False) -> ToolMessage:
     """Return a run's message. Its artifact lists the steps and short results, for the ranker and for recording."""
-    steps = [
-        {"tool": step.tool, "arguments": run.secrets.mask(step.arguments), "live": bool(step.detail("live"))}
-        | (
-            {"result": run.secrets.mask(step.text)}
-            if step.verb in ("run", "call") and len(step.text) <= _RESULT_CHARS
-            else {}
-        )
-        for step in run.done
-    ]
+    steps = []
+    for step in run.done:
+        record = {"tool": step.tool, "arguments": run.secrets.mask(step.arguments), "live": bool(step.detail("live"))}
+        if step.verb in ("run", "call") and len(step.text) <= _RESULT_CHARS:
+            record["result"] = run.secrets.mask(step.text)
+        steps.append(record)
     if (taken := images(run.done)) and not failed:  # some providers refuse an image in an error
-        left_out = f"\nOnly the last {_MAX_IMAGES} screenshots are shown." if len(taken) > _MAX_IMAGES else ""
-        content = [{"type": "text", "text": content + left_out}, *taken[-_MAX_IMAGES:]]
+        if len(taken) > _MAX_IMAGES:
+            content += f"\nOnly the last {_MAX_IMAGES} screenshots are shown."
+        content = [{"type": "text", "text": content}, *taken[-_MAX_IMAGES:]]
     status: Any = "error" if failed else "success"
     return ToolMessage(content, artifact={STEPS: steps}, status=status, tool_call_id="")
 

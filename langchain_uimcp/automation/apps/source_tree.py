@@ -14,7 +14,7 @@ _OUTPUTS = frozenset({"build", "dist", "out", "coverage", "target", "vendor", "v
 
 
 class SourceTree:
-    """`root` is a folder, or one file."""
+    """The files of an app's source. `root` is a folder, or one file."""
 
     def __init__(self, root: Path) -> None:
         self.root = root
@@ -53,14 +53,16 @@ class SourceTree:
 
     def read(self, path: Path) -> str | None:
         """Return a file's text, without a BOM and with plain line endings."""
-        data = self.read_bytes(path)
+        if (data := self.read_bytes(path)) is None:
+            return None
         try:
-            return None if data is None else decode(data)
+            return decode(data)
         except UnicodeDecodeError:
             self.report(path, "it is not UTF-8 text")
             return None
 
     def report(self, path: Path, reason: str) -> None:
+        """Record why a file was left out. The first reason for each file is kept."""
         self.unreadable.setdefault(self.name(path), reason)
 
     def name(self, path: Path) -> str:
@@ -70,7 +72,9 @@ class SourceTree:
         self.report(Path(error.filename), error.strerror or "it cannot be listed")
 
     def _skipped(self, folder: Path) -> bool:
-        """Inside source, as in `src/pages/build` or a Python package, an output folder's name is just a name."""
+        """Return whether a folder holds no source of the app's own.
+        Inside source, as in `src/pages/build` or a Python package, an output folder's name is just a name.
+        """
         name = folder.name.lower()
         if name.startswith(".") or name in _DEPENDENCIES or os.path.exists(folder / "pyvenv.cfg"):  # noqa: PTH110
             return True

@@ -15,18 +15,22 @@ APP_VERSION = 1
 
 
 class StoredApps:
+    """Reads and writes one scope's apps and grants."""
+
     def __init__(self, records: Records) -> None:
         self._records = records
 
     def save(self, app: App) -> None:
         self.get(app.name)  # one that we cannot read is not overwritten
-        elements = [_brief(each) | {"params": list(map(_brief, each.params))} for each in app.elements]
-        data = {"version": APP_VERSION, **_brief(app), "elements": elements}
+        elements = [_to_json(each) | {"params": list(map(_to_json, each.params))} for each in app.elements]
+        data = {"version": APP_VERSION, **_to_json(app), "elements": elements}
         labels = " ".join(element.label for element in app.elements[:50])
         self._records.put(APP, data, key=app.name.casefold(), text=f"{app.name} ({app.framework}): {labels}")
 
     def get(self, name: str) -> App | None:
-        record = self._records.get(APP, name.casefold()) if name.isprintable() and name else None
+        if not name or not name.isprintable():
+            return None
+        record = self._records.get(APP, name.casefold())
         return None if record is None else self._read(record)
 
     def all(self) -> list[App]:
@@ -61,10 +65,10 @@ class StoredApps:
         data = self._records.versioned(record, APP_VERSION)
         try:
             elements = [
-                _built(Element, each | {"params": [_built(Param, param) for param in each["params"]]})
+                _from_json(Element, each | {"params": [_from_json(Param, param) for param in each["params"]]})
                 for each in data["elements"]
             ]
-            app: App = _built(App, data | {"elements": elements})
+            app: App = _from_json(App, data | {"elements": elements})
             texts = [app.name, app.framework, app.root, *(t for e in elements for t in (e.id, e.label, e.kind, e.help))]
             if all(isinstance(text, str) for text in texts) and isinstance(app.settings, dict):
                 return app
@@ -73,12 +77,20 @@ class StoredApps:
         raise self._records.unreadable(APP, record.key)
 
 
-def _brief(value: Any) -> Json:
+def _to_json(value: Any) -> Json:
     """Return a dataclass's fields, leaving out those that are at their default."""
-    defaults = {f.name: f.default if f.default_factory is MISSING else f.default_factory() for f in fields(value)}
-    return {name: own for name, default in defaults.items() if (own := getattr(value, name)) != default}
+    data = {}
+    for field in fields(value):
+        default = field.default if field.default_factory is MISSING else field.default_factory()
+        if getattr(value, field.name) != default:
+            data[field.name] = getattr(value, field.name)
+    return data
 
 
-def _built(kind: Any, data: Json) -> Any:
-    as_tuple = {each.name for each in fields(kind) if "tuple" in str(each.type)}
-    return kind(**{key: tuple(value) if key in as_tuple else value for key, value in data.items() if key != "version"})
+def _from_json(kind: Any, data: Json) -> Any:
+    """Make a dataclass of its stored fields, with JSON's lists as tuples where the class has tuples."""
+    given = {name: value for name, value in data.items() if name != "version"}
+    for field in fields(kind):
+        if field.name in given and "tuple" in str(field.type):
+            given[field.name] = tuple(given[field.name])
+    return kind(**given)

@@ -12,10 +12,10 @@ _NEGATED = re.compile(
 
 def has_part(name: str, part: str) -> bool:
     """Return whether `part` can stand for a name: it starts at a word, splits no number and drops no negation."""
-    return any(
-        _starts_word(name, start) and not _splits_number(name, start, end) and not _NEGATED.search(name[:start])
-        for start, end in _places(name, part, re.IGNORECASE)
-    )
+    for start, end in _places(name, part, re.IGNORECASE):
+        if _starts_word(name, start) and not _splits_number(name, start, end) and not _NEGATED.search(name[:start]):
+            return True
+    return False
 
 
 def has_phrase(text: str, phrase: str) -> bool:
@@ -23,39 +23,49 @@ def has_phrase(text: str, phrase: str) -> bool:
 
     In a script without spaces, it may start and end anywhere.
     """
-
-    def is_edge(at: int) -> bool:
-        if not _one_word(text, at - 1, at) or _starts_word(text, at):
+    if not phrase:
+        return True
+    for start, end in _places(text, phrase):
+        if _is_word_edge(text, start) and _is_word_edge(text, end) and not _splits_number(text, start, end):
             return True
-        return _is_unspaced(text[at]) or text[at - 1].isdigit() != text[at].isdigit()
-
-    return not phrase or any(
-        is_edge(start) and is_edge(end) and not _splits_number(text, start, end) for start, end in _places(text, phrase)
-    )
+    return False
 
 
 def _places(text: str, part: str, flags: int = 0) -> Iterator[tuple[int, int]]:
+    """Return the span of each occurrence of `part`, overlapping ones included."""
     return (match.span(1) for match in re.finditer(f"(?=({re.escape(part)}))", text, flags) if part)
 
 
 def _starts_word(text: str, at: int) -> bool:
-    return not _one_word(text, at - 1, at) or (text[at - 1].islower() and text[at].isupper())
+    """Return whether a word starts at an index. The capital in `saveAll` starts one."""
+    if not _is_inside_word(text, at):
+        return True
+    return text[at - 1].islower() and text[at].isupper()
+
+
+def _is_word_edge(text: str, at: int) -> bool:
+    """Return whether a phrase may start or end at an index: also between digits and letters, as in `5kg`."""
+    if _starts_word(text, at):
+        return True
+    return _is_unspaced(text[at]) or text[at - 1].isdigit() != text[at].isdigit()
+
+
+def _is_inside_word(text: str, at: int) -> bool:
+    """Return whether the characters on both sides of an index belong to one word."""
+    if not 0 < at < len(text):
+        return False
+    before, after = text[at - 1], text[at]
+    if not all(unicodedata.category(char)[0] in "LMN" for char in (before, after)):  # letters, marks and numbers
+        return False
+    is_combining_mark = unicodedata.category(after)[0] == "M"
+    return is_combining_mark or _is_unspaced(before) == _is_unspaced(after)
 
 
 def _splits_number(text: str, *places: int) -> bool:
     return any(_SPLIT_NUMBER.match(text, at) for at in places)
 
 
-def _one_word(text: str, left: int, right: int) -> bool:
-    if left < 0 or right >= len(text):
-        return False
-    pair = text[left], text[right]
-    if not all(unicodedata.category(char)[0] in "LMN" for char in pair):
-        return False
-    return unicodedata.category(pair[1])[0] == "M" or _is_unspaced(pair[0]) == _is_unspaced(pair[1])
-
-
 def _is_unspaced(char: str) -> bool:
-    """Chinese, Japanese and Korean characters are wide. The ranges are Thai and Lao, Myanmar, and Khmer."""
+    """Return whether a character's script has no spaces: a wide one (CJK), or Thai, Lao, Myanmar or Khmer."""
     is_listed = "\u0e00" <= char <= "\u0eff" or "\u1000" <= char <= "\u109f" or "\u1780" <= char <= "\u17ff"
     return is_listed or unicodedata.east_asian_width(char) == "W"

@@ -101,7 +101,8 @@ def run_tool(catalog: Catalog, server: str, element: Element, arguments: Json) -
 
 
 def _listing(specs: Sequence[ToolSpec]) -> tuple[tuple[Element, ...], str]:
-    return tuple(map(element_of, specs)), specs[0].instructions if specs else ""
+    instructions = specs[0].instructions if specs else ""
+    return tuple(map(element_of, specs)), instructions
 
 
 def element_of(spec: ToolSpec) -> Element:

@@ -17,7 +17,7 @@ _LINKS_KEPT = 4096
 
 
 class LiveServerApp(InstalledApp):
-    """Its elements are whatever tools the catalog has from the server now."""
+    """An app whose elements are whatever tools the catalog has from one server now."""
 
     def __init__(self, catalog: Catalog, root: Path, server: str) -> None:
         super().__init__(App(server, "mcp_server", str(root), (), {"server": server}))
@@ -60,7 +60,9 @@ class _Backend:
         """The catalog stops the server."""
 
     def _note_links(self, blocks: object) -> None:
-        for block in blocks if isinstance(blocks, list) else ():
+        if not isinstance(blocks, list):
+            return
+        for block in blocks:
             match block:
                 case {"type": "resource_link", "uri": str(uri)} | {"resource": {"uri": str(uri)}}:
                     with self._lock:
