@@ -47,15 +47,17 @@ _USES = re.compile(r"""(?:from|require\()\s*["'](?:react|next|preact)[-/"']|\bRe
 
 
 def detect(root: Path) -> float:
+    """Return how sure it is, from 0 to 1, that a folder holds a React app."""
     tree = SourceTree(root)
     manifest = root / "package.json"
-    declared = os.path.isfile(manifest) and _DEPENDS.search(tree.read(manifest) or "")  # noqa: PTH113
-    for path in islice(tree.files(*_SUFFIXES), _SAMPLED_FILES):
-        if declared:
-            return 0.95
+    paths = islice(tree.files(*_SUFFIXES), _SAMPLED_FILES)
+    if os.path.isfile(manifest) and _DEPENDS.search(tree.read(manifest) or ""):  # noqa: PTH113
+        has_source = next(paths, None) is not None
+        return 0.95 if has_source else 0.5
+    for path in paths:
         if path.suffix.lower() in (".jsx", ".tsx") or _USES.search(tree.read(path) or ""):
             return 0.7
-    return 0.5 if declared else 0.0
+    return 0.0
 
 
 def scan(root: Path, app_name: str) -> Scan:

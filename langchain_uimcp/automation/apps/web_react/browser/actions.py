@@ -19,9 +19,9 @@ from langchain_uimcp.automation.apps.web_react.browser.tab import POLL_SECONDS, 
 from langchain_uimcp.errors import ActionError
 from langchain_uimcp.schema.walk import Json
 
-_GRACE_SECONDS, _REACH_SECONDS = 0.3, 2.0
+_GRACE_SECONDS, _HOVER_SECONDS = 0.3, 2.0
 _MAX_HOVERS, _MAX_OPTIONS = 4, 15
-_KEYS = ("test_id", "field_name", "dom_id")
+_STABLE_KEYS = ("test_id", "field_name", "dom_id")
 _NOT_HERE = ("absent", "modal")
 _PROBLEMS = {
     "absent": "is not on this screen ({screen}).",
@@ -35,7 +35,7 @@ _PROBLEMS = {
 
 
 async def operate(tab: Tab, element: Element, arguments: Json) -> bool:
-    """Returns whether text went into a password field."""
+    """Click, fill, select or submit a control. Return whether text went into a password field."""
     facts = await find_control(tab, element, arguments.get(ROW))
     if element.kind == "form" and (facts["tag"] == "form" or not facts["visible"]):
         await tab.begin()
@@ -77,7 +77,7 @@ async def point_at(tab: Tab, element: Element, row: object) -> ElementHandle:
     if not (await find_control(tab, element, row))["visible"]:
         await _reveal(tab, element)
     node = await _target(tab)
-    await _reach(tab, element, node)
+    await _hover_or_refuse(tab, element, node)
     return node
 
 
@@ -85,14 +85,17 @@ async def _locate_in_frames(tab: Tab, element: Element, row: object) -> Json:
     """Look in the page and then its frames, and leave `tab.frame` at the one that has the control."""
     name, given = frame_name(element), [spec_of(element), row]
     tab.frame = None
-    facts: Json = await tab.call("locate", given) if name in ("", ANY_FRAME) else {"problem": "absent"}
-    if name and facts.get("problem") in _NOT_HERE:
-        for each in await tab.frames():
-            if name in (each.name, ANY_FRAME) and each.is_reachable:
-                inner = await each.call("locate", given)
-                if inner and inner.get("problem") not in _NOT_HERE:
-                    tab.frame = each.frame
-                    return dict(inner)
+    facts: Json = {"problem": "absent"}
+    if name in ("", ANY_FRAME):
+        facts = await tab.call("locate", given)
+    if not name or facts.get("problem") not in _NOT_HERE:
+        return facts
+    for each in await tab.frames():
+        if name in (each.name, ANY_FRAME) and each.is_reachable:
+            inner = await each.call("locate", given)
+            if inner and inner.get("problem") not in _NOT_HERE:
+                tab.frame = each.frame
+                return dict(inner)
     return facts
 
 
@@ -106,32 +109,42 @@ async def find_control(tab: Tab, element: Element, row: object) -> Json:
         facts = await _locate(tab, element, row)
     if element.source:
         require_live_name(element, [tab.hide(name) for name in facts["names"]], label_will_do=True)
-    elif any(element.locator.get(key) not in (None, element.label) for key in _KEYS):
+    elif any(element.locator.get(key) not in (None, element.label) for key in _STABLE_KEYS):
         require_live_name(element, [tab.hide(facts["caption"])])  # it was called by its caption on an earlier screen
     return facts
 
 
 async def _locate(tab: Tab, element: Element, row: object) -> Json:
+    """Find the one node of a control, giving the page a moment to show it, or raise `ActionError`."""
     if isinstance(row, bool) or not isinstance(row, int | str | None) or row == 0:
         raise ActionError(f"row must be a position from 1, -1 for the last, or text in the row, not {row!r}.")
     deadline = time.monotonic() + _GRACE_SECONDS
     may_hover = isinstance(row, str)
-    while problem := (facts := await _locate_in_frames(tab, element, row)).get("problem"):
+    while True:
+        facts = await _locate_in_frames(tab, element, row)
+        problem = facts.get("problem")
+        if not problem:
+            return dict(facts)
         if may_hover and problem in ("absent", "no_row"):  # a script may add a row's controls under the mouse
             may_hover = False
             if (text := await tab.node("soleText", row)) and await _hover(tab, text):
                 await tab.settle()
         elif problem in ("outside", "ambiguous") or time.monotonic() > deadline:
-            message = _PROBLEMS[problem].format(
-                screen=quoted(tab.router.screen(tab.page.url)),
-                href=quoted(facts.get("href", "")),
-                row=quoted(row) if isinstance(row, str) else row,
-                count=facts.get("count"),
-                rows=", ".join(f"{index} {quoted(tab.hide(text), 60)}" for index, text in facts.get("rows", ())),
-            )
-            raise ActionError(f"{quoted(element.label)} {message}")
+            raise _not_located(tab, element, row, facts)
         await asyncio.sleep(POLL_SECONDS)
-    return dict(facts)
+
+
+def _not_located(tab: Tab, element: Element, row: object, facts: Json) -> ActionError:
+    if isinstance(row, str):
+        row = quoted(row)
+    message = _PROBLEMS[facts["problem"]].format(
+        screen=quoted(tab.router.screen(tab.page.url)),
+        href=quoted(facts.get("href", "")),
+        row=row,
+        count=facts.get("count"),
+        rows=", ".join(f"{index} {quoted(tab.hide(text), 60)}" for index, text in facts.get("rows", ())),
+    )
+    return ActionError(f"{quoted(element.label)} {message}")
 
 
 async def _target(tab: Tab) -> ElementHandle:
@@ -142,12 +155,13 @@ async def _target(tab: Tab) -> ElementHandle:
 
 async def _hover(tab: Tab, node: ElementHandle) -> bool:
     with contextlib.suppress(WaitError):
-        await node.hover(timeout=1000 * min(tab.settings.timeout, _REACH_SECONDS))
+        await node.hover(timeout=1000 * min(tab.settings.timeout, _HOVER_SECONDS))
         return True
     return False
 
 
 async def _reveal(tab: Tab, element: Element) -> None:
+    """Hover over what is around a hidden control until it shows, as a row's buttons do."""
     for _ in range(_MAX_HOVERS):
         if not (around := await tab.node("nearestVisible")) or not await _hover(tab, around):
             break
@@ -156,8 +170,8 @@ async def _reveal(tab: Tab, element: Element) -> None:
     raise ActionError(f"{quoted(element.label)} is hidden.")
 
 
-async def _reach(tab: Tab, element: Element, node: ElementHandle) -> None:
-    # Hovering makes the checks that a click would, while it is still certain that nothing was done.
+async def _hover_or_refuse(tab: Tab, element: Element, node: ElementHandle) -> None:
+    """Move onto a control. Hovering makes the checks that a click would, while it is certain that nothing was done."""
     if not await _hover(tab, node):
         raise ActionError(
             f"{quoted(element.label)} is covered, as by an open menu or dialog, or keeps moving.", started=tab.acted
@@ -165,7 +179,7 @@ async def _reach(tab: Tab, element: Element, node: ElementHandle) -> None:
 
 
 async def _click(tab: Tab, element: Element, node: ElementHandle, *, double: bool = False) -> None:
-    await _reach(tab, element, node)
+    await _hover_or_refuse(tab, element, node)
     await tab.begin()
     await node.click(force=True, click_count=2 if double else 1)
 
@@ -200,23 +214,17 @@ async def _fill_sections(tab: Tab, element: Element, node: ElementHandle, text: 
 
 
 async def _select(tab: Tab, element: Element, node: ElementHandle, tag: str, option: str) -> None:
-    missing = not await tab.call("isChosen", option) and await tab.call("locateOption", option)
-    if missing and tag != "select":
-        if not await tab.call("isExpanded"):
-            await _click(tab, element, node)
-            await tab.settle()
+    missing = None
+    if not await tab.call("isChosen", option):
         missing = await tab.call("locateOption", option)
-        if missing and (search := await tab.node("searchField")):  # its list may hold only what matches the text
-            await search.fill(option)
-            await tab.settle()
-            missing = await tab.call("locateOption", option) and missing
-        if missing:
-            await tab.page.keyboard.press("Escape")
-            await tab.settle()
+    if missing and tag != "select":
+        missing = await _locate_in_open_list(tab, element, node, option)
     if missing:
         options = [quoted(name, 40) for name in missing["options"]]
-        listed = ", ".join(options[:_MAX_OPTIONS]) + (", …" if len(options) > _MAX_OPTIONS else "")
-        message = f"{quoted(element.label)} has no option {quoted(option)}. It has: {listed or 'none'}"
+        listed = ", ".join(options[:_MAX_OPTIONS]) or "none"
+        if len(options) > _MAX_OPTIONS:
+            listed += ", …"
+        message = f"{quoted(element.label)} has no option {quoted(option)}. It has: {listed}"
         raise ActionError(message, started=tag == "input")
     if tag == "select":
         await tab.begin()
@@ -229,3 +237,21 @@ async def _select(tab: Tab, element: Element, node: ElementHandle, tag: str, opt
         await tab.settle()
     if await tab.call("isExpanded"):  # a list that takes several options stays open, over the next control
         await tab.page.keyboard.press("Escape")
+
+
+async def _locate_in_open_list(tab: Tab, element: Element, node: ElementHandle, option: str) -> Json | None:
+    """Open a scripted select, and target an option. If that is missing, close the list and return what it had."""
+    if not await tab.call("isExpanded"):
+        await _click(tab, element, node)
+        await tab.settle()
+    missing: Json | None = await tab.call("locateOption", option)
+    if not missing:
+        return None
+    if search := await tab.node("searchField"):  # its list may hold only what matches the text
+        await search.fill(option)
+        await tab.settle()
+        if not await tab.call("locateOption", option):
+            return None
+    await tab.page.keyboard.press("Escape")
+    await tab.settle()
+    return missing

@@ -1,4 +1,4 @@
-"""The way in from any thread. The work is done on the background loop, and Playwright is imported on first use."""
+"""A web app's back end, for any thread. It works on the background loop, and imports Playwright on first use."""
 
 import atexit
 import contextlib
@@ -66,7 +66,9 @@ class WebBackend:
             async with pool.use(session, fresh_will_do=True) as tab:
                 await tab.survey()  # learns how the app keeps its route
                 is_away = origin_of(tab.page.url) != origin_of(pool.settings.url)  # a sign-in's address works once
-                return tab.router.route(pool.settings.url if is_away else tab.page.url)
+                if is_away:
+                    return tab.router.route(pool.settings.url)
+                return tab.router.route(tab.page.url)
 
         return _result(read())
 

@@ -20,6 +20,7 @@ from langchain_uimcp.errors import ActionError
 from langchain_uimcp.schema.walk import Json
 
 _MAX_KEYSTROKES = 200
+_START_PIXELS, _MOVES = 12, 5  # a page takes a press for a drag only after the mouse has moved some way
 _MODIFIERS = ("Control", "Alt", "Meta", "Shift")
 _KEYS = (*_MODIFIERS, "Enter", "Escape", "Tab", "Space", "Backspace", "Delete", "Home", "End", "PageUp", "PageDown")
 _SPELLINGS = {
@@ -39,14 +40,15 @@ async def open_route(tab: Tab, route: str) -> None:
     if not tab.settings.allows(url):
         raise ActionError(f"{quoted(route)} was blocked: it is outside the app. The setting 'origins' allows more.")
     await tab.begin()
-    is_within_origin = origin_of(url) == origin_of(current) and (url == current or not _same_document(url, current))
-    if not (is_within_origin and await _follow_in_router(tab, url)):
+    changes_only_hash = url != current and _same_document(url, current)
+    may_ask_router = origin_of(url) == origin_of(current) and not changes_only_hash
+    if not may_ask_router or not await _follow_in_router(tab, url):
         is_found = await tab.load(url)
         if not is_found and tab.document:
             raise ActionError(f"{quoted(route)} did not open: HTTP {tab.document.status}.", started=True)
     await tab.settle()
     wanted, reached = (unquote(tab.router.screen(each)).rstrip("/").casefold() for each in (url, tab.page.url))
-    if not f"{reached}/".startswith(f"{wanted}/") and not tab.downloads.news()[0]:
+    if not f"{reached}/".startswith(f"{wanted}/") and not tab.downloads.reports():
         screen = quoted(tab.router.screen(tab.page.url))
         raise ActionError(f"{quoted(route)} did not open: the app went to {screen} instead.", started=True)
 
@@ -78,13 +80,12 @@ async def _follow_in_router(tab: Tab, url: str) -> bool:
 
 
 async def _page_source(tab: Tab) -> str | None:
+    if tab.document is None:
+        return None
     try:
-        return await tab.document.text() if tab.document else None
+        return await tab.document.text()
     except (Error, UnicodeDecodeError):  # the browser no longer has it, or it was a file
         return None
-
-
-_START_PIXELS, _MOVES = 12, 5  # a page takes a press for a drag only after the mouse has moved some way
 
 
 def _without_numbers(survey: Survey) -> list[str]:
@@ -97,14 +98,16 @@ def _same_document(url: str, other: str) -> bool:
 
 
 async def go_back(tab: Tab) -> None:
+    """Go to the app's previous screen. In a pop-up that has none, close the pop-up."""
     history = await tab.ask_browser("Page.getNavigationHistory")
     index = history["currentIndex"]
-    if index and tab.settings.allows(history["entries"][index - 1]["url"]):
+    previous = history["entries"][index - 1]["url"] if index else ""
+    if tab.settings.allows(previous):
         left, document = tab.page.url, tab.document
         await tab.begin()
         await tab.page.go_back(wait_until="commit")
         await tab.settle()
-        if tab.page.url == left != history["entries"][index - 1]["url"]:
+        if tab.page.url == left and left != previous:
             raise ActionError("The app did not go back: it stayed on this screen.", started=True)
         is_only_address = tab.document is document and not _same_document(tab.page.url, left)
         if is_only_address and not await tab.call("mayHaveRouter"):  # a script had set the address, and none follows it
@@ -121,12 +124,15 @@ def key_parts(key: str) -> list[str]:
 
 
 async def press_key(tab: Tab, key: str) -> bool:
-    """Returns whether a character went into a password field."""
+    """Press a key or a chord. Return whether a character went into a password field."""
     parts = key_parts(key)
     secret = len(parts[-1]) <= 1 and await tab.holds_anywhere("focusedSecret")
     await tab.begin()
     try:
-        await (tab.page.keyboard.type(key) if len(key) == 1 else tab.page.keyboard.press("+".join(parts)))
+        if len(key) == 1:
+            await tab.page.keyboard.type(key)
+        else:
+            await tab.page.keyboard.press("+".join(parts))
     except Error as error:
         if "Unknown key" not in error.message:
             raise
@@ -139,11 +145,14 @@ async def press_key(tab: Tab, key: str) -> bool:
 
 
 async def type_text(tab: Tab, text: str) -> bool:
-    """Returns whether it went into a password field."""
+    """Type where the cursor is. Return whether the text went into a password field."""
     if secret := await tab.holds_anywhere("focusedSecret"):
         tab.secrets.add([text])
     await tab.begin()
-    await (tab.page.keyboard.type if len(text) <= _MAX_KEYSTROKES else tab.page.keyboard.insert_text)(text)
+    if len(text) <= _MAX_KEYSTROKES:
+        await tab.page.keyboard.type(text)
+    else:
+        await tab.page.keyboard.insert_text(text)
     return bool(secret or await tab.holds_anywhere("focusedSecret"))
 
 
@@ -161,12 +170,18 @@ async def use_mouse(tab: Tab, action: str, x: float, y: float) -> None:
     await tab.begin()
     if action == "scroll":
         await mouse.wheel(x, y)
-    elif action in ("click", "double", "right"):
-        await mouse.click(x, y, button="right" if action == "right" else "left", click_count=1 + (action == "double"))
+    elif action == "click":
+        await mouse.click(x, y)
+    elif action == "double":
+        await mouse.click(x, y, click_count=2)
+    elif action == "right":
+        await mouse.click(x, y, button="right")
     else:
-        await mouse.move(x, y, steps=5)  # dragging needs some moves on the way
-        if action != "move":
-            await (mouse.down if action == "down" else mouse.up)()
+        await mouse.move(x, y, steps=_MOVES)
+        if action == "down":
+            await mouse.down()
+        elif action == "up":
+            await mouse.up()
 
 
 async def hover(tab: Tab, in_view: Sequence[Element], arguments: Json) -> None:
@@ -207,7 +222,9 @@ def named_target(in_view: Sequence[Element], name: str) -> Element:
     found = exact_matches(in_view, name, None, "")
     if len(found) > 1:
         raise ActionError(f"{quoted(name)} could be {', '.join(each.id for each in found[:8])}. Use the id of one.")
-    return found[0] if found else Element("", name, "button", locator={"name": name, FRAME: ANY_FRAME})
+    if found:
+        return found[0]
+    return Element("", name, "button", locator={"name": name, FRAME: ANY_FRAME})
 
 
 async def _middle(tab: Tab, node: ElementHandle) -> tuple[float, float]:

@@ -70,7 +70,9 @@ _slots: defaultdict[tuple[object, ...], _Slot] = defaultdict(_Slot)
 
 
 def _slot_for(settings: Settings) -> _Slot:
-    """Flags, such as proxy rules, hold for a whole process. A fork cannot use its parent's."""
+    """Return the slot of the process for these settings.
+    Flags, such as proxy rules, hold for a whole process. A fork cannot use its parent's.
+    """
     return _slots[os.getpid(), settings.browser, settings.headless, settings.browser_args]
 
 
@@ -93,7 +95,7 @@ class _Process:
             # Playwright's own routing sees no redirects. This sees each hop, in every window, from its first request.
             protocol = await browser.new_browser_cdp_session()
             process = cls(driver, browser, protocol)
-            protocol.on("Fetch.requestPaused", process._judge)
+            protocol.on("Fetch.requestPaused", process._allow_or_block)
             await protocol.send("Fetch.enable", {"patterns": [{"resourceType": "Document"}]})
         except BaseException as error:
             await driver.stop()
@@ -117,14 +119,19 @@ class _Process:
             with contextlib.suppress(Exception):
                 await asyncio.wait_for(step(), _CLOSE_SECONDS)
 
-    async def _judge(self, paused: Json) -> None:
+    async def _allow_or_block(self, paused: Json) -> None:
+        """Let a request for a document go on, unless it would take a window out of its own app's origins."""
         url, request = paused["request"]["url"], {"requestId": paused["requestId"]}
         with contextlib.suppress(Error):  # the window has closed
-            all_allow = all(app.settings.allows(url) for app in self.apps)
-            window = None if all_allow else await self._window(paused["frameId"])
-            context = window.get("browserContextId", "") if window else ""
+            window = None
+            if not all(app.settings.allows(url) for app in self.apps):
+                window = await self._window(paused["frameId"])
+            if window is None:
+                await self._protocol.send("Fetch.continueRequest", request)
+                return
+            context = window.get("browserContextId", "")
             owner = next((app for app in self.apps if context in app.on_blocked), None)
-            if window is None or (owner and owner.settings.allows(url)):
+            if owner and owner.settings.allows(url):
                 await self._protocol.send("Fetch.continueRequest", request)
                 return
             if owner:

@@ -10,7 +10,7 @@ from langchain_uimcp._secrets import MASK, mask_passwords
 from langchain_uimcp.automation.apps.web_react.browser.page_changes import quoted
 from langchain_uimcp.automation.steps.secrets import is_secret_name
 
-_KEPT, _TOLD, _KEPT_CHARS, _TOLD_CHARS = 50, 3, 4000, 200
+_KEPT, _REPORTED, _KEPT_CHARS, _REPORTED_CHARS = 50, 3, 4000, 200
 _QUERY = re.compile(r"(https?://[^\s?#]*+)[?#][^\s\"')]*+")
 _CREDENTIAL = re.compile(r"\b(?:Bearer|Basic) [\w.~+/=-]{8,}|\beyJ[\w-]++\.[\w.-]++")
 _NAME = re.compile(r"([\w-]++)[\"']? ?[:=] ?")
@@ -25,9 +25,12 @@ class Console:
 
     def on_message(self, message: ConsoleMessage) -> None:
         url = message.location.get("url", "")
-        if message.type == "error" and not url.endswith("/favicon.ico"):
-            # A message with no arguments is the browser's own, and does not say which request failed.
-            self._errors.append((message.text if message.args else f"{message.text} {url}")[:_KEPT_CHARS])
+        if message.type != "error" or url.endswith("/favicon.ico"):
+            return
+        text = message.text
+        if not message.args:  # the browser's own message, which does not say which request failed
+            text += f" {url}"
+        self._errors.append(text[:_KEPT_CHARS])
 
     def on_uncaught(self, thrown: WebError) -> None:
         self._errors.append(f"Uncaught {thrown.error.name or 'error'}: {thrown.error.message}"[:_KEPT_CHARS])
@@ -38,9 +41,12 @@ class Console:
         errors = list(dict.fromkeys(self._errors))
         self._errors.clear()
         self.has_uncaught = False
-        told = " ".join(quoted(_cut(_masked(hide(error))), _TOLD_CHARS + 1) for error in errors[-_TOLD:])
-        earlier = f" (+{len(errors) - _TOLD} earlier)" if len(errors) > _TOLD else ""
-        return told and f"console errors: {told}{earlier}"
+        if not errors:
+            return ""
+        text = " ".join(quoted(_cut(_masked(hide(error))), _REPORTED_CHARS + 1) for error in errors[-_REPORTED:])
+        if len(errors) > _REPORTED:
+            text += f" (+{len(errors) - _REPORTED} earlier)"
+        return f"console errors: {text}"
 
 
 def _masked(text: str) -> str:
@@ -53,4 +59,6 @@ def _masked(text: str) -> str:
 
 def _cut(text: str) -> str:
     """Cut between words: a step's own secrets are masked later, and half of one would not be recognised."""
-    return text if len(text) <= _TOLD_CHARS else text[:_TOLD_CHARS].rpartition(" ")[0] + "…"
+    if len(text) <= _REPORTED_CHARS:
+        return text
+    return text[:_REPORTED_CHARS].rpartition(" ")[0] + "…"

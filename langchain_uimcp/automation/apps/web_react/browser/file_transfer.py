@@ -9,7 +9,7 @@ import re
 import shutil
 import tempfile
 from collections.abc import Sequence
-from itertools import count
+from itertools import chain, count
 from pathlib import Path
 from typing import BinaryIO
 
@@ -26,9 +26,11 @@ _MAX_BYTES, _MAX_FILES = 48 * 1024 * 1024, 100  # Playwright takes under 50 MB a
 
 def safe_name(suggested: str) -> str:
     """Return a file name that is not a path, a hidden file, an option or a device, and has no shell syntax."""
-    name = re.sub(r"[^\w .+,@-]", "_", re.split(r"[/\\]", suggested)[-1]).lstrip(" .-").rstrip(" .") or "download"
-    path = Path(f"_{name}" if _DEVICE.match(name) else name)
-    parts = ((path.stem, _STEM_BYTES), (path.suffix, _SUFFIX_BYTES))
+    name = re.split(r"[/\\]", suggested)[-1]
+    name = re.sub(r"[^\w .+,@-]", "_", name).lstrip(" .-").rstrip(" .") or "download"
+    if _DEVICE.match(name):
+        name = f"_{name}"
+    parts = ((Path(name).stem, _STEM_BYTES), (Path(name).suffix, _SUFFIX_BYTES))
     return "".join(text.encode()[:limit].decode(errors="ignore") for text, limit in parts)
 
 
@@ -39,7 +41,8 @@ class Downloads:
         self._folder = folder
         self._running: dict[asyncio.Task[None], str] = {}
         self._reports: list[str] = []
-        self._saved: list[str] = []
+        self.saved: list[str] = []
+        """The paths of the files that were saved since `clear`."""
         self._started = 0
 
     def start(self, download: Download) -> None:
@@ -53,18 +56,18 @@ class Downloads:
         if self._running:
             await asyncio.wait(self._running, timeout=seconds)
 
-    def news(self) -> tuple[list[str], list[str]]:
-        """Return what there is to tell since `clear`, and the paths of the files that were saved."""
+    def reports(self) -> list[str]:
+        """Return a few words on each download since `clear`, whether it has ended or not."""
         reports = self._reports + [f"still downloading {quoted(name)}; use _wait" for name in self._running.values()]
         if self._started > _MAX_PER_STEP:
             reports.append(f"refused {self._started - _MAX_PER_STEP} more downloads")
-        return reports, list(self._saved)
+        return reports
 
     def clear(self) -> None:
-        self._saved, self._reports, self._started = [], [], 0
+        self.saved, self._reports, self._started = [], [], 0
 
     @property
-    def has_news(self) -> bool:
+    def any_ended(self) -> bool:
         return bool(self._reports)
 
     def save(self, name: str, content: bytes) -> None:
@@ -88,12 +91,13 @@ class Downloads:
 
     def _write(self, name: str, source: BinaryIO, verb: str, folder: Path) -> None:
         folder.mkdir(parents=True, exist_ok=True)
-        for number in count(1):
-            path = folder / (name if number == 1 else f"{Path(name).stem}-{number}{Path(name).suffix}")
+        numbered = (f"{Path(name).stem}-{number}{Path(name).suffix}" for number in count(2))
+        for candidate in chain([name], numbered):
+            path = folder / candidate
             with contextlib.suppress(FileExistsError), path.open("xb") as file:  # this follows no link
                 shutil.copyfileobj(source, file)
                 self._reports.append(f"{verb} {quoted(str(path), _PATH_CHARS)} ({file.tell():,} bytes)")
-                self._saved.append(str(path))
+                self.saved.append(str(path))
                 return
 
 

@@ -41,9 +41,15 @@ class Refusals:
     def reason(self, states: list[Json], hide: Callable[[str], str]) -> str:
         """Return why the action was refused, or nothing if there is no sign that it was."""
         known = {state["document"] for state in self._before}
-        is_sent = any(s["was_pressed"] or s["was_submitted"] or s["document"] not in known for s in states)
-        complaints = [text for state in states for text in self._complaints(state, state["document"] not in known)]
-        self._earlier_errors = {*complaints, *(t for s in states for t in s["messages"] if t in self._earlier_errors)}
+        is_sent = False
+        complaints = []
+        for state in states:
+            is_new_document = state["document"] not in known
+            if is_new_document or state["was_pressed"] or state["was_submitted"]:
+                is_sent = True
+            complaints += self._complaints(state, is_new_document)
+        still_shown = self._earlier_errors.intersection(text for state in states for text in state["messages"])
+        self._earlier_errors = still_shown.union(complaints)
         parts = [quoted(hide(text), 200) for text in dict.fromkeys(complaints)][:_LISTED]
         status = max([self._page_status, *self._statuses.values()])
         if is_sent and status >= 400:
@@ -51,6 +57,7 @@ class Refusals:
         return ", ".join(parts)
 
     def _complaints(self, state: Json, is_new_document: bool) -> list[str]:
+        """Return the messages with which one document turned down what was sent."""
         if state["invalid"]:
             return list(state["invalid"])
         if is_new_document:

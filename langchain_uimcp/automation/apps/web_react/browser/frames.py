@@ -3,12 +3,12 @@
 import asyncio
 import contextlib
 from dataclasses import dataclass, replace
-from itertools import count
 from typing import Any
 from urllib.parse import urlsplit
 
 from playwright.async_api import Error, Frame, Page
 
+from langchain_uimcp.automation.apps.element_ids import first_free
 from langchain_uimcp.automation.apps.model import Element
 from langchain_uimcp.automation.apps.web_react.browser.routes import fold
 from langchain_uimcp.automation.apps.web_react.browser.settings import Settings, origin_of
@@ -48,9 +48,8 @@ async def visible_frames(page: Page, settings: Settings) -> list[Embedded]:
         children = [_embedded(frame, parent, settings) for frame in parent.frame.child_frames if frame.url]
         for child in filter(None, await asyncio.gather(*children)):
             if len(found) < _MAX_FRAMES:
-                names = (child.name if number == 1 else f"{child.name} {number}" for number in count(1))
                 taken = {ANY_FRAME, *(each.name for each in found)}
-                found.append(replace(child, name=next(name for name in names if name not in taken)))
+                found.append(replace(child, name=first_free(child.name, taken, " ")))
                 if child.is_readable:
                     parents.append(found[-1])
     return found
@@ -62,9 +61,12 @@ async def _embedded(frame: Frame, parent: Embedded, settings: Settings) -> Embed
             facts = await parent.call("describeFrame", await frame.frame_element())
             if not facts or not facts["shown"]:
                 return None
-            is_ours = settings.allows(frame.url) or frame.url.startswith("about:")
-            is_readable = is_ours and await frame.evaluate(_HAS_SCRIPT)
-            address = fold(urlsplit(frame.url).path) if is_ours else origin_of(frame.url)
+            if settings.allows(frame.url) or frame.url.startswith("about:"):
+                is_readable = await frame.evaluate(_HAS_SCRIPT)
+                address = fold(urlsplit(frame.url).path)
+            else:
+                is_readable = False
+                address = origin_of(frame.url)
             is_reachable = parent.is_reachable and facts["reachable"]
             name, dialog = facts["name"] or address or FRAME, facts["dialog"] or parent.dialog
             return Embedded(frame, name, is_readable, is_reachable, dialog)
@@ -73,17 +75,22 @@ async def _embedded(frame: Frame, parent: Embedded, settings: Settings) -> Embed
 
 def frame_name(element: Element) -> str:
     """Return the frame that holds a control, or nothing for the page itself. A scan cannot tell which it is."""
-    return str(element.locator.get(FRAME, ANY_FRAME if element.source else ""))
+    if FRAME in element.locator:
+        return str(element.locator[FRAME])
+    return ANY_FRAME if element.source else ""
 
 
 async def add_frame_survey(found: Json, embedded: Embedded, whole: bool) -> None:
     """Add what a frame shows to the survey of its page."""
     if not (inner := await embedded.call("surveyFrame", [whole, found["present"]])):
         return
-    marks: Json = {"dialog": embedded.dialog} if embedded.dialog else {}
+    marks: Json = {}
+    regions = [FRAME, embedded.name]
+    if embedded.dialog:
+        marks["dialog"] = embedded.dialog
+        regions.insert(0, "dialog")
     if not embedded.is_reachable:
         marks["behind"] = True
-    regions = [*(["dialog"] if embedded.dialog else []), FRAME, embedded.name]
     for line in inner["lines"]:
         line.pop("behind", None)  # the frame's own dialog does not cover the page
         found["lines"].append(marks | line | {"regions": [*regions, *line.get("regions", ())]})
@@ -91,6 +98,9 @@ async def add_frame_survey(found: Json, embedded: Embedded, whole: bool) -> None
     found["is_cut"] |= inner["is_cut"]
     if embedded.is_reachable:
         live = [spec | {"locator": spec["locator"] | {FRAME: embedded.name}} for spec in inner["live"]]
-        found["live"] = live + found["live"] if embedded.dialog else found["live"] + live
+        if embedded.dialog:  # a dialog's controls are listed first
+            found["live"] = live + found["live"]
+        else:
+            found["live"] += live
         found["present"] += inner["present"]
         found["unlisted"] += inner["unlisted"]

@@ -21,7 +21,9 @@ async def reach_of(app: App, pool: Pool, live: LiveControls, element: Element, a
     """Return what a step would operate. A built-in opcode that is not known here may operate anything."""
     if element.id == controls.OPEN:
         return Reach(around=_routes(app, str(arguments["route"])))
-    if element.verb in ("look", "nav") or (element.id == controls.MOUSE and arguments["action"] in ("move", "scroll")):
+    if element.verb in ("look", "nav"):
+        return Reach()
+    if element.id == controls.MOUSE and arguments["action"] in ("move", "scroll"):
         return Reach()
     async with pool.use(session, fresh_will_do=False) as tab:
         survey = await tab.survey()
@@ -49,11 +51,15 @@ class _Probe:
                 return await self._at_point(arguments["action"], arguments["x"], arguments["y"])
             case controls.HOVER:  # it presses nothing, so the control needs no grant
                 found = await self._control(named_target(on_screen, arguments["target"]), row)
-                return Reach(around=found.others[0] if found.others else ())
+                return Reach(around=next(iter(found.others), ()))
             case controls.DRAG:
                 start = await self._control(named_target(on_screen, arguments["target"]), row)
                 end = await self._control(named_target(on_screen, arguments["to"]), arguments.get("to_row"))
-                return Reach((), start.others + end.others, start.around + end.around, start.is_unsure or end.is_unsure)
+                return Reach(
+                    others=start.others + end.others,
+                    around=start.around + end.around,
+                    is_unsure=start.is_unsure or end.is_unsure,
+                )
             case controls.UPLOAD:
                 if self.tab.chooser is None:
                     return Reach()
@@ -79,19 +85,22 @@ class _Probe:
 
     async def _ask(self, how: str, given: object) -> Reach:
         found = await self.tab.call("reach", [how, given])
-        frames = await self.tab.frames() if self.tab.frame else []
-        frame = next((each.name for each in frames if each.frame is self.tab.frame), "")
+        frame = ""
+        if self.tab.frame:
+            frame = next((each.name for each in await self.tab.frames() if each.frame is self.tab.frame), "")
         others = tuple(self._uses(names, frame) for names in found["controls"])
         around = tuple(use for names in found["around"] for use in self._uses(names, frame))
-        return Reach((), others, around, found["is_unsure"])
+        return Reach(others=others, around=around, is_unsure=found["is_unsure"])
 
     def _uses(self, names: list[Json], frame: str) -> tuple[Use, ...]:
+        """Return the elements that stand for one node: the scanned ones that find it, and its live control."""
         known = {each.id: each for each in self.tab.app.elements if frame_name(each) in (frame, ANY_FRAME)}
         uses = [Use(known[name["id"]], _row(name)) for name in names if name.get("id") in known]
         is_covered = bool(uses)
         for name in names:
             if spec := name.get("live"):
-                spec["locator"] |= {FRAME: frame} if frame else {}
+                if frame:
+                    spec["locator"][FRAME] = frame
                 # A control that the scan covers has a live id only if it was once listed under one.
                 if not is_covered or self.live.has_id(spec["locator"]):
                     uses.append(Use(self.live.elements([spec], self.screen)[0], _row(name)))
@@ -104,7 +113,9 @@ def _row(name: Json) -> Json:
 
 def _routes(app: App, route: str) -> tuple[Use, ...]:
     """Return the app's routes that lead to the same screen."""
-    path = urlsplit(route).fragment or urlsplit(route).path if "://" in route else route
+    path = route
+    if "://" in route:
+        path = urlsplit(route).fragment or urlsplit(route).path
     found = [each for each in app.elements if each.kind == "route" and same_screen(each.locator["path"], path)]
     plain = [each for each in found if not has_variables(each.locator["path"])]
     return tuple(Use(each) for each in plain or found)

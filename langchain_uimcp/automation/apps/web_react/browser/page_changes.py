@@ -25,7 +25,7 @@ class Line:
     text: str
     value: str | None = None
     state: str = ""
-    """In place of a value, in our own words."""
+    """A field's state in our own words, such as `checked`, in place of a value."""
     label: bool = False
     """It names a control that the reader learns of in another way."""
     urgent: bool = False
@@ -58,7 +58,9 @@ class Line:
     def render(self, limit: int = _LINE_CHARS) -> str:
         if self.is_field:
             return f"{quoted(self.text)}={self.state or quoted(self.value or '', limit)}"
-        return quoted(self.text, max(limit, _DIALOG_LINE_CHARS) if self.text == self.header else limit)
+        if self.text == self.header:
+            limit = max(limit, _DIALOG_LINE_CHARS)
+        return quoted(self.text, limit)
 
 
 def with_old_background(before: Sequence[Line], after: Sequence[Line]) -> list[Line]:
@@ -74,18 +76,24 @@ def with_old_background(before: Sequence[Line], after: Sequence[Line]) -> list[L
 def changes(before: Sequence[Line], after: Sequence[Line], new_screen: str, notes: Sequence[str]) -> str:
     """Describe what changed on the page, dialogs first. `new_screen` is empty if the screen is the same."""
     was_open, is_open = _dialogs(before), _dialogs(after)
-    parts = [
-        _difference(was_open[title], lines, [], is_new=False) if title in was_open else _opened(title, lines)
-        for title, lines in is_open.items()
-    ]
+    parts = []
+    for title, lines in is_open.items():
+        if title in was_open:
+            parts.append(_difference(was_open[title], lines, [], is_new=False))
+        else:
+            parts.append(_opened(title, lines))
     if is_open.keys() <= was_open.keys() and not new_screen:
         parts += [f"closed dialog {quoted(title)}" for title in was_open if title not in is_open]
-    old, new = [
-        sorted((each for each in lines if not each.dialog), key=lambda each: not each.urgent)
-        for lines in (before, after)
-    ]
-    heads = [*notes, *([f"screen {quoted(new_screen)}"] if new_screen else [])]
-    return "; ".join(filter(None, [*parts, _difference(old, new, heads, is_new=bool(new_screen))])) or NO_CHANGE
+    heads = list(notes)
+    if new_screen:
+        heads.append(f"screen {quoted(new_screen)}")
+    parts.append(_difference(_outside_dialogs(before), _outside_dialogs(after), heads, is_new=bool(new_screen)))
+    return "; ".join(filter(None, parts)) or NO_CHANGE
+
+
+def _outside_dialogs(lines: Sequence[Line]) -> list[Line]:
+    """Return the lines that are in no dialog, the urgent ones first."""
+    return sorted((line for line in lines if not line.dialog), key=lambda line: not line.urgent)
 
 
 def _dialogs(lines: Sequence[Line]) -> dict[str, list[Line]]:
@@ -103,34 +111,47 @@ def _opened(title: str, lines: Sequence[Line]) -> str:
 
 
 def _difference(before: Sequence[Line], after: Sequence[Line], heads: Sequence[str], is_new: bool) -> str:
+    """Describe the lines that were edited, added and removed, after `heads`. Of a new screen, only what it has."""
     changed, added, removed = _compared(before, after, pair=not is_new)
     fresh = [line for line in added if line.is_worth_listing]
-    gone = [] if is_new else [line for line in removed if line.is_worth_listing]
+    gone = [line for line in removed if line.is_worth_listing and not is_new]
     verb = "added"
     if moved := {line.text for line in fresh} & {line.text for line in gone}:
         # Sorting adds and removes nothing, so the lines are listed as they now stand.
-        pairs = enumerate(zip(before, after, strict=False))
-        start = next((at for at, (old, new) in pairs if old.text != new.text), 0)
-        while 0 < start < len(after) and after[start].header and after[start - 1].header == after[start].header:
-            start -= 1  # a table is listed from its top
-        verb, fresh = "now", [line for line in after[start:] if line.is_worth_listing]
+        verb = "now"
+        fresh = [line for line in after[_first_difference(before, after) :] if line.is_worth_listing]
         changed = _compared(before, after, pair=False)[0]
         gone = [line for line in gone if line.text not in moved]
     parts = [*heads, *changed]
     if not (parts or fresh or gone):
         fresh, gone = added, removed
-    summary = _joined(parts, CHANGE_CHARS * (2 if fresh or gone else 3) // 3, "; ")
-    is_replaced = min(len(fresh), len(gone)) > _MAX_PAIRED
-    ending = f"{len(gone)} lines" if is_replaced else _joined([line.render() for line in gone], _REMOVED_CHARS)
-    ending = ending and f"removed {ending}"
+    summary_chars = CHANGE_CHARS * 2 // 3 if fresh or gone else CHANGE_CHARS
+    summary = _joined(parts, summary_chars, "; ")
+    ending = ""
+    if min(len(fresh), len(gone)) > _MAX_PAIRED:
+        ending = f"removed {len(gone)} lines"
+    elif gone:
+        ending = f"removed {_joined([line.render() for line in gone], _REMOVED_CHARS)}"
     chars_left = CHANGE_CHARS - len(summary) - len(ending) - len("; added ; ")
     if sum(len(line.text) for line in fresh if line.header) > chars_left:
         chars_left = min(chars_left, _TABLE_CHARS)  # of a table that cannot fit, a few rows say as much as a dozen
-    middle = _joined([line.render() for line in fresh], chars_left)
-    return "; ".join(filter(None, [summary, middle and f"{verb} {middle}", ending]))
+    middle = ""
+    if fresh:
+        middle = f"{verb} {_joined([line.render() for line in fresh], chars_left)}"
+    return "; ".join(filter(None, [summary, middle, ending]))
+
+
+def _first_difference(before: Sequence[Line], after: Sequence[Line]) -> int:
+    """Return the index of the first line that differs, or of the top of the table that it is in."""
+    pairs = enumerate(zip(before, after, strict=False))
+    start = next((at for at, (old, new) in pairs if old.text != new.text), 0)
+    while 0 < start < len(after) and after[start].header and after[start - 1].header == after[start].header:
+        start -= 1
+    return start
 
 
 def _compared(before: Sequence[Line], after: Sequence[Line], pair: bool) -> tuple[list[str], list[Line], list[Line]]:
+    """Return the edits as text, the added lines and the removed ones. `pair` takes a few replaced lines for edits."""
     changed: list[str] = []
     added: list[Line] = []
     removed: list[Line] = []
@@ -151,10 +172,10 @@ def _compared(before: Sequence[Line], after: Sequence[Line], pair: bool) -> tupl
 
 
 def _change(old: Line, new: Line) -> str:
-    if not new.is_field:
-        return "" if old.text == new.text else _arrow(old.text, new.text)
-    if (old.value, old.state) == (new.value, new.state):
+    if (old.text, old.value, old.state) == (new.text, new.value, new.state):
         return ""
+    if not new.is_field:
+        return _arrow(old.text, new.text)
     return f"{quoted(new.text)}: {new.state or _arrow(old.value or '', new.value or '')}"
 
 

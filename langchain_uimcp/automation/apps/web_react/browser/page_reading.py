@@ -30,29 +30,39 @@ _PIECE_CHARS, _NAME_CHARS, _MAX_REGIONS = 600, 40, 20
 def look(tab: Tab, survey: Survey, live: tuple[Element, ...], arguments: Json) -> tuple[str, tuple[str, ...]]:
     """Return the text that `_look` asks for, and the ids of the controls that go with it."""
     text, region = (str(arguments.get(name) or "").strip() for name in ("find", "region"))
-    lines = in_region(survey.lines, region) if region else survey.lines
+    lines = _in_region(survey.lines, region) if region else survey.lines
     names = _listed_controls(survey, live)
     if region:
         inside = {name for line in lines for name in line.controls}
         names = {key: name for key, name in names.items() if name in inside}
     if text:
-        lines = with_text(lines, text)
+        lines = _with_text(lines, text)
         near = {name for line in lines for name in line.controls}
-        names = {key: name for key, name in names.items() if name in near or has_text(name, text)}
+        names = {key: name for key, name in names.items() if name in near or _has_text(name, text)}
     asked_for = {line for line in lines if text and line.is_field and "table" not in line.regions}
-    pages = paged([line for line in lines if line.is_worth_listing or line in asked_for])
+    pages = _paged([line for line in lines if line.is_worth_listing or line in asked_for])
     count = max(len(pages), math.ceil(len(names) / CONTROLS_LISTED), 1)
-    number = 1 if arguments.get("page") is None else int(arguments["page"])
+    page = arguments.get("page")
+    number = 1 if page is None else int(page)
     if not 1 <= number <= count:
         raise ActionError(f"There is no page {number}. Give page from 1 to {count}.")
     if survey.unlisted:
         tab.note(f"{survey.unlisted} more controls are not listed")
     head = "; ".join([*tab.take_notes(), f"screen {quoted(survey.screen)}"])
-    empty = f"no text has {quoted(text)}" if text and not lines else "no more text" if pages else "no text"
-    reply = f"{head}: {pages[number - 1] if number <= len(pages) else empty}"
+    if number <= len(pages):
+        body = pages[number - 1]
+    elif text and not lines:
+        body = f"no text has {quoted(text)}"
+    elif pages:
+        body = "no more text"
+    else:
+        body = "no text"
+    reply = f"{head}: {body}"
     if number < count:
-        others = "" if text or region or number > 1 else ', find="text" or region="heading"'
-        reply += f" (cut: page {number} of {count}; _look takes page={number + 1}{others})"
+        advice = f"_look takes page={number + 1}"
+        if number == 1 and not text and not region:
+            advice += ', find="text" or region="heading"'
+        reply += f" (cut: page {number} of {count}; {advice})"
     elif count > 1:
         reply += f" (page {number} of {count})"
     return reply, tuple(names)[(number - 1) * CONTROLS_LISTED : number * CONTROLS_LISTED]
@@ -60,30 +70,44 @@ def look(tab: Tab, survey: Survey, live: tuple[Element, ...], arguments: Json) -
 
 async def wait(tab: Tab, arguments: Json) -> None:
     """Wait for text to show or go. Without text, wait until the page differs from what the last action left."""
-    text, gone, seconds = arguments.get("text"), bool(arguments.get("gone")), arguments.get("seconds")
-    seconds = min(MAX_WAIT_SECONDS, max(0, tab.settings.timeout if seconds is None else seconds))
+    seconds = arguments.get("seconds")
+    if seconds is None:
+        seconds = tab.settings.timeout
+    seconds = min(MAX_WAIT_SECONDS, max(0, seconds))
+    if arguments.get("text") is None:
+        await _wait_for_change(tab, seconds)
+    else:
+        await _wait_for_text(tab, str(arguments["text"]), seconds, gone=bool(arguments.get("gone")))
+
+
+async def _wait_for_change(tab: Tab, seconds: float) -> None:
     deadline = time.monotonic() + seconds
-    if text is None:
-        old = tab.last_survey or await tab.survey()
-        while not tab.downloads.has_news and _is_same(old, await tab.survey()):
-            if time.monotonic() >= deadline:
-                tab.note(f"nothing changed in {seconds:g} s")
-                return
-            await asyncio.sleep(6 * POLL_SECONDS)
-        return
-    text = str(text)
+    old = tab.last_survey or await tab.survey()
+    while not tab.downloads.any_ended and _is_same(old, await tab.survey()):
+        if time.monotonic() >= deadline:
+            tab.note(f"nothing changed in {seconds:g} s")
+            return
+        await asyncio.sleep(6 * POLL_SECONDS)
+
+
+async def _wait_for_text(tab: Tab, text: str, seconds: float, *, gone: bool) -> None:
+    deadline = time.monotonic() + seconds
+    success, failure = ("is gone", "was still there after") if gone else ("is shown", "did not show in")
     while await tab.holds_anywhere("showsText", text) == gone:
         if time.monotonic() >= deadline:
-            raise ActionError(f"{quoted(text)} {'was still there after' if gone else 'did not show in'} {seconds:g} s.")
+            raise ActionError(f"{quoted(text)} {failure} {seconds:g} s.")
         await asyncio.sleep(3 * POLL_SECONDS)
-    tab.note(f"{quoted(text)} {'is gone' if gone else 'is shown'}")
+    tab.note(f"{quoted(text)} {success}")
 
 
 def report(tab: Tab, before: Survey, after: Survey) -> str:
     """Return what an action changed. What changes behind a modal dialog is told when the dialog closes."""
     new_screen = after.screen if after.screen != before.screen else ""
-    old = with_old_background(tab.background, before.lines) if tab.background else before.lines
-    new = after.lines if new_screen else with_old_background(old, after.lines)
+    old, new = before.lines, after.lines
+    if tab.background:
+        old = with_old_background(tab.background, old)
+    if not new_screen:
+        new = with_old_background(old, new)
     notes = tab.take_notes()
     text = changes(old, new, new_screen, notes)
     if text == NO_CHANGE and (hidden := changes(before.lines, after.lines, "", ())) != NO_CHANGE:
@@ -130,25 +154,28 @@ def _is_same(old: Survey, new: Survey) -> bool:
     return replace(old, links=new.links) == new
 
 
-def in_region(lines: Sequence[Line], region: str) -> list[Line]:
+def _in_region(lines: Sequence[Line], region: str) -> list[Line]:
     """Return the lines in the regions with that role, name or heading, or else with those words in their name."""
     names = list(dict.fromkeys(name for line in lines for name in line.regions))
     wanted = _folded(region)
     words = re.compile(rf"(?<!\w){re.escape(wanted)}(?!\w)")
-    chosen = {name for name in names if _folded(name) == wanted} or {n for n in names if words.search(_folded(n))}
+    chosen = {name for name in names if _folded(name) == wanted}
     if not chosen:
-        listed = ", ".join(quoted(name, _NAME_CHARS) for name in names[:_MAX_REGIONS])
-        more = ", …" if len(names) > _MAX_REGIONS else ""
-        raise ActionError(f"This screen has no region {quoted(region)}. It has: {listed or 'none'}{more}")
+        chosen = {name for name in names if words.search(_folded(name))}
+    if not chosen:
+        listed = ", ".join(quoted(name, _NAME_CHARS) for name in names[:_MAX_REGIONS]) or "none"
+        if len(names) > _MAX_REGIONS:
+            listed += ", …"
+        raise ActionError(f"This screen has no region {quoted(region)}. It has: {listed}")
     return [line for line in lines if chosen.intersection(line.regions)]
 
 
-def with_text(lines: Sequence[Line], text: str) -> list[Line]:
+def _with_text(lines: Sequence[Line], text: str) -> list[Line]:
     """Return the lines that hold the text. A short one outside a table comes with the next, which may be its value."""
     pieces = [piece for line in lines for piece in _pieces(line, around=text)]
     found: dict[int, Line] = {}
     for at, line in enumerate(pieces):
-        if has_text(f"{line.text} {line.value or ''}", text):
+        if _has_text(f"{line.text} {line.value or ''}", text):
             found[at] = line
             is_caption = len(line.text) <= _NAME_CHARS and not (line.header or line.is_field or line.label)
             if is_caption and at + 1 < len(pieces) and pieces[at + 1].is_worth_listing:
@@ -156,11 +183,11 @@ def with_text(lines: Sequence[Line], text: str) -> list[Line]:
     return list(found.values())
 
 
-def has_text(text: str, wanted: str) -> bool:
+def _has_text(text: str, wanted: str) -> bool:
     return _folded(wanted) in _folded(text)
 
 
-def paged(lines: Sequence[Line]) -> list[str]:
+def _paged(lines: Sequence[Line]) -> list[str]:
     """Return the lines as pages of text, dialogs first. A table's rows come after its headers on each page."""
     pages: list[list[str]] = []
     last: Line | None = None
@@ -188,7 +215,8 @@ def _parts(line: Line, last: Line | None) -> list[str]:
         parts.append("behind the dialog:")
     elif last and last.dialog and not line.dialog:
         parts.append("outside the dialog:")
-    if line.header not in ("", last and last.header) and not line.header.startswith(line.text):
+    starts_table = line.header and (last is None or last.header != line.header)
+    if starts_table and not line.header.startswith(line.text):
         parts.append(quoted(line.header, _PIECE_CHARS))
     return [*parts, line.render(_PIECE_CHARS)]
 
@@ -205,7 +233,10 @@ def _pieces(line: Line, around: str = "") -> Iterator[Line]:
     else:
         texts = textwrap.wrap(text, _PIECE_CHARS, break_on_hyphens=False)
     for piece in texts:
-        yield replace(line, value=piece) if line.value else replace(line, text=piece)
+        if line.value:
+            yield replace(line, value=piece)
+        else:
+            yield replace(line, text=piece)
 
 
 def _folded(text: str) -> str:

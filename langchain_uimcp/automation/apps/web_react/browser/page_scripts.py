@@ -1,4 +1,4 @@
-"""Puts the page scripts together."""
+"""Joins the files of `js/` into the scripts that run in a page."""
 
 import json
 from importlib.resources import files

@@ -22,6 +22,8 @@ _CLOSED = "The app's browser was closed."
 
 
 class Pool:
+    """The tabs of one app, one for each session and at most `max_pages` in all."""
+
     def __init__(self, app: App, settings: Settings) -> None:
         self._app, self.settings = app, settings
         self._chromium: Chromium | None = None
@@ -37,7 +39,10 @@ class Pool:
 
     @asynccontextmanager
     async def use(self, session: str, *, fresh_will_do: bool, seconds: float = 0) -> AsyncIterator[Tab]:
-        """Lend a session's tab for one action, which may take `seconds` longer than a usual one."""
+        """Lend a session's tab for one action, which may take `seconds` longer than a usual one.
+
+        If the session's page was lost, raise unless `fresh_will_do`: the action was meant for what that page showed.
+        """
         session_lock = self._session_locks.setdefault(session, asyncio.Lock())
         async with session_lock, self._page_slots:
             self._busy.add(session)
@@ -116,9 +121,9 @@ class Pool:
             what = _CRASHED.capitalize()
         else:
             said = reason(error)
-            return ActionError(
-                f"The browser said {quoted(tab.hide(said) if tab else said, 200)}. {effect}", started=started
-            )
+            if tab:
+                said = tab.hide(said)
+            return ActionError(f"The browser said {quoted(said, 200)}. {effect}", started=started)
         await self.drop(session)
         return ActionError(f"{what}. {effect} The next action opens a new page.", started=started)
 

@@ -20,7 +20,9 @@ _DRAIN_SECONDS = 2.0
 
 
 class Recording:
-    """The latest step is held back while the page may still replace it, so none is lost if the window closes."""
+    """Passes on the steps that a person takes in a tab.
+    The latest step is held back while the page may still replace it, so none is lost if the window closes.
+    """
 
     def __init__(self, app: App, tab: Tab, on_step: OnStep, on_closed: Callable[[], object]) -> None:
         self._app, self._tab, self._on_step, self._on_closed = app, tab, on_step, on_closed

@@ -1,7 +1,7 @@
 """Turns routes into URLs, and URLs into screens."""
 
 import re
-from itertools import count
+from itertools import chain, count
 from urllib.parse import quote, urljoin, urlsplit
 
 from langchain_uimcp.automation.apps.model import App
@@ -15,18 +15,23 @@ _RECORD = re.compile(r"\d+|[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}", re.IGNO
 
 
 def fill_path(path: str, arguments: Json) -> str:
+    """Put values into a route: `:name` takes one segment, and `*name` any number."""
+
     def value(variable: re.Match[str]) -> str:
         sign, name, optional = variable.groups()
         text = "" if arguments.get(name) is None else str(arguments[name])
         if not text and sign == ":" and not optional:
             raise ActionError(f"The route {path} needs a value for {name!r}.")
-        if {".", ".."} & set(text.split("/") if sign == "*" else [text]):
+        segments = text.split("/") if sign == "*" else [text]
+        if "." in segments or ".." in segments:
             raise ActionError(f"{text!r} cannot be a part of the route {path}.")  # a browser would go up, to another
-        return quote(text, safe="/" if sign == "*" else "", errors="replace")
+        return "/".join(quote(segment, safe="", errors="replace") for segment in segments)
 
-    segments = (_VARIABLE.sub(value, segment).removesuffix("?") for segment in path.split("/"))
-    filled = re.sub("/+", "/", "/" + "/".join(segments))
-    return filled if path.endswith("/") else filled.rstrip("/") or "/"
+    filled = "/".join(_VARIABLE.sub(value, segment).removesuffix("?") for segment in path.split("/"))
+    filled = re.sub("/+", "/", f"/{filled}")
+    if path.endswith("/"):
+        return filled
+    return filled.rstrip("/") or "/"
 
 
 def has_variables(path: str) -> bool:
@@ -35,7 +40,7 @@ def has_variables(path: str) -> bool:
 
 def fold(screen: str) -> str:
     """Turn `/posts/3` into `/posts/:id`."""
-    names = (":id" if number == 1 else f":id{number}" for number in count(1))
+    names = chain([":id"], (f":id{number}" for number in count(2)))
     return "/".join(next(names) if _RECORD.fullmatch(segment) else segment for segment in screen.split("/"))
 
 
@@ -44,7 +49,7 @@ def route_paths(app: App) -> list[str]:
 
 
 class Router:
-    """Where an app keeps its route: in the path, under a base, or in the hash."""
+    """Turns one app's routes into URLs and back. An app keeps its route in the path, under a base, or in the hash."""
 
     def __init__(self, app: App, url: str) -> None:
         self._url, self._origin = url, origin_of(url)
@@ -77,17 +82,26 @@ class Router:
             return url
         if _HASH_ROUTE.match(parts.fragment):
             return f"#{parts.fragment}"
-        relative = parts._replace(scheme="", netloc="", path=self._under_base(parts.path)).geturl()
-        return url if self._hash_mark else relative
+        if self._hash_mark:
+            return url
+        return parts._replace(scheme="", netloc="", path=self._under_base(parts.path)).geturl()
 
     def url_of(self, route: str, current: str) -> str:
+        """Return the URL that a route opens from the `current` one. The caller checks that it is inside the app."""
         page = current if origin_of(current) == self._origin else self._url
+        document = page.partition("#")[0]
         if route.startswith("#"):
-            return page.partition("#")[0] + route
-        if re.match(r"[a-z][a-z\d+.-]*:|[/\\]{2}", route, re.IGNORECASE):
-            return urljoin(self._url, route.replace("\\", "/")) if route[0] in "/\\" else route
+            return document + route
+        if re.match(r"[a-z][a-z\d+.-]*:", route, re.IGNORECASE):
+            return route
+        if re.match(r"[/\\]{2}", route):  # a browser reads this as another host
+            return urljoin(self._url, route.replace("\\", "/"))
         path = "/" + route.removeprefix("/")
-        return page.partition("#")[0] + self._hash_mark + path if self._hash_mark else self._origin + self._base + path
+        if self._hash_mark:
+            return document + self._hash_mark + path
+        return self._origin + self._base + path
 
     def _under_base(self, path: str) -> str:
-        return path.removeprefix(self._base) if f"{path}/".startswith(f"{self._base}/") else path
+        if f"{path}/".startswith(f"{self._base}/"):
+            return path.removeprefix(self._base)
+        return path

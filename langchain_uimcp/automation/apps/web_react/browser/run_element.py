@@ -11,7 +11,7 @@ from langchain_uimcp.automation.apps.model import Element, Outcome
 from langchain_uimcp.automation.apps.web_react.browser import builtin_actions, page_reading
 from langchain_uimcp.automation.apps.web_react.browser.actions import operate
 from langchain_uimcp.automation.apps.web_react.browser.live_controls import LiveControls
-from langchain_uimcp.automation.apps.web_react.browser.page_changes import NO_CHANGE, quoted
+from langchain_uimcp.automation.apps.web_react.browser.page_changes import NO_CHANGE, Line, quoted
 from langchain_uimcp.automation.apps.web_react.browser.pool import Pool
 from langchain_uimcp.automation.apps.web_react.browser.routes import fill_path
 from langchain_uimcp.automation.apps.web_react.browser.tab import Survey, Tab
@@ -29,12 +29,12 @@ async def run_element(pool: Pool, live: LiveControls, element: Element, argument
     seconds = page_reading.MAX_WAIT_SECONDS if element.id == controls.WAIT else 0
     async with pool.use(session, fresh_will_do=fresh_will_do, seconds=seconds) as tab:
         outcome = await _run(tab, live, element, arguments)
-        return await with_side_effects(tab, outcome, is_look=element.id == controls.LOOK)
+        return await _with_side_effects(tab, outcome, is_look=element.id == controls.LOOK)
 
 
 async def _run(tab: Tab, live: LiveControls, element: Element, arguments: Json) -> Outcome:
     if element.id == controls.SCREENSHOT:
-        return await screenshot(tab, arguments)
+        return await _screenshot(tab, arguments)
     before = await tab.survey(whole=element.id == controls.LOOK)
     if element.id == controls.LOOK:
         text, shown = page_reading.look(tab, before, live.elements(before.live, before.screen), arguments)
@@ -56,8 +56,10 @@ async def _run(tab: Tab, live: LiveControls, element: Element, arguments: Json) 
     )
     may_send = tab.acted and element.verb != "nav" and element.kind != "link"
     if may_send and (reason := tab.refusals.reason(await tab.form_states(), tab.hide)):
-        change = "" if outcome.text.startswith(NO_CHANGE) else f" The page: {outcome.text}"
-        raise ActionError(f"The app refused it: {reason}.{change}", started=True)
+        message = f"The app refused it: {reason}."
+        if not outcome.text.startswith(NO_CHANGE):
+            message += f" The page: {outcome.text}"
+        raise ActionError(message, started=True)
     return outcome
 
 
@@ -69,7 +71,7 @@ def elements_in_view(tab: Tab, survey: Survey, live: LiveControls) -> list[Eleme
 
 
 async def _act(tab: Tab, element: Element, arguments: Json, in_view: list[Element]) -> bool:
-    """Returns whether text went into a password field."""
+    """Do what an element stands for. Return whether text went into a password field."""
     match element.id:
         case controls.KEY:
             return await builtin_actions.press_key(tab, str(arguments["key"]))
@@ -98,7 +100,7 @@ async def _act(tab: Tab, element: Element, arguments: Json, in_view: list[Elemen
 
 def _outcome(text: str, survey: Survey, live: LiveControls, shown: tuple[str, ...], secret: bool = False) -> Outcome:
     found = live.elements(survey.live, survey.screen)
-    visible = (f"{line.text}: {line.state or line.value}" if line.is_field else line.text for line in survey.lines)
+    visible = map(_plain_text, survey.lines)
     return Outcome(
         text=text,
         data={"screen": survey.screen, "text": printable("\n".join(visible))[:_DATA_CHARS]},
@@ -110,26 +112,34 @@ def _outcome(text: str, survey: Survey, live: LiveControls, shown: tuple[str, ..
     )
 
 
-async def with_side_effects(tab: Tab, outcome: Outcome, *, is_look: bool) -> Outcome:
-    """A step counts as failed if a script threw, or if it did something and nothing came of it."""
+def _plain_text(line: Line) -> str:
+    if line.is_field:
+        return f"{line.text}: {line.state or line.value}"
+    return line.text
+
+
+async def _with_side_effects(tab: Tab, outcome: Outcome, *, is_look: bool) -> Outcome:
+    """Add a step's downloads to its reply, and the console's errors if a script threw or nothing came of it."""
     is_unchanged = outcome.text.startswith(NO_CHANGE)
-    if tab.acted and is_unchanged and not tab.downloads.news()[0]:
+    if tab.acted and is_unchanged and not tab.downloads.reports():
         await asyncio.sleep(_START_SECONDS)
     await tab.downloads.wait(0 if is_look else min(tab.settings.timeout, _DOWNLOAD_SECONDS))
-    reports, saved = tab.downloads.news()
+    reports, saved = tab.downloads.reports(), list(tab.downloads.saved)
     if not is_look:  # a look may be one that finds a step's control, whose reply nobody reads
         tab.downloads.clear()
-    has_failed = tab.console.has_uncaught or (tab.acted and is_unchanged and not reports)
-    parts = [
-        *reports,
-        "" if reports and is_unchanged else outcome.text,
-        await tab.take_console_errors() if has_failed else "",
-    ]
-    data = outcome.data | {"files": saved} if saved else outcome.data
-    return replace(outcome, text="; ".join(filter(None, parts)), data=data)
+    parts = list(reports)
+    if not (reports and is_unchanged):
+        parts.append(outcome.text)
+    had_no_effect = tab.acted and is_unchanged and not reports
+    if tab.console.has_uncaught or had_no_effect:
+        parts.append(await tab.take_console_errors())
+    if saved:
+        outcome = replace(outcome, data=outcome.data | {"files": saved})
+    return replace(outcome, text="; ".join(filter(None, parts)))
 
 
-async def screenshot(tab: Tab, arguments: Json) -> Outcome:
+async def _screenshot(tab: Tab, arguments: Json) -> Outcome:
+    """Take a picture of a tab, with the passwords that were typed into it painted over."""
     page, is_full = tab.page, bool(arguments.get("full"))
     image = await page.screenshot(
         full_page=is_full,
@@ -144,9 +154,10 @@ async def screenshot(tab: Tab, arguments: Json) -> Outcome:
             raise ActionError(f"Cannot save it: {error.strerror}. Check the setting 'downloads'.") from None
     width, height = int.from_bytes(image[16:20]), int.from_bytes(image[20:24])
     screen = tab.router.screen(page.url)
-    cut = "; the page goes on past it" if _MAX_PIXELS in (width, height) else ""
     block = {"type": "image", "base64": base64.b64encode(image).decode(), "mime_type": "image/png"}
-    text = f"screenshot of {quoted(screen)}, {width} by {height}{cut}"
+    text = f"screenshot of {quoted(screen)}, {width} by {height}"
+    if _MAX_PIXELS in (width, height):
+        text += "; the page goes on past it"
     return Outcome(text, {"screen": screen}, screen, media=(block,))
 
 

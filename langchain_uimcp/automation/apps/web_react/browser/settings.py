@@ -39,8 +39,11 @@ def origin_of(url: str) -> str:
         return ""
     if parts.scheme not in _PORTS or not host:
         return ""
-    host = f"[{host}]" if ":" in host else host
-    return f"{parts.scheme}://{host}" + ("" if port in (None, _PORTS[parts.scheme]) else f":{port}")
+    if ":" in host:
+        host = f"[{host}]"
+    if port in (None, _PORTS[parts.scheme]):
+        return f"{parts.scheme}://{host}"
+    return f"{parts.scheme}://{host}:{port}"
 
 
 def origins_of(app: App) -> frozenset[str]:
@@ -65,14 +68,14 @@ class Settings:
     origins: frozenset[str]
     headless: bool
     browser: str | None
-    """None for Playwright's own."""
+    """The path of the browser's program, or `None` for Playwright's own."""
     browser_args: tuple[str, ...]
     storage_state: Any
     timeout: float
     max_pages: int
     uploads: tuple[Path, ...]
     downloads: Path | None
-    """None for a private folder."""
+    """The folder for downloads, or `None` for a new private one."""
 
     @classmethod
     def of(cls, app: App) -> "Settings":
@@ -90,7 +93,7 @@ class Settings:
             headless=given.get("headless", True),
             browser=_program(given.get("browser") or os.environ.get("UIMCP_BROWSER"), given.get("headless", True)),
             browser_args=tuple(map(str, given.get("browser_args", ()))),
-            storage_state=_stored(given["storage_state"]) if given.get("storage_state") else None,
+            storage_state=_storage_state(given.get("storage_state")),
             timeout=timeout,
             max_pages=max(given.get("max_pages", _MAX_PAGES), 1),
             uploads=folders_of(app, "uploads"),
@@ -101,7 +104,9 @@ class Settings:
         return origin_of(url) in self.origins
 
 
-def _stored(path: str) -> Any:
+def _storage_state(path: str | None) -> Any:
+    if not path:
+        return None
     state = read_json(Path(path).expanduser())
     if not isinstance(state, dict) or not state.keys() & {"cookies", "origins"}:
         raise ConfigError(f"{path} is not a storage state: it has no 'cookies' or 'origins', as Playwright saves them.")
@@ -110,7 +115,8 @@ def _stored(path: str) -> Any:
 
 def _program(named: str | None, headless: bool) -> str | None:
     if not named:
-        return next(filter(None, map(shutil.which, _HEADLESS_PROGRAMS * headless + _PROGRAMS)), None)
+        programs = (*_HEADLESS_PROGRAMS, *_PROGRAMS) if headless else _PROGRAMS
+        return next(filter(None, map(shutil.which, programs)), None)
     if found := shutil.which(Path(named).expanduser()):
         return found
     raise ConfigError(f"There is no program {named!r}. Point the setting 'browser', or UIMCP_BROWSER, at Chromium.")

@@ -41,6 +41,8 @@ _MIN_COOKIE_CHARS = 12  # a shorter one is more likely a preference than a sessi
 
 @dataclass(frozen=True)
 class Survey:
+    """What a page shows at one moment."""
+
     screen: str
     lines: list[Line]
     present: list[str]
@@ -51,7 +53,7 @@ class Survey:
 
 
 class Tab:
-    """A pop-up on the app's origins becomes the page until it closes."""
+    """One session's browser context. A pop-up on the app's origins becomes its page until it closes."""
 
     def __init__(self, app: App, settings: Settings, chromium: Chromium, context: BrowserContext) -> None:
         self.app, self.settings, self.chromium, self.context = app, settings, chromium, context
@@ -121,7 +123,7 @@ class Tab:
             await asyncio.wait_for(self.context.close(), _LOADING_SECONDS)
 
     async def load(self, url: str, *, again: bool = False) -> bool:
-        """Returns whether the server has that page."""
+        """Load a URL, or reload the page `again`. Return whether the server has that page."""
         self._blocked = ""
         try:
             if again:
@@ -131,10 +133,10 @@ class Tab:
         except Error as error:
             if self.is_lost:
                 raise
-            if "Download is starting" in error.message or (
-                again and "ERR_ABORTED" in error.message and not self._blocked
-            ):
-                return True  # a reload says no more of a download
+            if "Download is starting" in error.message:
+                return True
+            if again and "ERR_ABORTED" in error.message and not self._blocked:  # a reload says no more of a download
+                return True
             why = f"{quoted(reason(error))}. Is the app running?"
             if self._blocked:
                 why = f"it redirects to {quoted(self._blocked)}, outside the app. The setting 'origins' allows more."
@@ -143,7 +145,7 @@ class Tab:
         return response is None or response.ok
 
     async def call(self, name: str, given: Any = None) -> Any:
-        """For a page script that changes nothing, so that it can be run again if the page loads meanwhile."""
+        """Run a function of the page script that changes nothing. It is run again if the page loads meanwhile."""
         return await self._call(self.frame, name, given)
 
     async def holds_anywhere(self, name: str, given: Any = None) -> bool:
@@ -167,6 +169,7 @@ class Tab:
         raise Error("The page keeps loading anew")
 
     async def call_once(self, name: str, given: Any = None) -> None:
+        """Run a function of the page script that acts, and so must not be repeated."""
         await (self.frame or self.page).evaluate(CALL, [name, given])
 
     async def node(self, name: str, given: Any = None) -> ElementHandle | None:
@@ -201,6 +204,7 @@ class Tab:
         return [await self._call(None, "formState"), *filter(None, in_frames)]
 
     async def settle(self) -> None:
+        """Wait until the page and its requests are at rest, and close any new window outside the app."""
         deadline = time.monotonic() + min(self.settings.timeout, _LOADING_SECONDS)
         while True:
             page = self.page
@@ -234,15 +238,17 @@ class Tab:
             self._note_blocked(url)
         if not self.settings.allows(found["url"]):
             self.note("this page did not load")
-        if found["is_cut"]:
-            self.note("the page is too long to read to its end" if whole else "only the page's start was compared")
+        if found["is_cut"] and whole:
+            self.note("the page is too long to read to its end")
+        elif found["is_cut"]:
+            self.note("only the page's start was compared")
         self.router.learn([found["url"], *(link["url"] for link in found["links"])])
         lines = [Line.of(line, self.hide) for line in found["lines"]]
         screen = self.router.screen(found["url"])
         return Survey(screen, lines, found["present"], found["live"], found["unlisted"], found["links"])
 
     def hide(self, text: str) -> str:
-        """A page may repeat a password outside its field."""
+        """Mask the passwords that were typed, since a page may repeat one outside its field."""
         return self.secrets.mask_text(text)
 
     async def take_console_errors(self) -> str:
@@ -254,6 +260,7 @@ class Tab:
         return self.console.take(lambda text: cookies.mask_text(self.hide(text)))
 
     def note(self, text: str) -> None:
+        """Add a remark to the reply of the action in hand."""
         if text not in self._notes and len(self._notes) < _MAX_NOTES:
             self._notes.append(text)
 
