@@ -12,11 +12,15 @@ _SAMPLED_FILES = 400
 
 
 def detect(root: Path) -> float:
+    """Return how sure it is, from 0 to 1, that a folder or a file is a Python command-line program."""
     project = Project(root)
-    for path in islice(project.files(), _SAMPLED_FILES):
-        if IMPORTS_FRAMEWORK.search(project.text(path)):
-            return 0.9 if project.scripts() else 0.3 if project.is_aside(path) else 0.65
-    return 0.2 if project.scripts() else 0.0
+    sampled = islice(project.files(), _SAMPLED_FILES)
+    with_parser = next((path for path in sampled if IMPORTS_FRAMEWORK.search(project.text(path))), None)
+    if with_parser is None:
+        return 0.2 if project.scripts() else 0.0
+    if project.scripts():
+        return 0.9
+    return 0.3 if project.is_aside(with_parser) else 0.65
 
 
 def scan(root: Path, app_name: str) -> Scan:

@@ -1,4 +1,4 @@
-"""Runs a command in a process group of its own, with no shell, no input, and limits on time and output."""
+"""Starts a program and runs a command of it: in its own process group, with no shell or input, and within limits."""
 
 import contextlib
 import os
@@ -28,7 +28,7 @@ _DRAIN_SECONDS = 1.0
 _ENVIRONMENT = {"NO_COLOR": "1", "PYTHONIOENCODING": "utf-8", "PYTHONUNBUFFERED": "1"}
 
 _Process = subprocess.Popen[bytes]
-HOW_TO_SET = "Say how to start it: register_app(..., command=...) or `uimcp apps add ... --set command=...`."
+_HOW_TO_SET = "Say how to start it: register_app(..., command=...) or `uimcp apps add ... --set command=...`."
 
 _SCRIPT_BYTES = 1 << 20
 # Like `python -m` or a console script, but a file in the working folder cannot stand in for the app's modules.
@@ -42,7 +42,7 @@ if function:
 runpy.run_module(module, run_name="__main__", alter_sys=True)
 """
 KEPT_BYTES = 16_000
-"""Of each stream's start, and as much of its end."""
+"""How much is kept of each stream's start, and of its end."""
 
 _ESCAPES = re.compile(r"\x1b(?:\[[0-?]*+[ -/]*+[@-~]|[\]P^_][^\x07\x1b\n]*+(?:\x07|\x1b\\)|[ -/]*+[0-~])")
 _CONTROLS = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
@@ -53,7 +53,7 @@ class CommandBackend:
         scanned = dict.fromkeys(("script", "entry", "import_from", "file"), str)
         app.check_settings(command=(list, str), cwd=(str, os.PathLike), env=dict, timeout=(int, float), **scanned)
         self._app = app
-        self._command = given_command(app.settings["command"]) if "command" in app.settings else None
+        self._command = _given_command(app.settings["command"]) if "command" in app.settings else None
         self._timeout = app.settings.get("timeout", _TIMEOUT)
         if isinstance(self._timeout, bool) or not 0 < self._timeout < float("inf"):
             raise ConfigError("The setting 'timeout' must be a number of seconds above 0.")
@@ -66,7 +66,7 @@ class CommandBackend:
 
     def run(self, element: Element, arguments: Json, session: str) -> Outcome:
         process = self._start(words_for(element.locator, arguments))
-        captures = Capture(), Capture()
+        captures = _Capture(), _Capture()
         readers = [
             threading.Thread(target=capture.drain, args=(stream,), daemon=True)
             for capture, stream in zip(captures, (process.stdout, process.stderr), strict=True)
@@ -77,8 +77,10 @@ class CommandBackend:
                 reader.start()
             with reaped_if_we_die(process.pid):
                 code = process.wait(self._timeout)
-            if code:
-                failure = f"exited with code {code}" if code > 0 else f"was ended by signal {-code}"
+            if code > 0:
+                failure = f"exited with code {code}"
+            elif code < 0:
+                failure = f"was ended by signal {-code}"
         except subprocess.TimeoutExpired:
             failure = f"was stopped after {self._timeout:g} s. If it needs longer, raise the app's 'timeout' setting"
         finally:
@@ -105,7 +107,7 @@ class CommandBackend:
         cwd = Path(self._app.settings.get("cwd", "")).expanduser()
         if not os.path.isdir(cwd):  # noqa: PTH112
             raise ActionError(f"The setting 'cwd' is {cwd}, which is not a folder.")
-        command = self._command or default_command(self._app, env.get("PATH"))
+        command = self._command or _default_command(self._app, env.get("PATH"))
         with self._lock:
             try:
                 process = subprocess.Popen(
@@ -118,10 +120,11 @@ class CommandBackend:
                     start_new_session=True,
                 )
             except (FileNotFoundError, PermissionError) as error:
-                raise ActionError(f"Cannot start {command[0]}: {error.strerror}. {HOW_TO_SET}") from None
-            except (OSError, ValueError) as error:
-                reason = error.strerror if isinstance(error, OSError) else "a word or a variable cannot be encoded"
-                raise ActionError(f"Cannot start {command[0]}: {reason}.") from None
+                raise ActionError(f"Cannot start {command[0]}: {error.strerror}. {_HOW_TO_SET}") from None
+            except OSError as error:
+                raise ActionError(f"Cannot start {command[0]}: {error.strerror}.") from None
+            except ValueError:
+                raise ActionError(f"Cannot start {command[0]}: a word or a variable cannot be encoded.") from None
             self._running.add(process)
         return process
 
@@ -140,7 +143,7 @@ def _kill(process: _Process) -> None:
     process.wait()
 
 
-def given_command(command: str | list[str]) -> list[str]:
+def _given_command(command: str | list[str]) -> list[str]:
     try:
         words = shlex.split(command) if isinstance(command, str) else command
     except ValueError as error:
@@ -150,21 +153,26 @@ def given_command(command: str | list[str]) -> list[str]:
     return [os.path.expanduser(words[0]), *words[1:]]  # noqa: PTH111
 
 
-def default_command(app: App, search_path: str | None) -> list[str]:
+def _default_command(app: App, search_path: str | None) -> list[str]:
+    """Return the words that start an app with no `command` setting: its console script, or else Python."""
     root = Path(app.root).absolute()
     folder = root if root.is_dir() else root.parent
     programs = _programs_folder(folder)
     script, entry, file = (app.settings.get(name, "") for name in ("script", "entry", "file"))
-    for search_in in (programs, search_path) if script else ():
-        if search_in and (found := shutil.which(script, path=search_in)) and _starts(Path(found), entry):
+    for search_in in (programs, search_path):
+        if not script or not search_in:
+            continue
+        found = shutil.which(script, path=search_in)
+        if found and _starts(Path(found), entry):
             return [str(Path(found).absolute())]
-    pythons = (shutil.which(name, path=programs) for name in ("python3", "python") if programs)
-    python = next(filter(None, pythons), sys.executable)
+    python = sys.executable
+    if programs:
+        python = shutil.which("python3", path=programs) or shutil.which("python", path=programs) or python
     if entry:
         return [python, "-c", _START, os.path.normpath(folder / app.settings.get("import_from", "")), entry]
     if file:
         return [python, str(folder / file)]
-    raise ActionError(f"Nothing in the source of {app.name!r} starts it. {HOW_TO_SET}")
+    raise ActionError(f"Nothing in the source of {app.name!r} starts it. {_HOW_TO_SET}")
 
 
 def _starts(script: Path, entry: str) -> bool:
@@ -187,7 +195,9 @@ def _programs_folder(folder: Path) -> Path | None:
     return next((home / name for home in homes for name in ("bin", "Scripts") if (home / name).is_dir()), None)
 
 
-class Capture:
+class _Capture:
+    """A process's output: bounded while it is read, then cleared of escape codes and secrets."""
+
     def __init__(self) -> None:
         self._head, self._tail, self._total = b"", b"", 0
 

@@ -15,7 +15,7 @@ from langchain_uimcp.automation.apps.cli_argparse.commands import Command, Optio
 from langchain_uimcp.automation.apps.cli_argparse.static.python_values import HOLE, is_word
 from langchain_uimcp.automation.apps.controls import ROW
 from langchain_uimcp.automation.apps.element_ids import slug, with_distinct_ids
-from langchain_uimcp.automation.apps.model import Element, Param
+from langchain_uimcp.automation.apps.model import Element, Param, ParamType
 from langchain_uimcp.schema.walk import Json
 
 _MAX_HELP, _MAX_CHOICES, _MAX_PARAMS = 300, 200, 50_000
@@ -36,10 +36,11 @@ _Level = tuple[str, Command]
 
 
 def elements_of(root: Command, app_name: str) -> tuple[list[Element], bool]:
-    """The flag is false if there were too many to give all."""
+    """Return an element for each command, and whether that is all of them: there is a limit on their parameters."""
     drafts, size = [], 0
     for levels in _paths([("", root)]):
-        if (size := size + sum(len(each.options) + len(each.commands) // 100 for _, each in levels)) > _MAX_PARAMS:
+        size += sum(len(command.options) + len(command.commands) // 100 for _, command in levels)
+        if size > _MAX_PARAMS:
             break
         drafts.append(_element(levels, app_name))
     return with_distinct_ids((draft, (draft.command or "").split()[::-1]) for draft in drafts), size <= _MAX_PARAMS
@@ -57,35 +58,44 @@ def _element(levels: list[_Level], app_name: str) -> Element:
     own = _params(command, taken, "")
     params, located = list(own), [_located(levels[-1], own)]
     for word, parent in reversed(levels[:-1]):
-        # Left out, a parent's positional would take the subcommand's name as its value.
-        inherited = [
-            p if p.flags or p.many else replace(p, required=True) for p in _params(parent, taken, word or "main")
-        ]
+        inherited = list(map(_as_inherited, _params(parent, taken, word or "main")))
         params += inherited
         located.insert(0, _located((word, parent), inherited))
     commands = [each for _, each in levels]
     for depth in reversed(range(len(levels))):
         is_last = depth == len(levels) - 1
-        if raw := _raw(commands[: depth + 1], is_last):
-            name = (
-                _free_name("args", "extra_args", taken)
-                if is_last
-                else _free_name(f"{_prefix(levels[depth][0] or 'main')}_args", "parent_args", taken)
-            )
-            located[depth]["raw"] = raw | {"name": name}
-            params.append(Param(name, many=True, help=_RAW_HELP[raw["form"]]))
-            own += params[-1:] if is_last else []
+        if not (raw := _raw(commands[: depth + 1], is_last)):
+            continue
+        if is_last:
+            name = _free_name("args", "extra_args", taken)
+        else:
+            name = _free_name(f"{_prefix(levels[depth][0] or 'main')}_args", "parent_args", taken)
+        located[depth]["raw"] = raw | {"name": name}
+        param = Param(name, many=True, help=_RAW_HELP[raw["form"]])
+        params.append(param)
+        if is_last:
+            own.append(param)
+    summary = _summary(command.help)
+    if "raw" in located[-1]:
+        summary = f"{_MARK} {summary}".strip()
     return Element(
         id=slug(words) if words else "main",
         label=words or app_name,
         kind="command",
         params=tuple(own),
         source=command.source,
-        help=f"{_MARK} {_summary(command.help)}".strip() if "raw" in located[-1] else _summary(command.help),
+        help=summary,
         command=words,
         schema=_schema(params) if len(params) > len(own) else None,
         locator={"syntax": command.syntax, "aliases": command.aliases, "levels": located},
     )
+
+
+def _as_inherited(param: Param) -> Param:
+    """Require a parent's single positional: left out, it would take the subcommand's name as its value."""
+    if param.flags or param.many:
+        return param
+    return replace(param, required=True)
 
 
 def _raw(path: list[Command], is_last: bool) -> Json:
@@ -95,11 +105,15 @@ def _raw(path: list[Command], is_last: bool) -> Json:
         return {}
     # These parents may take a word that comes after their subcommand for another subcommand.
     loose = [each for each in parents if each.chained or each.unseen_options or each.positionals_vary]
-    names_unknown = any(each.unseen_aliases or each.unseen_commands for each in loose) or (
-        command.unseen_aliases and bool(command.commands)
-    )
+    parents_have_unseen_names = any(each.unseen_aliases or each.unseen_commands for each in loose)
+    if not is_last:
+        form = "assignments"
+    elif parents_have_unseen_names or (command.unseen_aliases and command.commands):
+        form = "options"
+    else:
+        form = "any"
     return {
-        "form": "assignments" if not is_last else "options" if names_unknown else "any",
+        "form": form,
         "commands": [word for each in (*loose, command) for word in each.words],
         "guessed": [flag for option in command.options if option.is_guess for flag in option.flags],
     }
@@ -145,28 +159,32 @@ def _free_name(wanted: str, other: str, taken: set[str]) -> str:
 
 
 def _param(option: Option, name: str, known_as: str) -> Param:
-    switch = option.takes == 0
-    listed = [] if switch or len(option.choices) > _MAX_CHOICES else option.choices
-    kind = ("integer" if option.repeats else "boolean") if switch else option.type
-    if kind == "string" and listed and all(type(choice) is int for choice in listed):
-        kind = "integer"
-    many = not switch and (option.repeats or option.takes not in (1, "?"))
-    named_so = any(_SECRET.search(each) and not _ABOUT_A_SECRET.search(each) for each in known_as.lower().split())
-    secret = not switch and (option.secret or named_so)
     default = list(option.default) if isinstance(option.default, tuple) else option.default
-    shown = not secret and (not switch or option.off_flags)
-    fits = (
-        all(_fits(each, kind) for each in default)
-        if many and isinstance(default, list)
-        else not many and _fits(default, kind)
-    )
+    choices: list[Any] = []
+    if option.takes == 0:
+        kind: ParamType = "integer" if option.repeats else "boolean"
+        many = secret = False
+        shows_default = bool(option.off_flags)
+    else:
+        if len(option.choices) <= _MAX_CHOICES:
+            choices = option.choices
+        kind = option.type
+        if kind == "string" and choices and all(type(choice) is int for choice in choices):
+            kind = "integer"
+        many = option.repeats or option.takes not in (1, "?")
+        secret = option.secret or any(map(_names_a_secret, known_as.lower().split()))
+        shows_default = not secret
+    if not all(_fits(choice, kind) for choice in choices):
+        choices = []
+    if not shows_default or not _default_fits(default, kind, many):
+        default = None
     return Param(
         name,
         kind,
         required=option.required,
         many=many,
-        choices=tuple(listed) if all(_fits(choice, kind) for choice in listed) else (),
-        default=default if shown and fits and default != [] else None,
+        choices=tuple(choices),
+        default=default,
         help=_text(option.help),
         flags=(*option.flags, *option.off_flags),
         secret=secret,
@@ -174,23 +192,50 @@ def _param(option: Option, name: str, known_as: str) -> Param:
     )
 
 
+def _names_a_secret(name: str) -> bool:
+    """Return whether a parameter holds a secret, as `api_key` does and `api_key_file` does not."""
+    return bool(_SECRET.search(name)) and not _ABOUT_A_SECRET.search(name)
+
+
+def _default_fits(default: Any, kind: str, many: bool) -> bool:
+    if not many:
+        return _fits(default, kind)
+    return isinstance(default, list) and bool(default) and all(_fits(each, kind) for each in default)
+
+
 def _fits(value: Any, kind: str) -> bool:
-    return type(value) in _KINDS[kind] and (is_word(value) or value == "" if kind == "string" else abs(value) < 2**63)
+    """Return whether a value from the source is of a parameter's type, and is known in full."""
+    if type(value) not in _KINDS[kind]:
+        return False
+    if kind == "string":
+        return value == "" or is_word(value)
+    return bool(abs(value) < 2**63)
 
 
 def _schema(params: list[Param]) -> Json:
     properties = {}
     for param in params:
-        one: Json = {"type": param.type} | ({"enum": list(param.choices)} if param.choices else {})
-        notes = {"description": param.help or None, "default": param.default, "writeOnly": param.secret or None}
-        whole = {"type": "array", "items": one} if param.many else one
-        properties[param.name] = whole | {key: note for key, note in notes.items() if note is not None}
+        schema: Json = {"type": param.type}
+        if param.choices:
+            schema["enum"] = list(param.choices)
+        if param.many:
+            schema = {"type": "array", "items": schema}
+        if param.help:
+            schema["description"] = param.help
+        if param.default is not None:
+            schema["default"] = param.default
+        if param.secret:
+            schema["writeOnly"] = True
+        properties[param.name] = schema
     required = [param.name for param in params if param.required]
     return {"type": "object", "properties": properties, "required": required, "additionalProperties": False}
 
 
 def _summary(text: Any) -> str:
-    return _text(re.split(r"\n[ \t]*\n|\f", text.strip(), maxsplit=1)[0]) if isinstance(text, str) else ""
+    """Return the first paragraph of a command's help."""
+    if not isinstance(text, str):
+        return ""
+    return _text(re.split(r"\n[ \t]*\n|\f", text.strip(), maxsplit=1)[0])
 
 
 def _text(text: Any) -> str:
@@ -198,4 +243,6 @@ def _text(text: Any) -> str:
         return ""
     spaced = " ".join(_MARKUP.sub("", text[: _MAX_HELP * 10]).replace(HOLE, "…").split())
     plain = "".join(filter(str.isprintable, spaced)).strip()
-    return plain if len(plain) <= _MAX_HELP else plain[: _MAX_HELP - 1].rsplit(" ", 1)[0] + "…"
+    if len(plain) <= _MAX_HELP:
+        return plain
+    return plain[: _MAX_HELP - 1].rsplit(" ", 1)[0] + "…"

@@ -25,7 +25,7 @@ def words_for(locator: Json, arguments: Json) -> list[str]:
     raw_names = {level["raw"]["name"] for level in levels if "raw" in level}
     if unknown := sorted(set(arguments) - {param["name"] for param in params} - raw_names):
         raise ActionError(f"The command has no parameter {unknown[0]!r}.")
-    line = _Line(
+    line = _CommandLine(
         {name: value for name, value in arguments.items() if value is not None and value != []},
         argparse=locator["syntax"] == "argparse",
         option_prefixes=("-", *{flag[0] for param in params for flag in param["flags"]}),
@@ -37,33 +37,54 @@ def words_for(locator: Json, arguments: Json) -> list[str]:
         if depth:
             words.append(level["word"])
         own = line.level(level, levels[depth + 1 :])
-        raw = _texts(line.arguments.get(level["raw"]["name"], [])) if "raw" in level else []
+        raw = []
+        if "raw" in level:
+            raw = _texts(line.arguments.get(level["raw"]["name"], []))
         if raw:
-            check_raw(raw, level, own, line.file_prefixes, abbreviates=line.argparse)
-        # A parent's options go first, since click reads none after its positionals.
-        words += [*own, *raw] if level is levels[-1] else [*raw, *own]
+            _check_raw(raw, level, own, line.file_prefixes, abbreviates=line.argparse)
+        if level is levels[-1]:
+            words += own + raw
+        else:  # a parent's options go first, since click reads none after its positionals
+            words += raw + own
     return words
 
 
 def secrets_in(locator: Json, arguments: Json) -> list[str]:
+    """Return the words of a command's secret arguments, to be masked in its output."""
     names = [param["name"] for level in locator["levels"] for param in level["params"] if param["secret"]]
     return [text for name in names if arguments.get(name) is not None for text in _texts(arguments[name]) if text]
 
 
 def _texts(value: Any) -> list[str]:
-    values = value if isinstance(value, list | tuple) else [value]
-    whole = (
-        int(each) if isinstance(each, float) and each.is_integer() and abs(each) < 1e15 else each for each in values
-    )
-    return [str(each).lower() if isinstance(each, bool) else str(each) for each in whole]
+    if isinstance(value, list | tuple):
+        return list(map(_text, value))
+    return [_text(value)]
+
+
+def _text(value: Any) -> str:
+    if isinstance(value, bool):
+        return str(value).lower()
+    if isinstance(value, float) and value.is_integer() and abs(value) < 1e15:
+        return str(int(value))
+    return str(value)
 
 
 def _refusal(param: Json, why: str) -> ActionError:
     return ActionError(f"Cannot pass {param['name']!r}: {why}")
 
 
+def _values_at_a_time(param: Json) -> int | None:
+    """Return how many values one use of a parameter takes, or `None` for any number."""
+    takes = param["takes"]
+    if takes == "?":
+        return 1
+    return takes if isinstance(takes, int) else None
+
+
 @dataclass(frozen=True)
-class _Line:
+class _CommandLine:
+    """One call's arguments, with what the program's parser would take for an option or for a file of arguments."""
+
     arguments: Json
     argparse: bool
     option_prefixes: tuple[str, ...]
@@ -76,19 +97,33 @@ class _Line:
         given.sort(key=lambda param: (param["takes"] == "...", not self._open_ended(param)))
         written = [(param, words) for param in given if (words := self._option(param))]
         options = [word for _, words in written for word in words]
-        values = self._positionals(level, below)
-        open_ended = written[-1][0] if written and self._open_ended(written[-1][0]) else None
-        if open_ended and (below or (values and open_ended["takes"] == "...")):
-            raise _refusal(open_ended, _SWALLOWS)
-        # Once the rest of the line has begun, argparse looks for no more options.
-        read = [pair for index, pair in enumerate(values) if not (index and pair[0]["takes"] == "...")]
-        dashed = next((param for param, value in read if self._like_an_option(value)), None)
-        if not (cause := dashed or (open_ended if values else None)):
-            return options + [value for _, value in values]
-        lost = level["separator"] == "lost" or (level["separator"] == "lost_if_first" and not options)
-        if (below and self.argparse) or lost or values[0][0]["takes"] == "...":
-            raise _refusal(cause, _LIKE_AN_OPTION if dashed else _SWALLOWS)
-        return [*options, "--", *(value for _, value in values)]
+        positionals = self._positionals(level, below)
+        values = [value for _, value in positionals]
+        last_list = None  # the last option, if it would take the words after it as more of its values
+        if written and self._open_ended(written[-1][0]):
+            last_list = written[-1][0]
+        if last_list and (below or (values and last_list["takes"] == "...")):
+            raise _refusal(last_list, _SWALLOWS)
+        if dashed := self._first_like_an_option(positionals):
+            refusal = _refusal(dashed, _LIKE_AN_OPTION)
+        elif last_list and values:
+            refusal = _refusal(last_list, _SWALLOWS)
+        else:
+            return options + values
+        # Only a `--` can mark where the positionals start, and only if it reaches their parser as a separator.
+        is_lost = level["separator"] == "lost" or (level["separator"] == "lost_if_first" and not options)
+        is_taken_as_value = positionals[0][0]["takes"] == "..."
+        if is_lost or is_taken_as_value or (below and self.argparse):
+            raise refusal
+        return [*options, "--", *values]
+
+    def _first_like_an_option(self, positionals: list[tuple[Json, str]]) -> Json | None:
+        """Return the first positional with a value that the parser would take for an option."""
+        for index, (param, value) in enumerate(positionals):
+            is_in_rest = index > 0 and param["takes"] == "..."  # there, argparse looks for no more options
+            if not is_in_rest and self._like_an_option(value):
+                return param
+        return None
 
     def _positionals(self, level: Json, below: list[Json]) -> list[tuple[Json, str]]:
         pairs: list[tuple[Json, str]] = []
@@ -115,18 +150,22 @@ class _Line:
             if not 0 <= value <= _MAX_COUNT:
                 raise _refusal(param, f"it is a count, from 0 to {_MAX_COUNT}.")
             return [flag] * int(value)
+        if takes == 0 and value:
+            return [flag]
         if takes == 0:
-            return [flag] if value else param["off"][:1]
+            return list(param["off"][:1])
         values = self._values(param)
-        size = takes if isinstance(takes, int) else 1 if takes == "?" else len(values)
+        size = _values_at_a_time(param) or len(values)
         groups = (values[start : start + size] for start in range(0, len(values), size))
         return [word for group in groups for word in self._with_values(param, flag, group)]
 
     def _with_values(self, param: Json, flag: str, values: list[str]) -> list[str]:
         attached = len(values) == 1 and (self.argparse or flag.startswith("--"))
-        # After an option whose value may be left out, click looks for an option even behind the `=`.
-        ambiguous = not attached and param["takes"] != "..." if self.argparse else param["takes"] == "?"
-        if ambiguous and any(map(self._like_an_option, values)):
+        if self.argparse:
+            may_be_misread = not attached and param["takes"] != "..."
+        else:  # after an option whose value may be left out, click looks for an option even behind the `=`
+            may_be_misread = param["takes"] == "?"
+        if may_be_misread and any(map(self._like_an_option, values)):
             raise _refusal(param, _LIKE_AN_OPTION)
         if attached:
             return [f"{flag}={values[0]}"]
@@ -134,10 +173,12 @@ class _Line:
         return [flag, *values]
 
     def _values(self, param: Json) -> list[str]:
-        values, takes = _texts(self.arguments[param["name"]]), param["takes"]
-        size = 1 if takes == "?" else takes
-        if isinstance(size, int) and (len(values) % size if param["repeats"] else len(values) != size):
-            raise _refusal(param, f"it takes {size} at a time, not {len(values)}.")
+        values = _texts(self.arguments[param["name"]])
+        size = _values_at_a_time(param)
+        if size is not None:
+            fits = len(values) % size == 0 if param["repeats"] else len(values) == size
+            if not fits:
+                raise _refusal(param, f"it takes {size} at a time, not {len(values)}.")
         if any(character == "\0" or "\ud800" <= character <= "\udfff" for value in values for character in value):
             raise _refusal(param, "a command line cannot hold a null character or half a surrogate pair.")
         if self.argparse and "--" in values:
@@ -159,7 +200,7 @@ class _Line:
         return len(value) > 1 and value.startswith(self.option_prefixes)
 
 
-def check_raw(
+def _check_raw(
     words: list[str], level: Json, before: list[str], file_prefixes: tuple[str, ...], *, abbreviates: bool
 ) -> None:
     """Raise `ActionError` for a word that could run another command, or set a known parameter.
@@ -188,6 +229,7 @@ def check_raw(
 
 
 def _sets(word: str, flag: str, abbreviates: bool) -> bool:
+    """Return whether a raw word could be read as a flag, also by an abbreviation or in a group."""
     name = word.partition("=")[0]
     if len(flag) == 2:  # it may stand in a group, as in -xvf
         return bool(re.match(rf"{re.escape(flag[0])}[^\W_]*{re.escape(flag[1])}", name))

@@ -13,7 +13,7 @@ Takes = int | Literal["?", "*", "..."]
 
 @dataclass
 class Option:
-    """A positional has no flags."""
+    """An option of a command or, if it has no flags, a positional."""
 
     name: str
     flags: list[str] = field(default_factory=list)
@@ -32,6 +32,8 @@ class Option:
 
 @dataclass
 class Command:
+    """A command with its options and subcommands, and what of them the source does not show."""
+
     syntax: Literal["argparse", "click"]
     source: str
     help: Any = None

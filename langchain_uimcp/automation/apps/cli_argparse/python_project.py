@@ -27,13 +27,17 @@ EntryPoints = dict[str, dict[str, str]]
 
 
 class Project:
-    """`root` is a file, a package, or a folder that holds packages at its top or in `src`."""
+    """The source of a Python program.
+    `root` is a file, a package, or a folder that holds packages at its top or in `src`.
+    """
 
     def __init__(self, root: Path) -> None:
         self.root = Path(os.path.abspath(root))  # noqa: PTH100
         self.tree = SourceTree(self.root)
         base = import_folder(self.tree.folder)
-        self._usual_bases = [base] if base != self.root else [base / "src", base / "lib", base]
+        self._usual_bases = [base]
+        if base == self.root:
+            self._usual_bases = [base / "src", base / "lib", base]
         self.bases = self._usual_bases
         self._own_package = None
         if base != self.tree.folder or base.name in INSTALL_FOLDERS:
@@ -43,15 +47,16 @@ class Project:
         self._located: dict[str, Path | None] = {}
 
     def files(self) -> list[Path]:
-        """The program's own before tests and helper scripts, and the shallow before the deep."""
+        """Return the Python files: the program's own before tests and scripts, and the shallow before the deep."""
         return sorted(self.tree.files(".py"), key=lambda path: (self.is_aside(path), len(path.parts)))
 
     def is_aside(self, path: Path) -> bool:
+        """Return whether a file is a test, an example or a build script, and so no part of the program."""
         names = Path(self.tree.name(path)).with_suffix("").parts
         return path != self.root and (path.name in _BUILD_FILES or any(map(_ASIDE.fullmatch, names)))
 
     def locate(self, module: str) -> Path | None:
-        """A module's file, or the folder of a package without one. None for what is not part of the program."""
+        """Return a module's file, or the folder of a package without one, or `None` if it is not the program's."""
         if module not in self._located:
             self._located[module] = next(self._places(module.split(".")), None)
         return self._located[module]
@@ -65,13 +70,13 @@ class Project:
             yield from (path for base, path in places if exists(path) and path.resolve().is_relative_to(base.resolve()))
 
     def start_from(self, path: Path) -> None:
-        """A script imports from the folder that it, or its package, is in."""
+        """Resolve imports as a script would: first from the folder that it, or its package, is in."""
         bases = list(dict.fromkeys([import_folder(path.parent), *self._usual_bases]))
         if bases != self.bases:
             self.bases, self._located = bases, {}
 
     def import_name(self, path: Path) -> tuple[Path, str]:
-        """The folder that it is imported from, and under what name."""
+        """Return the folder that a file is imported from, and its module's name."""
         base = next(base for base in self.bases if path.is_relative_to(base))
         return base, ".".join(path.relative_to(base).with_suffix("").parts).removesuffix(".__init__")
 
@@ -104,7 +109,7 @@ class Project:
 
     @cached_property
     def entry_points(self) -> EntryPoints:
-        """By group and name, those that lead into the program, as `module:attribute`."""
+        """The entry points that lead into the program, by group and name, as `module:attribute`."""
         paths = [checkout_of(self.bases[-1]) / name for name in ("pyproject.toml", "setup.cfg", "setup.py")]
         paths += sorted(path for base in self.bases for path in base.glob("*-info/entry_points.txt"))
         found: EntryPoints = {}
@@ -123,7 +128,7 @@ class Project:
 
 
 def import_folder(folder: Path) -> Path:
-    """The nearest one that is not itself a package."""
+    """Return the nearest folder, from this one up, that is not itself a package."""
     while folder != folder.parent and (os.path.isfile(folder / "__init__.py") or folder.parent.name in INSTALL_FOLDERS):  # noqa: PTH113
         folder = folder.parent
     return folder

@@ -65,7 +65,7 @@ def scan_project(project: Project, app_name: str) -> Scan:
 
 
 def _starts(project: Project, files: list[Path], app_name: str) -> Iterator[list[_Start]]:
-    """Likeliest first. Among equals, the one with the largest command line is the app."""
+    """Yield groups of places where the program may start, likeliest first. In a group, the largest parser wins."""
     scripts = [
         _Start(path, name, target)
         for name, target in project.scripts().items()
@@ -78,7 +78,9 @@ def _starts(project: Project, files: list[Path], app_name: str) -> Iterator[list
             break
     own = [path for path in files if not project.is_aside(path)]
     yield [_Start(path) for path in own if path.stem == "__main__"][:1]
-    for paths in () if scripts else (own, [path for path in files if project.is_aside(path)]):
+    if scripts:
+        return
+    for paths in (own, [path for path in files if project.is_aside(path)]):
         guarded = {path for path in paths if _GUARD.search(project.text(path))}
         using = {path for path in paths if IMPORTS_FRAMEWORK.search(project.text(path))}
         ranked = sorted(
@@ -95,6 +97,7 @@ class _Scanner:
         self._deadline = time.monotonic() + _MAX_SECONDS
 
     def find(self, start: _Start, chosen: Sequence[str] = ()) -> _Found | None:
+        """Follow the program from a start, and return its command line. `chosen` are subcommands to assume."""
         if not start.script:
             self._project.start_from(start.path)
         vm = Interpreter(self._project, _LIBRARY, Budget(0, self._deadline), chosen=chosen)
@@ -109,19 +112,27 @@ class _Scanner:
         runs = bool(start.script or vm.parsed or _GUARD.search(self._project.text(start.path)))
         called = ""
         with self._allowance(vm, start):
-            for name in _parser_builders(module) if not (vm.parsed or (runs and vm.built)) else ():
-                if not vm.parsed:
-                    vm.call(module.attrs[called := name])
-        if vm.chosen or (chosen and not vm.parsed) or not (read := self._largest(vm, start)):
+            if not vm.parsed and not (runs and vm.built):
+                for called in _parser_builders(module):
+                    vm.call(module.attrs[called])
+                    if vm.parsed:
+                        break
+        if vm.chosen or (chosen and not vm.parsed):  # the chosen words led to no parser
+            return None
+        if not (read := self._largest(vm, start)):
             return None
         command, made = read
         if len(chosen) < 2 and (chooser := argparse_model.chooser_of(made)):
             self._add_chosen(command, start, chosen, [w for w in listed(chooser.attrs.get("choices")) if is_word(w)])
-        if not runs:
-            held = [name for name, value in module.attrs.items() if value is made and command.syntax == "click"]
-            entries = [called] if called == "main" else held
-            start, runs = replace(start, target=f"{module.name}:{''.join(entries[:1])}"), bool(entries)
-        return _Found(command, start.path, self._settings(start) if runs else {})
+        if runs:
+            return _Found(command, start.path, self._settings(start))
+        # Nothing in the module starts the program, but calling its `main` or its click command would.
+        entries = [name for name, value in module.attrs.items() if value is made and command.syntax == "click"]
+        if called == "main":
+            entries = ["main"]
+        if not entries:
+            return _Found(command, start.path, {})
+        return _Found(command, start.path, self._settings(replace(start, target=f"{module.name}:{entries[0]}")))
 
     def _largest(self, vm: Interpreter, start: _Start) -> tuple[Command, Instance] | None:
         read = []
@@ -135,11 +146,14 @@ class _Scanner:
         return largest
 
     def _add_chosen(self, command: Command, start: _Start, chosen: Sequence[str], words: list[str]) -> None:
-        """The program picks a second parser by hand, so it is followed once more for each word."""
+        """Add the subcommands of a program that picks a second parser by hand, following it once for each word."""
         for word in words:
             if self._steps > 0 and (found := self.find(start, [*chosen, word])):
                 sub = command.commands[word] = found.command
-                sub.separator = "lost_if_first" if sub.separator == "kept" and not chosen else "lost"
+                if sub.separator == "kept" and not chosen:
+                    sub.separator = "lost_if_first"
+                else:
+                    sub.separator = "lost"
         if command.commands:  # or a grant for this command would reach all of those
             command.options = [option for option in command.options if option.flags]
 
@@ -153,6 +167,7 @@ class _Scanner:
 
     @contextlib.contextmanager
     def _allowance(self, vm: Interpreter, start: _Start) -> Iterator[None]:
+        """Give the interpreter its share of the scan's steps, and report a file that uses them all."""
         vm.budget.steps = allowed = min(_STEPS_PER_RUN, max(self._steps, 0))
         with contextlib.suppress(Stop, *FAULTS):
             yield
@@ -162,9 +177,12 @@ class _Scanner:
 
 
 def _parser_builders(module: Module) -> list[str]:
-    """For a module that was not seen to start: `main`, then the functions that make a parser."""
+    """Return what to call in a module that was not seen to start: `main`, then the functions that make a parser."""
     functions = {name: value for name, value in module.attrs.items() if isinstance(value, Function)}
-    return ["main"] * ("main" in functions) + [name for name, each in functions.items() if _builds_a_parser(each.node)]
+    builders = [name for name, function in functions.items() if _builds_a_parser(function.node)]
+    if "main" in functions:
+        builders.insert(0, "main")
+    return builders
 
 
 def _builds_a_parser(node: ast.AST) -> bool:
@@ -174,4 +192,6 @@ def _builds_a_parser(node: ast.AST) -> bool:
 def _read(vm: Interpreter, made: Instance) -> Command:
     if is_a(made, argparse_model.PARSER):
         return argparse_model.read(vm, made)
-    return typer_model.read(vm, made) if is_a(made, typer_model.APP) else click_model.read(vm, made)
+    if is_a(made, typer_model.APP):
+        return typer_model.read(vm, made)
+    return click_model.read(vm, made)

@@ -1,4 +1,4 @@
-"""argparse."""
+"""A model of argparse for the interpreter, and a reader of the parsers that a program builds with it."""
 
 from typing import Any
 
@@ -64,13 +64,18 @@ def _add_argument(vm: Interpreter, self: Instance, /, *names: Any, action: Any =
         self.attrs["_actions"].append(UNKNOWN)
     if names and not spelt:
         return UNKNOWN
-    prefixes = chars if is_word(chars := self.attrs.get("prefix_chars")) else "-"
+    prefixes = _word_or(self.attrs.get("prefix_chars"), "-")
     flags = [name for name in spelt if name[0] in prefixes]
     if not is_word(kwargs.get("dest")):
         name = next((flag for flag in flags if flag[1:2] in prefixes), spelt[0])
-        kwargs["dest"] = name.lstrip(prefixes).replace("-", "_") if flags else name
-    cls = _ACTIONS.get(action, action) if isinstance(action, str) else action
-    made = vm.call(cls if extends(cls, _ACTION) else _ACTION, option_strings=flags, **kwargs)
+        if flags:
+            name = name.lstrip(prefixes).replace("-", "_")
+        kwargs["dest"] = name
+    if isinstance(action, str):
+        action = _ACTIONS.get(action)
+    if not extends(action, _ACTION):
+        action = _ACTION
+    made = vm.call(action, option_strings=flags, **kwargs)
     made.attrs = {"option_strings": flags, "<guess>": is_guess, **kwargs, **made.attrs}
     self.attrs["_actions"].append(made)
     return made
@@ -103,7 +108,8 @@ def _set_defaults(_: Interpreter, self: Instance, /, **defaults: Any) -> None:
 
 
 def _parse_known(vm: Interpreter, self: Instance, /, args: Any = None, namespace: Any = None) -> tuple[Any, Any]:
-    namespace = namespace if isinstance(namespace, Instance) else Instance(NAMESPACE)
+    if not isinstance(namespace, Instance):
+        namespace = Instance(NAMESPACE)
     namespace.attrs.update({action.attrs["dest"]: UNKNOWN for action in _actions(self) if "dest" in action.attrs})
     if vm.chosen and (chooser := chooser_of(self)) and vm.chosen[0] in listed(chooser.attrs.get("choices")):
         namespace.attrs[chooser.attrs["dest"]] = vm.chosen.pop(0)
@@ -182,7 +188,7 @@ def _actions(parser: Instance) -> list[Instance]:
 
 
 def chooser_of(parser: Instance) -> Instance | None:
-    """A positional with choices, where the words after it are left for another parser."""
+    """Return a parser's positional that chooses a subcommand, if the words after it are left for another parser."""
     positionals = [action for action in _actions(parser) if not action.attrs.get("option_strings")]
     if len(positionals) == 2 and positionals[1].attrs.get("nargs") == "..." and "dest" in positionals[0].attrs:
         return positionals[0]
@@ -190,11 +196,13 @@ def chooser_of(parser: Instance) -> Instance | None:
 
 
 def read(vm: Interpreter, parser: Instance, depth: int = 0) -> Command:
+    """Return the command that a modelled `ArgumentParser` describes."""
     command = Command("argparse", parser.source)
     texts = (parser.attrs.get("<help>"), parser.attrs.get("description"))
     command.help = _expanded(next((text for text in texts if isinstance(text, str) and text != _SUPPRESS), None), {})
-    command.file_prefixes = chars if is_word(chars := parser.attrs.get("fromfile_prefix_chars")) else ""
-    command.separator = "lost" if "<intermixed>" in parser.attrs else "kept"
+    command.file_prefixes = _word_or(parser.attrs.get("fromfile_prefix_chars"), "")
+    if "<intermixed>" in parser.attrs:
+        command.separator = "lost"
     command.unseen_options = _escaped(parser) or len(_actions(parser)) < len(listed(parser.attrs.get("_actions")))
     taken: set[str] = set()
     for action in reversed(_actions(parser)):  # of two with the same flag, the later holds
@@ -202,21 +210,29 @@ def read(vm: Interpreter, parser: Instance, depth: int = 0) -> Command:
         if is_a(action, _SUBPARSERS):
             command.unseen_commands = action.escaped
             command.unseen_aliases = "<unseen aliases>" in action.attrs
-            names: dict[Instance, list[str]] = {}
-            for name, sub in action.attrs["choices"].items() if depth < MAX_NESTING else ():
-                if is_a(sub, PARSER) and is_word(name):
-                    names.setdefault(sub, []).append(name)
-            for sub, (name, *aliases) in names.items():
-                vm.budget.spend(50)
-                command.commands[name] = read(vm, sub, depth + 1)
-                command.commands[name].aliases = aliases
+            if depth < MAX_NESTING:
+                command.commands |= _subcommands(vm, action, depth + 1)
         elif not is_a(action, _ACTIONS["help"]):
             option = _option(vm, action, parser.attrs["_defaults"])
-            positional, option.flags = not option.flags, [flag for flag in option.flags if flag not in taken]
+            is_positional = not option.flags
+            option.flags = [flag for flag in option.flags if flag not in taken]
             taken.update(option.flags)
-            if option.flags or (positional and option.takes != 0):
+            if option.flags or (is_positional and option.takes != 0):
                 command.options.insert(0, option)
     return command
+
+
+def _subcommands(vm: Interpreter, subparsers: Instance, depth: int) -> dict[str, Command]:
+    names: dict[Instance, list[str]] = {}
+    for name, parser in subparsers.attrs["choices"].items():
+        if is_a(parser, PARSER) and is_word(name):
+            names.setdefault(parser, []).append(name)
+    commands = {}
+    for parser, (name, *aliases) in names.items():
+        vm.budget.spend(50)
+        commands[name] = read(vm, parser, depth)
+        commands[name].aliases = aliases
+    return commands
 
 
 def _option(vm: Interpreter, action: Instance, defaults: dict[str, Any]) -> Option:
@@ -225,24 +241,43 @@ def _option(vm: Interpreter, action: Instance, defaults: dict[str, Any]) -> Opti
         for name in ("option_strings", "dest", "nargs", "default", "type", "choices", "required", "help", "repeats")
     )
     flags = [flag for flag in listed(flags) if is_word(flag)]
-    dest = dest if is_word(dest) else "value"
-    takes = nargs if isinstance(nargs, int) and nargs >= 0 else _TAKES.get(nargs, 1) if isinstance(nargs, str) else 1
+    dest = _word_or(dest, "value")
     default = plain(defaults.get(dest, default))
-    default = None if default == _SUPPRESS else default
+    if default == _SUPPRESS:
+        default = None
+    if text == _SUPPRESS:
+        text = None
+    if not flags:
+        required = nargs not in ("?", "*", "...")
     return Option(
         dest,
         flags,
         off_flags=[f"--no-{flag[2:]}" for flag in flags if flag.startswith("--") and is_a(action, _PAIR)],
-        takes=takes,
+        takes=_takes(nargs),
         repeats=repeats is True and bool(flags),
         type=type_of(kind),
-        required=required is True if flags else nargs not in ("?", "*", "..."),
+        required=required is True,
         choices=[plain(choice) for choice in listed(choices)],
         default=default,
-        help=None if text == _SUPPRESS else _expanded(text, {"default": default}),
+        help=_expanded(text, {"default": default}),
         is_guess=action.attrs.get("<guess>") is True,
     )
 
 
 def _expanded(text: Any, values: dict[str, Any]) -> Any:
-    return percent(text, values) if isinstance(text, str) and ("%(" in text or "%%" in text) else text
+    """Fill in a help text's placeholders, such as `%(default)s`."""
+    if isinstance(text, str) and ("%(" in text or "%%" in text):
+        return percent(text, values)
+    return text
+
+
+def _takes(nargs: Any) -> Takes:
+    if isinstance(nargs, int) and nargs >= 0:
+        return nargs
+    if isinstance(nargs, str):
+        return _TAKES.get(nargs, 1)
+    return 1
+
+
+def _word_or(value: Any, fallback: str) -> str:
+    return value if is_word(value) else fallback

@@ -1,4 +1,7 @@
-"""click. Its objects keep their state under the same names as the real ones, as programs reach into them."""
+"""A model of click for the interpreter, and a reader of the commands that a program builds with it.
+
+Its objects keep their state under the same names as the real ones, as programs reach into them.
+"""
 
 from typing import Any
 
@@ -37,52 +40,80 @@ _KEEPS_SUFFIXES = "click-8.[01].*-info"
 def _init_param(_: Interpreter, self: Instance, /, param_decls: Any = None, *args: Any, **kwargs: Any) -> None:
     words = [word for word in listed(param_decls) if is_word(word)]
     name = next((word for word in words if word.isidentifier()), None)
-    on, off = [], []
-    for word in (word for word in words if not word.isidentifier() and is_a(self, _OPTION)):
-        first, second = (part.strip() for part in word.partition(";" if word[0] == "/" else "/")[::2])
-        on += [first] * bool(first)
-        off += [second] * bool(second)
-    if name is None and (spelt := on if is_a(self, _OPTION) else words):
+    on: list[str] = []
+    off: list[str] = []
+    spelt = words
+    if is_a(self, _OPTION):
+        on, off = _on_and_off_flags([word for word in words if not word.isidentifier()])
+        spelt = on
+    if name is None and spelt:
         name = max(spelt, key=lambda flag: flag.startswith("--")).lstrip("-").replace("-", "_")
     self.attrs.update(kwargs, name=name and name.lower(), opts=on, secondary_opts=off)
-    self.attrs["<unseen names>"] = len(words) < len(_maybe(param_decls))
+    self.attrs["<unseen names>"] = len(words) < len(_items_or_unknown(param_decls))
 
 
-def _maybe(values: Any) -> list[Any]:
+def _on_and_off_flags(declarations: list[str]) -> tuple[list[str], list[str]]:
+    """Split declarations such as `--color/--no-color`. One that starts with a slash is split at `;`."""
+    on, off = [], []
+    for declaration in declarations:
+        separator = ";" if declaration.startswith("/") else "/"
+        first, _, second = declaration.partition(separator)
+        if first.strip():
+            on.append(first.strip())
+        if second.strip():
+            off.append(second.strip())
+    return on, off
+
+
+def _items_or_unknown(values: Any) -> list[Any]:
     """Like `listed`, but keep the `UNKNOWN` that stands for an unknown list."""
     return [] if values is None else items_of(values)
 
 
 def _init_command(vm: Interpreter, self: Instance, /, name: Any = None, *args: Any, **kwargs: Any) -> None:
-    commands = kwargs.get("commands", args[0] if args and is_a(self, GROUP) else None)
+    if args and is_a(self, GROUP):
+        commands = kwargs.get("commands", args[0])
+    else:
+        commands = kwargs.get("commands")
     if not isinstance(commands, dict):
-        commands = {vm.get(each, "name"): each for each in _maybe(commands)}
-    self.attrs.update(kwargs, name=name, params=_maybe(kwargs.get("params")), commands=commands)
-    self.attrs["sources"] = _maybe(kwargs.get("sources"))
+        commands = {vm.get(each, "name"): each for each in _items_or_unknown(commands)}
+    self.attrs.update(kwargs, name=name, params=_items_or_unknown(kwargs.get("params")), commands=commands)
+    self.attrs["sources"] = _items_or_unknown(kwargs.get("sources"))
     vm.built.append(self)
 
 
 def _add_command(vm: Interpreter, self: Instance, /, cmd: Any, name: Any = None, **_: Any) -> None:
     name = name or vm.get(cmd, "name")
-    self.attrs["commands"][name if is_word(name) else UNKNOWN] = cmd
+    if not is_word(name):
+        name = UNKNOWN
+    self.attrs["commands"][name] = cmd
 
 
 def _command(vm: Interpreter, base: Class, parent: Any, /, name: Any = None, cls: Any = None, **kwargs: Any) -> Any:
-    """`click.command` and `click.group`, or those of the group `parent`."""
+    """Model `click.command` and `click.group`, or those methods of the group `parent`."""
     if isinstance(name, Function):
         return vm.call(_command(vm, base, parent, None, cls, **kwargs), name)
     if cls is None and parent:
         cls = vm.get(parent, "group_class" if base is GROUP else "command_class")
-        cls = parent.cls if cls == External("builtins.type") else cls
-    if not extends(cls, COMMAND):  # a class from another library
-        base = GROUP if isinstance(cls, Class | External) and "Group" in cls.name else base
-        cls = base if cls is None or cls is UNKNOWN else Class(getattr(cls, "name", ""), [cls, base])
+        if cls == External("builtins.type"):
+            cls = parent.cls
+    if cls is None or cls is UNKNOWN:
+        cls = base
+    elif not extends(cls, COMMAND):  # a class from another library
+        if isinstance(cls, Class | External) and "Group" in cls.name:
+            base = GROUP
+        cls = Class(getattr(cls, "name", ""), [cls, base])
 
     def decorate(vm: Interpreter, function: Any) -> Any:
-        pending = function.attrs.pop(_PENDING, []) if isinstance(function, Function | Instance) else []
+        pending = []
+        if isinstance(function, Function | Instance):
+            pending = function.attrs.pop(_PENDING, [])
         if is_vague(function) or getattr(function, "escaped", False):  # a decorator may have added options
             pending.append(UNKNOWN)
-        settings = kwargs | {"params": [*_maybe(kwargs.get("params")), *reversed(pending)], "callback": function}
+        settings = kwargs | {
+            "params": [*_items_or_unknown(kwargs.get("params")), *reversed(pending)],
+            "callback": function,
+        }
         settings["help"] = kwargs.get("help") or vm.get(function, "__doc__")
         command = vm.call(cls, name=name or _name_for(vm, vm.get(function, "__name__")), **settings)
         if parent:
@@ -106,9 +137,12 @@ def _param_decorator(base: Class, *usual_names: str, **usual: Any) -> Native:
         kwargs["<guess>"] = vm.unseen_keywords
 
         def decorate(vm: Interpreter, target: Any) -> Any:
-            param = vm.call(cls if extends(cls, base) else base, names or usual_names, **usual | kwargs)
-            if isinstance(target, Function | Instance):
-                target.attrs.setdefault("params" if is_a(target, COMMAND) else _PENDING, []).append(param)
+            param_class = cls if extends(cls, base) else base
+            param = vm.call(param_class, names or usual_names, **usual | kwargs)
+            if is_a(target, COMMAND):
+                target.attrs.setdefault("params", []).append(param)
+            elif isinstance(target, Function | Instance):
+                target.attrs.setdefault(_PENDING, []).append(param)
             return target
 
         return Native(decorate)
@@ -161,6 +195,7 @@ LIBRARY: dict[str, Any] = {
 
 
 def read(vm: Interpreter, made: Instance, depth: int = 0) -> Command:
+    """Return the command that a modelled `click.Command` describes."""
     vm.budget.spend(50)
     command = Command("click", made.source, made.attrs.get("short_help") or made.attrs.get("help"))
     params = [param for param in listed(made.attrs.get("params")) if is_a(param, _PARAMETER)]
@@ -168,7 +203,7 @@ def read(vm: Interpreter, made: Instance, depth: int = 0) -> Command:
     named = (_option(param) for param in params if is_word(param.attrs.get("name")))
     command.options = [option for option in named if option.flags or option.takes != 0]
     command.unseen_options = (
-        len(params) < len(_maybe(made.attrs.get("params")))
+        len(params) < len(_items_or_unknown(made.attrs.get("params")))
         or any(param.attrs.get("<unseen names>") for param in params)
         or _overrides(made, "get_params")
         or (made.escaped and not is_a(made, GROUP))
@@ -176,8 +211,10 @@ def read(vm: Interpreter, made: Instance, depth: int = 0) -> Command:
     command.unseen_commands = made.escaped and is_a(made, GROUP)
     command.unseen_aliases = _overrides(made, "get_command", "resolve_command") or bool(made.cls.external_bases)
     command.chained = truth(made.attrs.get("chain")) is not False
+    if depth >= MAX_NESTING or not is_a(made, GROUP):
+        return command
     seen: dict[Instance, Command] = {}
-    for name, sub in _subcommands(vm, made).items() if depth < MAX_NESTING else ():
+    for name, sub in _subcommands(vm, made).items():
         if not is_word(name):
             command.unseen_commands = True
         elif not is_a(sub, COMMAND):
@@ -195,19 +232,20 @@ def _overrides(made: Instance, *methods: str) -> bool:
 
 
 def _subcommands(vm: Interpreter, group: Instance) -> dict[Any, Any]:
-    """A lazy group is asked, as click would ask it. A name or a command that the source does not show is unknown."""
+    """Return a group's commands by name, asking a lazy group as click would. What the source hides is `UNKNOWN`."""
     found: dict[Any, Any] = {}
-    for source in (*listed(group.attrs.get("sources")), group) if is_a(group, GROUP) else ():
+    for source in (*listed(group.attrs.get("sources")), group):
         if not is_a(source, GROUP):
             found[UNKNOWN] = UNKNOWN
-        else:
-            for name in items_of(vm.call(vm.get(source, "list_commands"), UNKNOWN)):
-                if not is_word(name):
-                    found[UNKNOWN] = UNKNOWN
-                    continue
-                known = vm.call(GROUP.attrs["get_command"], source, UNKNOWN, name)
-                found[name] = known if is_a(known, COMMAND) else vm.call(vm.get(source, "get_command"), UNKNOWN, name)
-            found |= {name: sub for name, sub in source.attrs.get("commands", {}).items() if name not in found}
+            continue
+        for name in items_of(vm.call(vm.get(source, "list_commands"), UNKNOWN)):
+            if not is_word(name):
+                found[UNKNOWN] = UNKNOWN
+                continue
+            found[name] = vm.call(GROUP.attrs["get_command"], source, UNKNOWN, name)
+            if not is_a(found[name], COMMAND):
+                found[name] = vm.call(vm.get(source, "get_command"), UNKNOWN, name)
+        found |= {name: sub for name, sub in source.attrs.get("commands", {}).items() if name not in found}
     own_name_first = sorted(found.items(), key=lambda pair: vm.get(pair[1], "name") != pair[0])
     return {name: sub for name, sub in own_name_first if sub is not None}
 
@@ -216,20 +254,31 @@ def _option(param: Instance) -> Option:
     get = param.attrs.get
     kind, default, nargs = get("type"), plain(get("default"), "name"), get("nargs")
     on, off = ([flag for flag in listed(get(name)) if is_word(flag)] for name in ("opts", "secondary_opts"))
-    option = Option(param.attrs["name"], on or off, off if on else [], default=default, help=get("help"))
-    if isinstance(kind, tuple | list) or is_a(kind, _TUPLE):
-        nargs, kind = len(listed(kind.attrs.get("types") if isinstance(kind, Instance) else kind)), None
+    option = Option(param.attrs["name"], on, off, default=default, help=get("help"))
+    if not on:
+        option.flags, option.off_flags = off, []
+    if isinstance(kind, tuple | list):
+        nargs, kind = len(listed(kind)), None
+    elif isinstance(kind, Instance) and is_a(kind, _TUPLE):
+        nargs, kind = len(listed(kind.attrs.get("types"))), None
     elif kind is None and type(default) in (int, float):
         kind = External(f"builtins.{type(default).__name__}")
-    option.type = "boolean" if kind in (External("builtins.bool"), External("click.BOOL")) else type_of(kind)
+    option.type = type_of(kind)
+    if kind in (External("builtins.bool"), External("click.BOOL")):
+        option.type = "boolean"
     if isinstance(kind, Instance) and is_a(kind, CHOICE):
         option.choices = [plain(choice, "name") for choice in listed(kind.attrs.get("choices"))]
-    option.takes = "*" if nargs == -1 else nargs if isinstance(nargs, int) and nargs > 0 else 1
+    if nargs == -1:
+        option.takes = "*"
+    elif isinstance(nargs, int) and nargs > 0:
+        option.takes = nargs
     option.secret = get("hide_input") is True
     option.is_guess = get("<guess>") is True or is_vague(nargs) or is_vague(get("is_flag"))
     if not is_a(param, _OPTION):
-        usual = default is None and option.takes != "*"
-        option.required = (usual if get("required") is None else get("required") is True) and not get("envvar")
+        required = get("required")
+        if required is None:
+            required = default is None and option.takes != "*"
+        option.required = required is True and not get("envvar")
         return option
     option.repeats = get("multiple") is True
     valued = get("flag_value") is not None

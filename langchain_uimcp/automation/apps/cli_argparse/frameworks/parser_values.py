@@ -1,4 +1,4 @@
-"""What the frameworks' models share."""
+"""Reads the values that a program gives to argparse, click or typer. The three models share it."""
 
 from typing import Any
 
@@ -18,6 +18,7 @@ _TYPES: dict[str, ParamType] = {
 
 
 def invoke(vm: Interpreter, command: Instance, /, *args: Any, **kwargs: Any) -> Any:
+    """Model the call that hands the command line to a click or typer command."""
     vm.parsed.append(command)
     vm.finish()
     return UNKNOWN
@@ -29,14 +30,22 @@ def unseen_command(source: str) -> Command:
 
 
 def type_of(kind: Any) -> ParamType:
-    name = kind.name if isinstance(kind, External) else kind.cls.name if isinstance(kind, Instance) else ""
-    return _TYPES.get(name, "string")
+    if isinstance(kind, External):
+        return _TYPES.get(kind.name, "string")
+    if isinstance(kind, Instance):
+        return _TYPES.get(kind.cls.name, "string")
+    return "string"
 
 
 def listed(value: Any) -> list[Any]:
-    return [] if value is None or value is UNKNOWN else items_of(value)
+    """Return the items of an argument that takes a list. One that is missing or unknown has none."""
+    if value is None or value is UNKNOWN:
+        return []
+    return items_of(value)
 
 
 def plain(value: Any, by: str = "value") -> Any:
-    """An enum's member as it is typed."""
-    return value.attrs.get(by) if isinstance(value, Instance) and value.cls.members is not None else value
+    """Return an enum's member as it is typed on a command line, and any other value as it is."""
+    if isinstance(value, Instance) and value.cls.members is not None:
+        return value.attrs.get(by)
+    return value

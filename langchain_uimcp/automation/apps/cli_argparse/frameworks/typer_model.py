@@ -1,4 +1,4 @@
-"""typer, which takes a command's parameters from its function's signature."""
+"""A model of typer for the interpreter, and a reader of its apps. A command's parameters are its function's."""
 
 import ast
 from typing import Any
@@ -65,7 +65,8 @@ def _add_typer(_: Interpreter, self: Instance, /, typer_instance: Any, **kwargs:
 
 def _add_click_command(_: Interpreter, self: Instance, /, cmd: Any, name: Any = None) -> None:
     """Note a command that is added to what `get_command(app)` returned. Its parameters are not read."""
-    name = name or (cmd.attrs.get("name") if isinstance(cmd, Instance) else UNKNOWN)
+    if not name:
+        name = cmd.attrs.get("name") if isinstance(cmd, Instance) else UNKNOWN
     self.attrs["registered_commands"].append(Instance(_ENTRY, {"name": name, "callback": UNKNOWN}, self.source))
 
 
@@ -100,6 +101,7 @@ LIBRARY: dict[str, Any] = {
 
 
 def read(vm: Interpreter, app: Instance) -> Command:
+    """Return the command that a modelled `typer.Typer` describes. An app with one command is that command."""
     settings, entries = app.attrs.get("<settings>", {}), _entries(app, "registered_commands")
     if len(entries) == 1 and not settings.get("callback") and not app.attrs["registered_groups"]:
         command = _read_function(vm, entries[0].attrs, entries[0].source)
@@ -127,19 +129,24 @@ def _read_group(vm: Interpreter, app: Instance, overrides: dict[str, Any], depth
         name = entry.attrs["name"] or vm.get(function, "__name__")
         if not is_word(name):
             group.unseen_commands = True
-        else:
-            name = name if entry.attrs["name"] else name.lower().replace("_", "-")
-            group.commands[name] = _read_function(vm, entry.attrs, entry.source)
-    for entry in _entries(app, "registered_groups") if depth < MAX_NESTING else ():
+            continue
+        if not entry.attrs["name"]:
+            name = name.lower().replace("_", "-")
+        group.commands[name] = _read_function(vm, entry.attrs, entry.source)
+    if depth >= MAX_NESTING:
+        return group
+    for entry in _entries(app, "registered_groups"):
         name, command = entry.attrs.get("name"), unseen_command(app.source)
         if is_a(sub := entry.attrs["typer_instance"], APP):
             name = name or sub.attrs.get("<settings>", {}).get("name")
             command = _read_group(vm, sub, entry.attrs, depth + 1)
         if is_word(name):
             group.commands[name] = command
-        else:
-            group.commands |= {} if name else command.commands
-            group.unseen_commands |= bool(name) or command.unseen_commands or not is_a(sub, APP)
+        elif name:  # the source does not show it
+            group.unseen_commands = True
+        else:  # an app without a name adds its commands to its parent's
+            group.commands |= command.commands
+            group.unseen_commands |= command.unseen_commands or not is_a(sub, APP)
     return group
 
 
@@ -150,22 +157,26 @@ def _read_function(vm: Interpreter, settings: dict[str, Any], source: str) -> Co
     command = Command("click", source, text)
     if isinstance(function, Partial):
         function, bound = function.function, len(function.args)
-    command.unseen_options = function is not None and (
-        not isinstance(function, Function) or "__signature__" in function.attrs
-    )
-    if isinstance(function, Function) and isinstance(function := function.attrs.get("__wrapped__", function), Function):
-        signature = function.node.args
-        command.unseen_options |= bool(signature.kwarg)
-        for arg in [*signature.posonlyargs, *signature.args, *signature.kwonlyargs][bound:]:
-            vm.budget.spend(10)
-            kind, notes = _unwrapped(vm, vm.evaluate(arg.annotation, function.scope), function.scope)
-            if not (isinstance(kind, External | Class) and kind.name.endswith("Context")):
-                command.options.append(_option(arg.arg, kind, notes, function.defaults.get(arg.arg, MISSING)))
+    if not isinstance(function, Function):
+        command.unseen_options = function is not None
+        return command
+    command.unseen_options = "__signature__" in function.attrs
+    function = function.attrs.get("__wrapped__", function)
+    if not isinstance(function, Function):
+        return command
+    signature = function.node.args
+    command.unseen_options |= bool(signature.kwarg)
+    for arg in [*signature.posonlyargs, *signature.args, *signature.kwonlyargs][bound:]:
+        vm.budget.spend(10)
+        kind, notes = _unwrapped(vm, vm.evaluate(arg.annotation, function.scope), function.scope)
+        is_context = isinstance(kind, External | Class) and kind.name.endswith("Context")
+        if not is_context:
+            command.options.append(_option(arg.arg, kind, notes, function.defaults.get(arg.arg, MISSING)))
     return command
 
 
 def _unwrapped(vm: Interpreter, kind: Any, scope: Scope) -> tuple[Any, list[Any]]:
-    """A type without its quotes, `Optional` and `Annotated`, and the notes of the last."""
+    """Return a type without its quotes, `Optional` and `Annotated`, and the notes that `Annotated` gave it."""
     notes: list[Any] = []
     for _ in range(_MAX_TYPE_NESTING):
         if isinstance(kind, str):
@@ -174,7 +185,8 @@ def _unwrapped(vm: Interpreter, kind: Any, scope: Scope) -> tuple[Any, list[Any]
             except (SyntaxError, ValueError, RecursionError, MemoryError):
                 kind = UNKNOWN
         elif isinstance(kind, Generic) and kind.name in ("Annotated", "Optional", "Union"):
-            notes += kind.args[1:] if kind.name == "Annotated" else ()
+            if kind.name == "Annotated":
+                notes += kind.args[1:]
             kind = next((each for each in kind.args if each is not None), UNKNOWN)
     return kind, notes
 
@@ -191,7 +203,10 @@ def _option(name: str, kind: Any, notes: list[Any], default: Any) -> Option:
     positional = is_a(info, _ARGUMENT) or (info is None and missing)
     if isinstance(kind, Generic) and kind.name.lower() in ("list", "sequence"):
         kind = kind.args[0] if kind.args else UNKNOWN
-        option.takes, option.repeats = ("*", False) if positional else (1, True)
+        if positional:
+            option.takes = "*"
+        else:
+            option.repeats = True
     elif isinstance(kind, Generic) and kind.name.lower() == "tuple":
         option.takes = len(kind.args) or 1
     elif kind is None and type(default) in (int, float, bool):
@@ -200,7 +215,7 @@ def _option(name: str, kind: Any, notes: list[Any], default: Any) -> Option:
     option.choices = [plain(choice) for choice in _choices(kind, settings.get("click_type"))]
     if not positional:
         option.is_guess = not all(map(is_word, names))
-        _spell(option, [word for word in names if is_word(word)])
+        _set_flags(option, [word for word in names if is_word(word)])
         if truth(settings.get("count")):
             option.takes, option.repeats = 0, True
         elif option.takes == 1 and False in (settings.get("is_flag"), settings.get("prompt_required")):
@@ -213,16 +228,25 @@ def _choices(kind: Any, click_type: Any) -> list[Any]:
         return listed(click_type.attrs.get("choices"))
     if isinstance(kind, Generic) and kind.name == "Literal":
         return list(kind.args)
-    return kind.members or [] if isinstance(kind, Class) else []
+    if isinstance(kind, Class) and kind.members:
+        return kind.members
+    return []
 
 
-def _spell(option: Option, words: list[str]) -> None:
-    switch, usual = option.type == "boolean" and not option.repeats, option.name.lower().replace("_", "-")
-    for word in [word for word in words if not word.isidentifier()] or [f"--{usual}" + f"/--no-{usual}" * switch]:
-        on, _, off = (part.strip() for part in word.partition("/"))
-        option.flags += [on] * bool(on)
-        option.off_flags += [off] * bool(off)
+def _set_flags(option: Option, words: list[str]) -> None:
+    """Give an option the flags that its declarations name, or else those that typer makes of its name."""
+    is_switch = option.type == "boolean" and not option.repeats
+    declarations = [word for word in words if not word.isidentifier()]
+    if not declarations:
+        name = option.name.lower().replace("_", "-")
+        declarations = [f"--{name}/--no-{name}" if is_switch else f"--{name}"]
+    for declaration in declarations:
+        on, _, off = (part.strip() for part in declaration.partition("/"))
+        if on:
+            option.flags.append(on)
+        if off:
+            option.off_flags.append(off)
     if not option.flags:
         option.flags, option.off_flags = option.off_flags, []
-    if switch or option.off_flags:
+    if is_switch or option.off_flags:
         option.takes = 0

@@ -30,15 +30,12 @@ class Expressions(Objects):
             value = None if node is None else self._evaluate(node, scope)
         except FAULTS:
             value = UNKNOWN
-        # Paying by size bounds the memory as well as the time.
-        size = (
-            len(value) // 200
-            if isinstance(value, str)
-            else len(value) // 4
-            if isinstance(value, list | tuple | dict)
-            else 0
-        )
-        self.budget.spend(1 + size)
+        steps = 1  # paying by size as well bounds the memory
+        if isinstance(value, str):
+            steps += len(value) // 200
+        elif isinstance(value, list | tuple | dict):
+            steps += len(value) // 4
+        self.budget.spend(steps)
         return value
 
     def _evaluate(self, node: ast.expr, scope: Scope) -> Any:
@@ -46,7 +43,8 @@ class Expressions(Objects):
             case ast.Name():
                 return self._look_up(node.id, scope)
             case ast.Constant():
-                return node.value if isinstance(node.value, SCALARS) or node.value is ... else UNKNOWN
+                if isinstance(node.value, SCALARS) or node.value is ...:
+                    return node.value
             case ast.Attribute():
                 return self.get(self.evaluate(node.value, scope), node.attr)
             case ast.Call():
@@ -56,11 +54,7 @@ class Expressions(Objects):
             case ast.Tuple():
                 return tuple(self._items(node.elts, scope))
             case ast.Dict():
-                mapping: dict[Any, Any] = {}
-                for key, part in zip(node.keys, node.values, strict=True):
-                    value = self.evaluate(part, scope)
-                    mapping |= {key_of(self.evaluate(key, scope)): value} if key else operations.dict_of(value)
-                return mapping
+                return self._dict(node, scope)
             case ast.JoinedStr():
                 return operations.joined([operations.text_of(self.evaluate(part, scope)) for part in node.values])
             case ast.FormattedValue() | ast.Await():
@@ -81,7 +75,9 @@ class Expressions(Objects):
             case ast.Compare():
                 values = [self.evaluate(part, scope) for part in (node.left, *node.comparators)]
                 answers = list(map(operations.compare, node.ops, values, values[1:]))
-                return False if False in answers else UNKNOWN if None in answers else True
+                if False in answers:
+                    return False
+                return UNKNOWN if None in answers else True
             case ast.IfExp():
                 if (holds := truth(self.evaluate(node.test, scope))) is None:
                     return either(self.evaluate(node.body, scope), self.evaluate(node.orelse, scope))
@@ -99,23 +95,41 @@ class Expressions(Objects):
             case ast.Yield() | ast.YieldFrom():
                 value = self.evaluate(node.value, scope)
                 scope.yielded = scope.yielded or []
-                scope.yielded += [value] if isinstance(node, ast.Yield) else items_of(value)
+                if isinstance(node, ast.Yield):
+                    scope.yielded.append(value)
+                else:
+                    scope.yielded += items_of(value)
         return UNKNOWN
 
     def _look_up(self, name: str, scope: Scope) -> Any:
         for each in scope.outwards():
-            if name in each.names and (each is scope or not each.owner):
+            if name in each.names and (each is scope or not each.owner):  # a method does not see its class's names
                 value = each.names[name]
-                return self.get(value.module, value.name) if isinstance(value, Import) else value
-        return UNKNOWN if name.startswith("__") and name != "__import__" else self.external(f"builtins.{name}")
+                if isinstance(value, Import):
+                    return self.get(value.module, value.name)
+                return value
+        if name.startswith("__") and name != "__import__":
+            return UNKNOWN
+        return self.external(f"builtins.{name}")
 
     def _items(self, nodes: list[ast.expr], scope: Scope) -> list[Any]:
         items = []
         for node in nodes:
-            starred = isinstance(node, ast.Starred)
-            value = self.evaluate(node.value if isinstance(node, ast.Starred) else node, scope)
-            items += items_of(value) if starred else [value]
+            if isinstance(node, ast.Starred):
+                items += items_of(self.evaluate(node.value, scope))
+            else:
+                items.append(self.evaluate(node, scope))
         return items if len(items) <= MAX_ITEMS else [UNKNOWN]
+
+    def _dict(self, node: ast.Dict, scope: Scope) -> dict[Any, Any]:
+        mapping: dict[Any, Any] = {}
+        for key, part in zip(node.keys, node.values, strict=True):
+            value = self.evaluate(part, scope)
+            if key is None:  # `**value`
+                mapping |= operations.dict_of(value)
+            else:
+                mapping[key_of(self.evaluate(key, scope))] = value
+        return mapping
 
     def _call(self, node: ast.Call, scope: Scope) -> Any:
         if isinstance(node.func, ast.Name) and node.func.id == "super":
@@ -129,7 +143,12 @@ class Expressions(Objects):
         kwargs: dict[Any, Any] = {}
         for node in nodes:
             value = self.evaluate(node.value, scope)
-            kwargs |= {node.arg: value} if node.arg else value if isinstance(value, dict) else {UNKNOWN: UNKNOWN}
+            if node.arg:
+                kwargs[node.arg] = value
+            elif isinstance(value, dict):
+                kwargs |= value
+            else:
+                kwargs[UNKNOWN] = UNKNOWN
         self.unseen_keywords = UNKNOWN in kwargs
         return {name: value for name, value in kwargs.items() if isinstance(name, str)}
 
@@ -140,15 +159,21 @@ class Expressions(Objects):
         return UNKNOWN
 
     def _first_deciding(self, node: ast.BoolOp, scope: Scope) -> Any:
+        """Return the value of `a or b` or `a and b`. After an unknown operand, a later one may not be the result."""
         deciding, doubted = isinstance(node.op, ast.Or), False
         for part in node.values:
-            holds = truth(value := self.evaluate(part, scope))
-            if holds is deciding:
-                return value if not doubted or isinstance(value, bool) else either(UNKNOWN, value)
-            doubted = doubted or holds is None
+            value = self.evaluate(part, scope)
+            holds = truth(value)
+            if holds is None:
+                doubted = True
+            elif holds is deciding:
+                if doubted and not isinstance(value, bool):
+                    return either(UNKNOWN, value)
+                return value
         return UNKNOWN if doubted else value
 
     def _rounds(self, loops: list[ast.comprehension], scope: Scope) -> Iterator[Scope]:
+        """Yield the scope of each round of a comprehension. A round whose condition is unknown is kept."""
         if not loops:
             yield scope
             return
@@ -195,5 +220,7 @@ class Expressions(Objects):
             if isinstance(target, ast.Starred) and (end := len(items) - len(targets) + place + 1) >= place:
                 items[place:end] = [items[place:end]]
         for place, target in enumerate(targets):
+            if isinstance(target, ast.Starred):
+                target = target.value
             value = items[place] if len(items) == len(targets) else UNKNOWN
-            self.assign(target.value if isinstance(target, ast.Starred) else target, value, scope)
+            self.assign(target, value, scope)

@@ -51,7 +51,7 @@ class Interpreter(Expressions):
         self._doubts = 0
 
     def finish(self) -> None:
-        """What follows the parsing is the program's work, and no part of its command line."""
+        """Stop the run, since what follows the parsing is the program's work. Inside an unknown branch, go on."""
         if not self._doubts:
             raise Stop
 
@@ -118,7 +118,8 @@ class Interpreter(Expressions):
                     jump = self._branches([handler.body for handler in node.handlers], scope)
                 return self._block(node.finalbody, scope) or jump
             case ast.Global() | ast.Nonlocal():
-                outer = list(scope.outwards())[-1 if isinstance(node, ast.Global) else 1 :]
+                scopes = list(scope.outwards())
+                outer = scopes[-1:] if isinstance(node, ast.Global) else scopes[1:]
                 for name in node.names:
                     scope.shared[name] = next((each for each in outer if name in each.names), outer[-1])
             case ast.Delete(targets=[ast.Subscript() as target]):
@@ -136,6 +137,7 @@ class Interpreter(Expressions):
         return None
 
     def _branches(self, bodies: list[list[ast.stmt]], scope: Scope) -> _Jump | None:
+        """Follow each of several bodies from the same names, merge what they set, and return the weakest jump."""
         before, jumps = dict(scope.names), []
         merged: dict[str, Any] | None = None
         self.budget.spend(len(before) * len(bodies) // 16)
@@ -156,20 +158,30 @@ class Interpreter(Expressions):
     def _loop(self, node: ast.For | ast.AsyncFor, scope: Scope) -> _Jump | None:
         for item in items_of(self.evaluate(node.iter, scope)):
             self.assign(node.target, item, scope)
-            jump = self._branches([node.body, []], scope) if is_vague(item) else self._block(node.body, scope)
-            if jump and jump is not _Jump.CONTINUE:
-                return None if jump is _Jump.BREAK else jump
+            if is_vague(item):  # it may stand for no items at all
+                jump = self._branches([node.body, []], scope)
+            else:
+                jump = self._block(node.body, scope)
+            if jump is _Jump.BREAK:
+                return None
+            if jump in (_Jump.RETURN, _Jump.RAISE):
+                return jump
         return self._block(node.orelse, scope)
 
     def _define(self, node: ast.FunctionDef | ast.AsyncFunctionDef | ast.ClassDef, scope: Scope) -> None:
         decorators = [(self.evaluate(each, scope), each.lineno) for each in node.decorator_list]
-        value = self._class(node, scope) if isinstance(node, ast.ClassDef) else self.function(node, scope)
+        value: Any
+        if isinstance(node, ast.ClassDef):
+            value = self._class(node, scope)
+        else:
+            value = self.function(node, scope)
         if any(isinstance(each, ast.Attribute) and each.attr in ("setter", "deleter") for each in node.decorator_list):
             return
         for decorator, line in reversed(decorators):
             self.place = scope.module.path, line
             decorated = self.call(decorator, value)
-            value = value if decorated is UNKNOWN else decorated
+            if decorated is not UNKNOWN:
+                value = decorated
         self.assign(ast.Name(node.name), value, scope)
 
     def _class(self, node: ast.ClassDef, scope: Scope) -> Class:
@@ -181,20 +193,26 @@ class Interpreter(Expressions):
             cls.members = []
             for name, value in cls.attrs.items():
                 if not name.startswith("_") and not isinstance(value, Function | Descriptor):
-                    named = value is UNKNOWN and "enum.StrEnum" in cls.external_bases
-                    cls.attrs[name] = Instance(cls, {"name": name, "value": name.lower() if named else value})
+                    if value is UNKNOWN and "enum.StrEnum" in cls.external_bases:  # from `auto()`
+                        value = name.lower()
+                    cls.attrs[name] = Instance(cls, {"name": name, "value": value})
                     cls.members.append(cls.attrs[name])
         hook = next(
             (each.attrs["__init_subclass__"] for each in cls.lineage[1:] if "__init_subclass__" in each.attrs), None
         )
-        self.call(hook.function if isinstance(hook, Descriptor) else hook, cls, **self.keywords(node.keywords, scope))
+        if isinstance(hook, Descriptor):
+            hook = hook.function
+        self.call(hook, cls, **self.keywords(node.keywords, scope))
         return cls
 
     def _import(self, node: ast.Import | ast.ImportFrom, scope: Scope) -> None:
         if isinstance(node, ast.Import):
             for alias in node.names:
                 module, top = self.load(alias.name), alias.name.partition(".")[0]
-                scope.names[alias.asname or top] = module if alias.asname else self.load(top)
+                if alias.asname:
+                    scope.names[alias.asname] = module
+                else:
+                    scope.names[top] = self.load(top)
             return
         module = self.load(resolve_name("." * node.level + (node.module or ""), scope.module.attrs["__package__"]))
         for alias in node.names:

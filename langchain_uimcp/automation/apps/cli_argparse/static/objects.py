@@ -28,6 +28,7 @@ from langchain_uimcp.automation.apps.cli_argparse.static.python_values import (
     Partial,
     Scope,
     Super,
+    class_of,
     either,
 )
 
@@ -76,10 +77,12 @@ class Objects(ABC):
 
     def external(self, name: str) -> Any:
         name = _SAME_AS.sub("click", name).replace("typing_extensions", "typing")
-        return self.library.get(name, External(name)) if len(name) < 200 else UNKNOWN
+        if len(name) >= 200:
+            return UNKNOWN
+        return self.library.get(name, External(name))
 
     def load(self, name: str) -> Any:
-        """A module that cannot add to a command line by being imported is only read once it is used."""
+        """Import a module. One that cannot add to a command line by being imported is only read once it is used."""
         if name not in self.modules:
             if _is_foreign(name) or not (path := self.project.locate(name)):
                 return self.external(name)
@@ -100,27 +103,33 @@ class Objects(ABC):
             self.run_body(syntax.body, Scope(module, module.attrs))
 
     def resolve(self, target: str) -> Any:
-        """From `module:attribute`."""
+        """Return the value of an entry point's `module:attribute`."""
         module, _, names = target.partition(":")
         return reduce(self.get, filter(None, names.split(".")), self.load(module))
 
     def get(self, value: Any, name: str) -> Any:
+        """Return a value's attribute, or `UNKNOWN`."""
         found = self.find(value, name)
         return UNKNOWN if found is MISSING else found
 
     def find(self, value: Any, name: str) -> Any:
+        """Return a value's attribute, or `MISSING`."""
         match value:
             case External():
                 return self.external(f"{value.name}.{name}")
             case Module():
                 return self._in_module(value, name)
             case Instance():
+                if name in value.attrs:
+                    return value.attrs[name]
                 special = {"__class__": value.cls, "__dict__": value.attrs}
-                return value.attrs[name] if name in value.attrs else special.get(name) or self._inherited(value, name)
+                return special.get(name) or self._inherited(value, name)
             case Class():
                 if name == "__subclasses__":
                     return Native(lambda _: [each for each in self.classes if any(b is value for b in each.bases)])
-                return value.name if name == "__name__" else self._inherited(value, name)
+                if name == "__name__":
+                    return value.name
+                return self._inherited(value, name)
             case Super():
                 return self._inherited(value.receiver, name, value.after)
             case Function():
@@ -142,14 +151,23 @@ class Objects(ABC):
         return found
 
     def _inherited(self, receiver: Any, name: str, after: Class | None = None) -> Any:
-        cls = receiver.cls if isinstance(receiver, Instance) else receiver
-        lineage = cls.lineage[cls.lineage.index(after) + 1 :] if after else cls.lineage
+        """Look a name up in the classes of an instance or a class, and bind what is found as Python would."""
+        cls = class_of(receiver)
+        lineage = cls.lineage
+        if after:
+            lineage = lineage[lineage.index(after) + 1 :]
         found = next((each.attrs[name] for each in lineage if name in each.attrs), MISSING)
-        if isinstance(found, Descriptor):
-            if found.kind == "property":
-                return UNKNOWN if receiver is cls else self.call(found.function, receiver)
-            return Partial(found.function, (cls,)) if found.kind == "classmethod" else found.function
-        return Partial(found, (receiver,)) if isinstance(found, Function | Native) and receiver is not cls else found
+        is_instance = receiver is not cls
+        match found:
+            case Descriptor(kind="property"):
+                return self.call(found.function, receiver) if is_instance else UNKNOWN
+            case Descriptor(kind="classmethod"):
+                return Partial(found.function, (cls,))
+            case Descriptor():
+                return found.function
+            case Function() | Native() if is_instance:
+                return Partial(found, (receiver,))
+        return found
 
     def call(self, callee: Any, /, *args: Any, **kwargs: Any) -> Any:
         self.budget.spend(1 + (len(args) + len(kwargs)) // 4)
@@ -201,7 +219,9 @@ class Objects(ABC):
             self._stack.pop()
         if scope.yielded is not None:
             return scope.yielded
-        return reduce(either, reversed(scope.results)) if scope.results else UNKNOWN
+        if not scope.results:
+            return UNKNOWN
+        return reduce(either, reversed(scope.results))
 
 
 def _is_foreign(name: str) -> bool:

@@ -52,7 +52,9 @@ def text_of(value: Any) -> str:
 
 
 def joined(parts: list[str], between: str = "") -> Any:
-    return between.join(parts) if sum(map(len, parts)) + len(between) * len(parts) <= MAX_CHARS else UNKNOWN
+    if sum(map(len, parts)) + len(between) * len(parts) > MAX_CHARS:
+        return UNKNOWN
+    return between.join(parts)
 
 
 def binary(op: ast.operator, left: Any, right: Any) -> Any:
@@ -64,7 +66,9 @@ def binary(op: ast.operator, left: Any, right: Any) -> Any:
         return left | right
     if isinstance(op, ast.Add | ast.BitOr) and (isinstance(left, list | tuple) or isinstance(right, list | tuple)):
         items = [*items_of(left), *items_of(right)]
-        return UNKNOWN if len(items) > MAX_ITEMS else tuple(items) if isinstance(left, tuple) else items
+        if len(items) > MAX_ITEMS:
+            return UNKNOWN
+        return tuple(items) if isinstance(left, tuple) else items
     if isinstance(op, ast.BitOr) and any(isinstance(each, External | Generic | Class) for each in (left, right)):
         return Generic("Union", (left, right))
     if type(op) in _ARITHMETIC and all(isinstance(each, int | float) and abs(each) < 2**64 for each in (left, right)):
@@ -73,10 +77,18 @@ def binary(op: ast.operator, left: Any, right: Any) -> Any:
 
 
 def compare(op: ast.cmpop, left: Any, right: Any) -> bool | None:
+    """Return whether a comparison holds, or `None` if the source does not tell."""
     if type(op) in _ORDER:
-        return bool(_ORDER[type(op)](left, right)) if is_known(left) and is_known(right) else None
-    answer = _contains(right, left) if isinstance(op, ast.In | ast.NotIn) else _equal(left, right)
-    return None if answer is None else answer != isinstance(op, ast.NotEq | ast.IsNot | ast.NotIn)
+        if not (is_known(left) and is_known(right)):
+            return None
+        return bool(_ORDER[type(op)](left, right))
+    if isinstance(op, ast.In | ast.NotIn):
+        answer = _contains(right, left)
+    else:
+        answer = _equal(left, right)
+    if answer is not None and isinstance(op, ast.NotEq | ast.IsNot | ast.NotIn):
+        return not answer
+    return answer
 
 
 def _equal(left: Any, right: Any) -> bool | None:
@@ -89,38 +101,50 @@ def _equal(left: Any, right: Any) -> bool | None:
     if isinstance(left, SCALARS) or isinstance(right, SCALARS):
         return bool(left == right)
     if type(left) is type(right) and isinstance(left, list | tuple | dict):
-        return bool(left == right) if is_known(left) and is_known(right) else None
+        if not (is_known(left) and is_known(right)):
+            return None
+        return bool(left == right)
     return left is right
 
 
 def _contains(container: Any, value: Any) -> bool | None:
     if isinstance(container, str):
-        return value in container if is_known(container) and is_known(value) else None
+        if not (is_known(container) and is_known(value)):
+            return None
+        return value in container
     if isinstance(value, list | tuple | dict) and not is_known(container):
         return None
     answers = {_equal(each, value) for each in items_of(container)}
-    return True if True in answers else None if None in answers else False
+    if True in answers:
+        return True
+    return None if None in answers else False
 
 
 def subscript(value: Any, index: Any) -> Any:
     if isinstance(value, External):
-        return Generic(value.name.rpartition(".")[2], index if isinstance(index, tuple) else (index,))
+        arguments = index if isinstance(index, tuple) else (index,)
+        return Generic(value.name.rpartition(".")[2], arguments)
     if isinstance(value, Class):
         return value
     if isinstance(value, Instance):
         value = value.attrs.get(BY_NAME)
-    if isinstance(value, dict):
-        return UNKNOWN if is_vague(index) else value.get(key_of(index), UNKNOWN)
-    return value[index] if isinstance(value, list | tuple | str) and not is_vague(value) else UNKNOWN
+    if isinstance(value, dict) and not is_vague(index):
+        return value.get(key_of(index), UNKNOWN)
+    if isinstance(value, list | tuple | str) and not is_vague(value):
+        return value[index]
+    return UNKNOWN
 
 
 def percent(template: str, values: Any) -> Any:
+    """Return `template % values`, with a hole for each value that is unknown."""
     queue = iter(values if isinstance(values, tuple) else [values])
 
     def fill(match: re.Match[str]) -> str:
         if match[2] == "%":
             return "%"
-        return text_of(subscript(values, match[1]) if match[1] else next(queue, UNKNOWN))
+        if match[1]:
+            return text_of(subscript(values, match[1]))
+        return text_of(next(queue, UNKNOWN))
 
     return _filled(_PERCENT, template, fill)
 
@@ -131,8 +155,15 @@ def _format(template: str, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any
     def fill(match: re.Match[str]) -> str:
         if (name := match[1]) is None:
             return match[0][0]
-        value = args[int(name)] if name.isdigit() else kwargs.get(name, UNKNOWN) if name else next(queue, UNKNOWN)
-        return HOLE if match[2].startswith((".", "[")) else text_of(value)
+        if name.isdigit():
+            value = args[int(name)]
+        elif name:
+            value = kwargs.get(name, UNKNOWN)
+        else:
+            value = next(queue, UNKNOWN)
+        if match[2].startswith((".", "[")):
+            return HOLE
+        return text_of(value)
 
     return _filled(_BRACES, template, fill)
 
@@ -155,7 +186,9 @@ def method(value: Any, name: str, args: tuple[Any, ...], kwargs: dict[str, Any])
     if name in ("extend", "update"):
         return value.extend(items_of(args[0]))
     if name == "add":  # a set is kept as a list, for its order
-        return None if _contains(value, args[0]) else value.append(args[0])
+        if not _contains(value, args[0]):
+            value.append(args[0])
+        return None
     if name in ("remove", "discard") and _contains(value, args[0]):
         return value.pop([_equal(each, args[0]) for each in value].index(True))
     if name in ("append", "insert", "pop", "copy", "reverse", "clear"):
@@ -173,7 +206,9 @@ def _text_method(text: str, name: str, args: tuple[Any, ...], kwargs: dict[str, 
     if not _TEXT_METHODS.fullmatch(name) or not is_known([args, kwargs]):
         return UNKNOWN
     result = getattr(text, name)(*args, **kwargs)
-    return UNKNOWN if is_vague(text) and isinstance(result, int) else result
+    if is_vague(text) and isinstance(result, int):  # a count, a position or a test depends on the unknown part
+        return UNKNOWN
+    return result
 
 
 def _dict_method(mapping: dict[Any, Any], name: str, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
@@ -186,11 +221,19 @@ def _dict_method(mapping: dict[Any, Any], name: str, args: tuple[Any, ...], kwar
         if is_vague(key) or (key not in mapping and UNKNOWN in mapping and name != "setdefault"):
             return UNKNOWN
         return getattr(mapping, name)(key, *args[1:])
-    return mapping.copy() if name == "copy" else UNKNOWN
+    if name == "copy":
+        return mapping.copy()
+    return UNKNOWN
 
 
 def dict_of(source: Any = (), /, **named: Any) -> dict[Any, Any]:
     if isinstance(source, dict):
         return source | named
-    pairs = (pair if isinstance(pair, list | tuple) else (UNKNOWN, UNKNOWN) for pair in items_of(source))
-    return {key_of(key): value for key, value in pairs} | named
+    mapping = {}
+    for pair in items_of(source):
+        if isinstance(pair, list | tuple):
+            key, value = pair
+            mapping[key_of(key)] = value
+        else:
+            mapping[UNKNOWN] = UNKNOWN
+    return mapping | named

@@ -111,7 +111,7 @@ class Class:
     fields: list[str] = field(default_factory=list)
     """Annotated names, which a dataclass takes as arguments."""
     members: list["Instance"] | None = None
-    """Of an enum."""
+    """An enum's members. `None` for any other class."""
 
     def __post_init__(self) -> None:
         inherited = [each for base in self.bases if isinstance(base, Class) for each in base.lineage]
@@ -138,12 +138,12 @@ class Super:
 
 
 def model(name: str, *bases: Class, **methods: Callable[..., Any]) -> Class:
-    """A library's class, which the program can extend."""
+    """Return a stand-in for a library's class, which the program can extend."""
     return Class(name, list(bases), {key: Native(method) for key, method in methods.items()})
 
 
 def pure(function: Callable[..., Any]) -> Native:
-    """A model that has no need of the interpreter."""
+    """Return a stand-in for a library's function that has no need of the interpreter."""
     return Native(lambda _, /, *args, **kwargs: function(*args, **kwargs))
 
 
@@ -151,22 +151,30 @@ def is_a(value: Any, cls: Class) -> bool:
     return isinstance(value, Instance) and cls in value.cls.lineage
 
 
+def class_of(value: Any) -> Any:
+    """Return an instance's class, and any other value as it is."""
+    return value.cls if isinstance(value, Instance) else value
+
+
 def extends(value: Any, cls: Class) -> bool:
     return isinstance(value, Class) and cls in value.lineage
 
 
 def is_vague(value: Any) -> bool:
+    """Return whether a value, or a part of a text, is only known at run time."""
     return isinstance(value, Unknown | External) or (isinstance(value, str) and HOLE in value)
 
 
 def is_known(value: Any) -> bool:
-    """Plain data throughout, and small enough to compare or hash."""
+    """Return whether a value is plain data throughout, and small enough to compare or hash."""
     if isinstance(value, SCALARS):
         return not is_vague(value)
     pending = [value]
     for each in pending:
-        if isinstance(each, list | tuple | dict):
-            pending.extend(each.items() if isinstance(each, dict) else each)
+        if isinstance(each, dict):
+            pending.extend(each.items())
+        elif isinstance(each, list | tuple):
+            pending.extend(each)
         elif not isinstance(each, SCALARS) or is_vague(each):
             return False
         if len(pending) > MAX_ITEMS:
@@ -179,6 +187,7 @@ def is_word(value: Any) -> TypeGuard[str]:
 
 
 def truth(value: Any) -> bool | None:
+    """Return whether a value is true, or `None` if the source does not tell."""
     if isinstance(value, Unknown | External) or (isinstance(value, str) and value and not value.strip(HOLE)):
         return None
     if isinstance(value, list | tuple | dict) and value and all(each is UNKNOWN for each in value):
@@ -187,24 +196,27 @@ def truth(value: Any) -> bool | None:
 
 
 def items_of(value: Any) -> list[Any]:
-    """One `UNKNOWN` stands for any number of items."""
+    """Return what a loop over a value would give. One `UNKNOWN` stands for any number of items."""
     if isinstance(value, Class) and value.members is not None:
         return list(value.members)
     if isinstance(value, Instance) and isinstance(value.attrs.get(BY_NAME), dict):
         return list(value.attrs[BY_NAME].values())
     if isinstance(value, Instance) and "typing.NamedTuple" in value.cls.external_bases:
         return [value.attrs.get(name, value.cls.attrs.get(name, UNKNOWN)) for name in value.cls.fields]
-    return (
-        list(value)[:MAX_ITEMS] if isinstance(value, list | tuple | dict | str) and not is_vague(value) else [UNKNOWN]
-    )
+    if isinstance(value, list | tuple | dict | str) and not is_vague(value):
+        return list(value)[:MAX_ITEMS]
+    return [UNKNOWN]
 
 
 def key_of(value: Any) -> Any:
-    return UNKNOWN if isinstance(value, list | dict | tuple | str) and not is_known(value) else value
+    """Return a value as a dict's key. All that are not fully known share the key `UNKNOWN`."""
+    if isinstance(value, list | dict | tuple | str) and not is_known(value):
+        return UNKNOWN
+    return value
 
 
 def either(first: Any, second: Any) -> Any:
-    """One value for two that are both possible. An object wins over a doubt, as it may be the parser."""
+    """Return one value for two that are both possible. An object wins over a doubt, as it may be the parser."""
     if first is second or second is MISSING or (is_known(first) and is_known(second) and first == second):
         return first
     if first is MISSING:

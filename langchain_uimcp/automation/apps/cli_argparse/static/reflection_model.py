@@ -15,6 +15,7 @@ from langchain_uimcp.automation.apps.cli_argparse.static.python_values import (
     Module,
     Native,
     Partial,
+    class_of,
     is_a,
     is_known,
     is_vague,
@@ -29,13 +30,20 @@ _HAS_ATTRS = (Instance, Class, Function, Module)
 
 
 def _getattr(vm: Interpreter, value: Any, name: Any, default: Any = UNKNOWN) -> Any:
-    if is_vague(name) or (found := vm.find(value, name)) is MISSING:
-        cls = value.cls if isinstance(value, Instance) else value
-        open_ended = isinstance(cls, Class) and (
-            cls is NAMESPACE or set(cls.external_bases) - {"abc.ABC", "builtins.object"}
-        )
-        return UNKNOWN if is_vague(name) or is_vague(value) or open_ended else default
-    return found
+    if is_vague(name):
+        return UNKNOWN
+    if (found := vm.find(value, name)) is not MISSING:
+        return found
+    if is_vague(value) or _has_unseen_attributes(class_of(value)):
+        return UNKNOWN
+    return default
+
+
+def _has_unseen_attributes(cls: Any) -> bool:
+    """Return whether a class is argparse's `Namespace`, or has a base from outside the program."""
+    if not isinstance(cls, Class):
+        return False
+    return cls is NAMESPACE or bool(set(cls.external_bases) - {"abc.ABC", "builtins.object"})
 
 
 def _hasattr(vm: Interpreter, value: Any, name: Any) -> Any:
@@ -58,36 +66,55 @@ def _vars(vm: Interpreter, value: Any) -> Any:
 
 
 def _dir(vm: Interpreter, value: Any) -> list[str]:
-    cls = value.cls if isinstance(value, Instance) else value
-    owners = [value, *(cls.lineage if isinstance(cls, Class) else ())]
+    owners = [value]
+    if isinstance(cls := class_of(value), Class):
+        owners += cls.lineage
     return sorted({name for owner in owners for name in _vars(vm, owner)})
 
 
 def _isinstance(value: Any, kinds: Any) -> Any:
+    if is_vague(value):
+        return UNKNOWN
+    if not isinstance(kinds, tuple):
+        kinds = getattr(kinds, "args", [kinds])  # a union has several
     answers = set()
-    for kind in kinds if isinstance(kinds, tuple) else getattr(kinds, "args", [kinds]):
+    for kind in kinds:
         if isinstance(kind, Class):
             answers.add(is_a(value, kind))
         elif isinstance(kind, External) and kind.name in (*_PLAIN_TYPES, "builtins.type"):
             answers.add(isinstance(value, _PLAIN_TYPES.get(kind.name, Class)))
         else:
             answers.add(UNKNOWN)
-    return UNKNOWN if is_vague(value) else True if True in answers else UNKNOWN if UNKNOWN in answers else False
+    if True in answers:
+        return True
+    return UNKNOWN if UNKNOWN in answers else False
+
+
+def _issubclass(cls: Any, kinds: Any) -> Any:
+    if not isinstance(cls, Class):
+        return UNKNOWN
+    return _isinstance(Instance(cls), kinds)
 
 
 def _callable(vm: Interpreter, value: Any) -> Any:
     if isinstance(value, Instance):
         return _hasattr(vm, value, "__call__")
-    return UNKNOWN if is_vague(value) else isinstance(value, Function | Native | Partial | Class)
+    if is_vague(value):
+        return UNKNOWN
+    return isinstance(value, Function | Native | Partial | Class)
 
 
 def _import_module(vm: Interpreter, name: Any, package: Any = None) -> Any:
-    return vm.load(resolve_name(name, package)) if is_known(name) else UNKNOWN
+    if not is_known(name):
+        return UNKNOWN
+    return vm.load(resolve_name(name, package))
 
 
 def _import(vm: Interpreter, name: str, _globals: Any = None, _locals: Any = None, fromlist: Any = (), **_: Any) -> Any:
     module = _import_module(vm, name)
-    return module if fromlist else _import_module(vm, name.partition(".")[0])
+    if fromlist:
+        return module
+    return _import_module(vm, name.partition(".")[0])
 
 
 def _iter_modules(vm: Interpreter, path: Any, prefix: str = "") -> list[Instance]:
@@ -131,7 +158,7 @@ LIBRARY: dict[str, Any] = {
     "builtins.dir": Native(_dir),
     "builtins.callable": Native(_callable),
     "builtins.isinstance": pure(_isinstance),
-    "builtins.issubclass": pure(lambda cls, kinds: _isinstance(Instance(cls), kinds) if cls.lineage else UNKNOWN),
+    "builtins.issubclass": pure(_issubclass),
     "builtins.__import__": Native(_import),
     "importlib.import_module": Native(_import_module),
     "inspect.getdoc": Native(lambda vm, value: vm.get(value, "__doc__")),

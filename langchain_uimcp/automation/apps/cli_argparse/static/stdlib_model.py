@@ -40,9 +40,13 @@ def _sorted(vm: Interpreter, values: Any, key: Any = None, reverse: Any = False)
 
 
 def _quantifier(deciding: bool) -> Native:
+    """Model `any`, which one true item decides, or `all`, which one false item does."""
+
     def answer(values: Any) -> Any:
         truths = set(map(truth, items_of(values)))
-        return deciding if deciding in truths else UNKNOWN if None in truths else not deciding
+        if deciding in truths:
+            return deciding
+        return UNKNOWN if None in truths else not deciding
 
     return pure(answer)
 
@@ -53,7 +57,9 @@ def _range(*bounds: int) -> Any:
 
 def _chain(parts: Any) -> Any:
     lists = [items_of(part) for part in items_of(parts)[:200]]
-    return [item for each in lists for item in each] if sum(map(len, lists)) <= MAX_ITEMS else UNKNOWN
+    if sum(map(len, lists)) > MAX_ITEMS:
+        return UNKNOWN
+    return [item for each in lists for item in each]
 
 
 def _reduce(vm: Interpreter, function: Any, values: Any, *first: Any) -> Any:
@@ -72,16 +78,43 @@ def _update_wrapper(wrapper: Any, wrapped: Any, **_: Any) -> Any:
 
 def _copy(value: Any) -> Any:
     if isinstance(value, Instance):
-        return Instance(
-            value.cls,
-            {name: _copy(v) if isinstance(v, list | dict) else v for name, v in value.attrs.items()},
-            value.source,
-        )
+        return Instance(value.cls, {name: _copy_container(each) for name, each in value.attrs.items()}, value.source)
+    return _copy_container(value)
+
+
+def _copy_container(value: Any) -> Any:
     return copy.copy(value) if isinstance(value, list | dict) else value
 
 
+def _type(value: Any) -> Any:
+    if isinstance(value, SCALARS):
+        return External(f"builtins.{type(value).__name__}")
+    return value.cls
+
+
+def _len(value: Any) -> Any:
+    items = items_of(value)
+    return UNKNOWN if any(map(is_vague, items)) else len(items)
+
+
+def _filter(vm: Interpreter, test: Any, values: Any) -> list[Any]:
+    """Model `filter`. An item for which the test is unknown is kept."""
+    kept = []
+    for item in items_of(values):
+        answer = vm.call(test, item) if test else item
+        if truth(answer) is not False:
+            kept.append(item)
+    return kept
+
+
+def _partial(function: Any, /, *args: Any, **kwargs: Any) -> Any:
+    if not args and not kwargs:
+        return function
+    return Partial(function, args, kwargs)
+
+
 def _environment(name: Any, default: Any = None) -> Any:
-    """A variable with a fallback is taken to be unset."""
+    """Model `os.getenv`. A variable with a fallback is taken to be unset."""
     return default or UNKNOWN
 
 
@@ -106,23 +139,21 @@ LIBRARY: dict[str, Any] = {
     "builtins.str()": pure(operations.text_of),
     "builtins.int()": _on_known(int),
     "builtins.bool()": pure(lambda value: UNKNOWN if truth(value) is None else truth(value)),
-    "builtins.type()": pure(lambda v: External(f"builtins.{type(v).__name__}") if isinstance(v, SCALARS) else v.cls),
+    "builtins.type()": pure(_type),
     "builtins.object()": pure(lambda: Instance(Class("object"))),
-    "builtins.len": pure(lambda value: UNKNOWN if any(map(is_vague, items_of(value))) else len(items_of(value))),
+    "builtins.len": pure(_len),
     "builtins.range": _on_known(_range),
     "builtins.reversed": pure(lambda values: items_of(values)[::-1]),
     "builtins.enumerate": pure(lambda values, start=0: list(enumerate(items_of(values), start))),
     "builtins.zip": pure(lambda *parts, **_: list(zip(*map(items_of, parts[:20]), strict=False))),
     "builtins.map": Native(lambda vm, function, values: [vm.call(function, item) for item in items_of(values)]),
-    "builtins.filter": Native(
-        lambda vm, f, xs: [x for x in items_of(xs) if truth(vm.call(f, x) if f else x) is not False]
-    ),
+    "builtins.filter": Native(_filter),
     "builtins.sorted": Native(_sorted),
     "builtins.any": _quantifier(True),
     "builtins.all": _quantifier(False),
     "contextlib.contextmanager": pure(lambda f: Native(lambda vm, /, *args, **kwargs: vm.call(f, *args, **kwargs)[0])),
     "dataclasses.field": Native(_field),
-    "functools.partial": pure(lambda f, /, *args, **kwargs: Partial(f, args, kwargs) if args or kwargs else f),
+    "functools.partial": pure(_partial),
     "functools.reduce": Native(_reduce),
     "functools.update_wrapper": pure(_update_wrapper),
     "functools.wraps": pure(lambda wrapped, **_: pure(lambda wrapper: _update_wrapper(wrapper, wrapped))),
