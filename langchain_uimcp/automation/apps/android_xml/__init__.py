@@ -13,13 +13,16 @@ BUILTINS = controls.BUILTINS
 
 
 def detect(root: Path) -> float:
+    """Return how sure it is, from 0 to 1, that a folder holds an Android app."""
     has_manifest = has_layout = False
     for path in SourceTree(root).files(".xml"):
         has_manifest = has_manifest or path.name.lower() == "androidmanifest.xml"
         has_layout = has_layout or folder_kind(path) == "layout"
         if has_manifest and has_layout:
             return 0.95
-    return 0.5 if has_layout else 0.3 if has_manifest else 0.0
+    if has_layout:
+        return 0.5
+    return 0.3 if has_manifest else 0.0
 
 
 def scan(root: Path, app_name: str) -> Scan:

@@ -1,7 +1,7 @@
 """Operates an Android app: taps, types in or chooses from a control, and sends keys and pointer actions."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 
 from langchain_uimcp.automation.apps.android_xml.device import MAX_TYPED, Device, check_typable
 from langchain_uimcp.automation.apps.android_xml.screen import Screen, View
@@ -38,7 +38,7 @@ _KEYS = {
 
 
 class Actions:
-    """`look` reads the screen, and raises if another app has come to the front."""
+    """Operates the controls of one app. `look` reads the screen, and raises if another app has come to the front."""
 
     def __init__(self, device: Device, finder: Finder, look: Callable[[], Screen]) -> None:
         self._device, self._finder, self._look = device, finder, look
@@ -50,9 +50,9 @@ class Actions:
         view = self._find(element, arguments, screen)
         if element.locator.get("texts"):  # a view keeps its id when code changes Start to Stop
             require_live_name(element, [name for each in view.walk() for name in (each.text, each.description)])
-        inside = (view.row if "preference" in element.locator else view).walk()
-        box = next((each for each in inside if "checkable" in each.flags), view.target or view)
-        if arguments.get("checked") != ("checked" in box.flags):
+        box = next((each for each in _parts_of(element, view) if "checkable" in each.flags), view.target or view)
+        is_checked = "checked" in box.flags
+        if arguments.get("checked") != is_checked:
             self._tap(view)
 
     def fill(self, element: Element, arguments: Json, screen: Screen) -> View:
@@ -62,8 +62,8 @@ class Actions:
             return self._replace_text(element, view, arguments, screen)
         self._tap(view)
         dialog = self._look()
-        field = self._replace_text(element, _part(dialog, "android:edit", element), arguments, dialog)
-        self._tap(_part(self._look(), "android:button1", element))  # the keyboard may have moved it
+        field = self._replace_text(element, _dialog_part(dialog, "android:edit", element), arguments, dialog)
+        self._tap(_dialog_part(self._look(), "android:button1", element))  # the keyboard may have moved it
         return field
 
     def slide(self, element: Element, arguments: Json, screen: Screen) -> None:
@@ -71,8 +71,7 @@ class Actions:
         if not 0 <= percent <= 100:
             raise ActionError("A slider takes a percent from 0 to 100.")
         view = self._find(element, arguments, screen)
-        inside = (view.row if "preference" in element.locator else view).walk()
-        track = next((each for each in inside if each.kind == "slider"), view)
+        track = next((each for each in _parts_of(element, view) if each.kind == "slider"), view)
         if "enabled" not in track.flags:
             raise ActionError(f"{element.id} is disabled.")
         left, _, right, _ = track.box
@@ -88,7 +87,9 @@ class Actions:
         if field is None or not _is_same_field(view, field, screen):
             raise ActionError(f"{element.id} did not take the cursor when tapped. Nothing was typed. Try _look.")
         # The tap may have left the cursor anywhere in the text.
-        length = max(field.length, _ASSUMED_PASSWORD_LENGTH * field.secret)
+        length = field.length
+        if field.secret:
+            length = max(length, _ASSUMED_PASSWORD_LENGTH)
         self._device.press(*["DEL"] * length, *["FORWARD_DEL"] * length)
         self._device.type(arguments["text"])
         if arguments.get("enter"):
@@ -100,8 +101,8 @@ class Actions:
         self._choose(str(arguments["option"]), screen, f"The list of {element.id}")
 
     def _find(self, element: Element, arguments: Json, screen: Screen) -> View:
-        is_here = not element.screens or screen.name in element.screens
-        if "preference" in element.locator and is_here and any(view.id == "android:title" for view in screen.views):
+        shows_preferences = any(view.id == "android:title" for view in screen.views)
+        if "preference" in element.locator and screen.may_show(element) and shows_preferences:
             *_, screen = self._scrolled(screen, lambda each: bool(self._finder.views(element, each)))
         if views := self._finder.views(element, screen):
             return pick(element, views, arguments.get(ROW))
@@ -113,7 +114,7 @@ class Actions:
         self._device.input("tap", *_clear_spot(view))
 
     def _choose_from_menu(self, element: Element, screen: Screen) -> None:
-        if not element.locator["texts"] or (element.screens and screen.name not in element.screens):
+        if not element.locator["texts"] or not screen.may_show(element):
             raise _not_in_view(element, screen)
         path = [*element.locator["under"], element.locator["texts"][0]]
         if len(path) > 1 and (submenu := _in_bar(screen, path[0])):
@@ -127,7 +128,7 @@ class Actions:
             self._choose(title, screen, "The menu")
 
     def _choose(self, text: str, closed: Screen, what: str) -> None:
-        """Taps `text` in the popup that is opening, or else closes that again."""
+        """Tap `text` in the popup that is opening. If it has no such text, close the popup and raise."""
         popup = self._look()
         if popup.outline == closed.outline:
             raise ActionError(f"{what} did not open. Try _look.")
@@ -145,26 +146,35 @@ class Actions:
             for _ in range(_MAX_SWIPES):
                 if is_found(pages[-1]) or not (scroller := pages[-1].scroller):
                     break
-                scroll(self._device, scroller, 0, direction)
+                _scroll(self._device, scroller, 0, direction)
                 pages.append(self._look())
                 if pages[-1].texts() == pages[-2].texts():
                     break
         return pages
 
 
-def _part(dialog: Screen, view_id: str, element: Element) -> View:
+def _dialog_part(dialog: Screen, view_id: str, element: Element) -> View:
     if view := next((each for each in dialog.views if each.id == view_id), None):
         return view
     raise ActionError(f"{element.id} did not show the usual dialog with a field and OK. Try _look.")
 
 
+def _parts_of(element: Element, view: View) -> Iterator[View]:
+    """Return the views that make up a control. A preference is found by its title, and is its whole row."""
+    if "preference" in element.locator:
+        return view.row.walk()
+    return view.walk()
+
+
 def _in_bar(screen: Screen, text: str) -> View | None:
-    """The rows of a list may have menus of their own."""
+    """Return the view with this text that is outside any list, since a list's rows may have menus of their own."""
     return next((view for view in screen.showing(text) if not view.in_list), None)
 
 
 def _is_same_field(tapped: View, focused: View, before: Screen) -> bool:
-    """The keyboard may have moved the field, so it is enough that the cursor is not where it was."""
+    """Return whether a tap put the cursor in the tapped field.
+    The keyboard may have moved the field, so it is enough that the cursor is not where it was.
+    """
     if focused.id not in {each.id for each in tapped.walk()}:
         return False
     earlier = before.focused_input
@@ -173,7 +183,9 @@ def _is_same_field(tapped: View, focused: View, before: Screen) -> bool:
 
 def _clear_spot(view: View) -> tuple[int, int]:
     """Return where to tap a view: its centre, unless a control inside it would take the tap there."""
-    inner = [each for each in view.walk() if each is not view and each.takes_taps] if view.takes_taps else []
+    inner = []
+    if view.takes_taps:
+        inner = [each for each in view.walk() if each is not view and each.takes_taps]
     left, top, right, bottom = view.box
     tenths = (5, 3, 7, 1, 9)
     spots = ((left + (right - left) * x // 10, top + (bottom - top) * y // 10) for y in tenths for x in tenths)
@@ -181,8 +193,10 @@ def _clear_spot(view: View) -> tuple[int, int]:
 
 
 def _not_in_view(element: Element, screen: Screen) -> ActionError:
-    elsewhere = element.screens and screen.name not in element.screens
-    fix = f"It is on {listed(element.screens, 200)}." if elsewhere else "Scroll to it with _mouse, or try _look."
+    if screen.may_show(element):
+        fix = "Scroll to it with _mouse, or try _look."
+    else:
+        fix = f"It is on {listed(element.screens, 200)}."
     return ActionError(f"{element.id} is not in view on {screen.name or 'this screen'}. {fix}")
 
 
@@ -199,19 +213,21 @@ def press_key(device: Device, name: str) -> None:
 def use_pointer(device: Device, screen: Screen, action: str, x: float, y: float) -> None:
     window = screen.views[0]
     if action == "scroll":
-        scroll(device, screen.scroller or window, x, y)
+        _scroll(device, screen.scroller or window, x, y)
     elif not window.holds(x, y):
         left, top, right, bottom = window.box
         raise ActionError(f"The point is outside the app's window, which is from {left},{top} to {right},{bottom}.")
-    elif action in ("click", "double"):
-        device.input("tap", int(x), int(y), times=2 if action == "double" else 1)
+    elif action == "click":
+        device.input("tap", int(x), int(y))
+    elif action == "double":
+        device.input("tap", int(x), int(y), times=2)
     elif action == "right":
         device.input("swipe", int(x), int(y), int(x), int(y), _LONG_PRESS_MS)
     else:
         device.input("motionevent", action.upper(), int(x), int(y))
 
 
-def scroll(device: Device, view: View, right: float, down: float) -> None:
+def _scroll(device: Device, view: View, right: float, down: float) -> None:
     """Swipe once, clear of the view's edges, where the system's own gestures start."""
     (x, y), (x1, y1, x2, y2) = view.centre, view.box
     half_x, half_y = (

@@ -2,7 +2,6 @@
 
 import time
 from collections import deque
-from collections.abc import Iterable
 from dataclasses import replace
 
 from langchain_uimcp.automation.apps import controls
@@ -25,7 +24,7 @@ _IDLE_KEYS = ("tab", "escape", "back", "menu", "pageup", "pagedown")
 
 
 class AndroidBackend:
-    """All sessions share the one screen of the device."""
+    """Runs one Android app's elements. All sessions share the one screen of the device."""
 
     def __init__(self, app: App) -> None:
         self._app = app
@@ -39,7 +38,7 @@ class AndroidBackend:
         self._finder = Finder(app.elements)
         self._secret_fields = {each.locator.get("id") for each in app.elements if _takes_secret(each)} - {""}
         self._secrets: deque[str] = deque(maxlen=20)
-        """A password that its field shows in the clear is not marked as one in a dump."""
+        """The latest passwords typed. One that its field shows in the clear is not marked as a password in a dump."""
 
     def run(self, element: Element, arguments: Json, session: str) -> Outcome:
         if not self._package:
@@ -64,10 +63,10 @@ class AndroidBackend:
             return Reach()
         device = Device(self._app.settings)
         with device.lock:
-            return reach_of(self._finder, element, arguments, self._read_ours(device))
+            return _reach_on_screen(self._finder, element, arguments, self._read_ours(device))
 
     def close(self) -> None:
-        """Do nothing, since no connection outlives its command."""
+        """Forget the typed passwords. No connection outlives its command."""
         self._secrets.clear()
 
     def _act(self, device: Device, element: Element, arguments: Json) -> Outcome:
@@ -89,7 +88,7 @@ class AndroidBackend:
         return replace(self._outcome(text, before, after), secret=secret)
 
     def _operate(self, device: Device, element: Element, arguments: Json, screen: Screen) -> bool:
-        """Returns whether it typed into a password field."""
+        """Do what an element stands for. Return whether it typed into a password field."""
         actions = Actions(device, self._finder, lambda: self._read_ours(device))
         cursor = screen.focused_input
         if element.id == controls.BACK:
@@ -117,9 +116,12 @@ class AndroidBackend:
 
     def _wait(self, device: Device, arguments: Json) -> Outcome:
         text, gone = arguments["text"], bool(arguments.get("gone"))
-        seconds = DEFAULT_WAIT if arguments.get("seconds") is None else arguments["seconds"]
+        seconds = arguments.get("seconds")
+        if seconds is None:
+            seconds = DEFAULT_WAIT
         if not 0 <= seconds <= MAX_WAIT:
             raise ActionError(f"Wait for 0 to {MAX_WAIT} seconds.")
+        success, failure = ("is gone", "did not go") if gone else ("is there", "did not show")
         deadline, first = time.monotonic() + seconds, None
         while True:
             with device.lock:  # others may act between two looks
@@ -127,10 +129,9 @@ class AndroidBackend:
             first = first or screen
             is_there = any(has_phrase(name, folded(text)) for view in screen.views for name in view.names)
             if screen.is_ours and is_there != gone:
-                return self._outcome(f"{quoted(text)} is {'gone' if gone else 'there'}.", first, screen)
+                return self._outcome(f"{quoted(text)} {success}.", first, screen)
             if time.monotonic() >= deadline:
-                problem = f"{quoted(text)} did not {'go' if gone else 'show'} in {seconds:g} s."
-                raise ActionError(f"{problem} {describe_changes(None, screen)}")
+                raise ActionError(f"{quoted(text)} {failure} in {seconds:g} s. {describe_changes(None, screen)}")
             time.sleep(_POLL_SECONDS)
 
     def _activity(self, route: str) -> str:
@@ -175,38 +176,52 @@ def _takes_secret(element: Element) -> bool:
     return any(param.secret for param in element.params)
 
 
-def reach_of(finder: Finder, element: Element, arguments: Json, screen: Screen) -> Reach:
-    """Return what a step would operate on this screen."""
+def _reach_on_screen(finder: Finder, element: Element, arguments: Json, screen: Screen) -> Reach:
+    """Return the controls that a step would operate on this screen, so that their rules can be checked first."""
     unsure = Reach(is_unsure=True, on_screen=tuple(finder.survey(screen)[1]))
 
     def uses(view: View) -> tuple[Use, ...]:
         return tuple(map(Use, finder.elements_at(view, screen)))
 
-    def operating(views: Iterable[View]) -> Reach:
-        return Reach(others=tuple(filter(None, map(uses, views))))
-
+    if not element.id.startswith("_"):
+        own: tuple[Use, ...] = ()
+        if found := finder.views(element, screen):
+            own = uses(pick(element, found, arguments.get(controls.ROW)))
+        if arguments.get("enter"):  # Enter runs the field's editor action, which may do what any button does
+            return replace(unsure, own=own)
+        return Reach(own=own)
+    views = None
     if element.id == controls.MOUSE:
-        if arguments["action"] == "scroll":
-            return Reach()
-        if arguments["action"] == "double":  # the first tap may put another control under the second
-            return unsure
-        # A dump does not say which of two overlapping views is on top, so both count.
-        under = [view for view in screen.views if view.holds(arguments["x"], arguments["y"])]
-        takers = [view for view in under if view.takes_taps] or under[-1:]
-        outer = {each for view in takers for each in view.lineage() if each is not view}
-        return operating(view for view in takers if view not in outer)
-    if element.id in (controls.KEY, controls.TYPE):
-        name, field = key(arguments.get("key", "")), screen.focused_input
-        if name in _IDLE_KEYS:
-            return Reach()
-        if field:  # Enter runs the field's editor action, which may do what any button does
-            return unsure if name == "enter" else operating([field])
-        focused = [view for view in screen.views if "focused" in view.flags]
-        if name.startswith("arrow"):  # it moves the focus, or a slider
-            return operating(view for view in focused if view.kind not in ("button", "checkbox"))
-        return operating(focused) if name in ("enter", "space", " ") and any(v.takes_taps for v in focused) else unsure
-    if element.id.startswith("_"):
+        views = _views_under_pointer(screen, arguments["action"], arguments["x"], arguments["y"])
+    elif element.id in (controls.KEY, controls.TYPE):
+        views = _views_taking_key(screen, key(arguments.get("key", "")))
+    if views is None:
         return unsure
-    views = finder.views(element, screen)
-    own = uses(pick(element, views, arguments.get(controls.ROW))) if views else ()
-    return replace(unsure if arguments.get("enter") else Reach(), own=own)
+    return Reach(others=tuple(filter(None, map(uses, views))))
+
+
+def _views_under_pointer(screen: Screen, action: str, x: float, y: float) -> list[View] | None:
+    """Return the views that a pointer action would operate, or `None` if it could be any."""
+    if action == "scroll":
+        return []
+    if action == "double":  # the first tap may put another control under the second
+        return None
+    # A dump does not say which of two overlapping views is on top, so both count.
+    under = [view for view in screen.views if view.holds(x, y)]
+    takers = [view for view in under if view.takes_taps] or under[-1:]
+    outer = {each for view in takers for each in view.lineage() if each is not view}
+    return [view for view in takers if view not in outer]
+
+
+def _views_taking_key(screen: Screen, name: str) -> list[View] | None:
+    """Return the views that a key, or typed text if there is no name, would operate, or `None` if it could be any."""
+    if name in _IDLE_KEYS:
+        return []
+    if field := screen.focused_input:
+        return None if name == "enter" else [field]
+    focused = [view for view in screen.views if "focused" in view.flags]
+    if name.startswith("arrow"):  # it moves the focus, or a slider
+        return [view for view in focused if view.kind not in ("button", "checkbox")]
+    if name in ("enter", "space", " ") and any(view.takes_taps for view in focused):
+        return focused
+    return None

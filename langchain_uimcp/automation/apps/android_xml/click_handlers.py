@@ -33,8 +33,10 @@ _MAX_HANDLER = 1500
 
 @dataclass(frozen=True)
 class Click:
+    """A view that has a click handler, and the activity that the handler starts."""
+
     view: str
-    """Its id, spelt as by `view_names.key`."""
+    """The view's id, spelt as by `view_names.key`."""
     leads_to: str
     makes_clickable: bool = True
     is_guess: bool = False
@@ -53,11 +55,13 @@ class Handlers:
             start, end = self._code.block(match.end())
             body = self._text.find("{", end, end + _MAX_HANDLER)
             views = _IDS.findall(self._text, start, min(end, start + _MAX_HANDLER))
-            target = self.target(self._code.block(body)) if body >= 0 and len(views) == 1 else ""
+            target = ""
+            if body >= 0 and len(views) == 1:
+                target = self.target(self._code.block(body))
             yield from (Click(key(view), target) for view in views)
 
     def target(self, span: Span) -> str:
-        """The one activity that this code starts, itself or in a function of the same file that it calls."""
+        """Return the one activity that some code starts, itself or in a function of the same file that it calls."""
         if not self._activities:
             return ""
         body = self._body(span)
@@ -100,7 +104,7 @@ class Handlers:
         return variables
 
     def _branches(self) -> Iterator[Click]:
-        """The arms of a `switch`, `when` or `if` on ids. Outside a click handler they may be for a menu or a drag."""
+        """Yield the ids of a `switch`, `when` or `if`. Outside a click handler they may be for a menu or a drag."""
         handlers = [span for name, span in self._code.each_function() if name == "onClick"]
         handlers += [self._code.block(match.end()) for match in _SHARED_LISTENER.finditer(self._text)]
         handlers.sort(reverse=True)
@@ -110,8 +114,9 @@ class Handlers:
                 handler_end = max(handler_end, handlers.pop()[1])
             before = self._text[max(0, match.start() - 80) : match.start()].rstrip()
             if match[2] == ":" and before.endswith("case"):
-                end = _CASE_END.search(self._text, match.end(), match.end() + _MAX_HANDLER)
-                span = match.end(), end.start() if end else match.end()
+                span = match.end(), match.end()
+                if case_end := _CASE_END.search(self._text, match.end(), match.end() + _MAX_HANDLER):
+                    span = match.end(), case_end.start()
             elif match[2] == "->" or (match[2] == ")" and before.endswith("==")):
                 span = self._code.block(match.end())
             else:

@@ -38,7 +38,7 @@ def check_typable(text: str) -> None:
 
 
 class Device:
-    """Made for one action. `touched` tells whether anything was sent that may have had an effect."""
+    """An adb connection for one action. `touched` tells whether anything was sent that may have had an effect."""
 
     def __init__(self, settings: Json) -> None:
         try:
@@ -88,12 +88,13 @@ class Device:
             self.input("keyevent", *(f"KEYCODE_{key}" for key in keys[start : start + _BATCH]))
 
     def type(self, text: str) -> None:
-        """`input text` reads `%s` as a space and has no escape for it, so a real one is sent in two halves."""
+        """Type text. `input text` reads `%s` as a space and has no escape, so a real `%s` is sent in two halves."""
         for part in re.split(r"(?<=%)(?=s)", text):
             for start in range(0, len(part), _BATCH):
                 self.input("text", part[start : start + _BATCH].replace(" ", "%s"))
 
     def _send(self, *commands: Sequence[str]) -> str:
+        """Run commands that act, and return the device's complaint, quoted, if it has one."""
         self.touched = True
         complaint = _COMPLAINT.search(self._shell(*commands))
         return quoted(complaint[0].strip(), 200) if complaint else ""
@@ -114,7 +115,10 @@ class Device:
         if len(ready := [each.serial for each in devices if each.state == "device"]) == 1:
             return str(ready[0])
         seen = listed((quoted(f"{each.serial} {each.state}") for each in devices), 300) or "none"
-        fix = "Choose one with the setting serial" if ready else "Connect one, and allow USB debugging on it"
+        if ready:
+            fix = "Choose one with the setting serial"
+        else:
+            fix = "Connect one, and allow USB debugging on it"
         raise ActionError(f"adb has {len(ready)} devices ready (it lists: {seen}). {fix}.")
 
     @contextlib.contextmanager

@@ -47,21 +47,22 @@ class Code:
         self._note_mentions()
 
     def block(self, start: int) -> Span:
-        """The brackets that open next, or else the rest of the line."""
-        start = self.skip_space(start)
+        """Return the span of the brackets that open next, or else of the rest of the line."""
+        if space := _SPACE.match(self.text, start):
+            start = space.end()
         if start in self._closers:
             return start, self._closers[start]
         line = self.text[start : start + _MAX_HEADER].partition("\n")[0]
         last = start + len(line.rstrip()) - 1
         return start, self._closers.get(last, start + len(line))
 
-    def skip_space(self, start: int) -> int:
-        return space.end() if (space := _SPACE.match(self.text, start)) else start
-
     def each_function(self) -> Iterator[tuple[str, Span]]:
         for match in _FUNCTION.finditer(self.text):
-            if body := _BODY.match(self.text, self.block(match.end() - 1)[1]):
-                yield match[1], self.block(body.start(1) if body[1] == "{" else body.end())
+            body = _BODY.match(self.text, self.block(match.end() - 1)[1])
+            if body and body[1] == "{":
+                yield match[1], self.block(body.start(1))
+            elif body:  # Kotlin's `fun name() = expression`
+                yield match[1], self.block(body.end())
 
     def _class(self, match: re.Match[str]) -> Class:
         base, place = "", match.end()
@@ -94,11 +95,18 @@ class Code:
 
 def without_comments(source: str) -> str:
     """Return the source with its strings, and with each line where it was."""
-    return _NOT_CODE.sub(lambda match: "\n" * match[0].count("\n") or " " if match[0][0] == "/" else match[0], source)
+
+    def blanked(match: re.Match[str]) -> str:
+        is_comment = match[0].startswith("/")
+        if not is_comment:
+            return match[0]
+        return "\n" * match[0].count("\n") or " "
+
+    return _NOT_CODE.sub(blanked, source)
 
 
 def _closers(text: str) -> dict[int, int]:
-    """For each opening bracket, the place after its partner."""
+    """Map the index of each opening bracket to the index after its partner."""
     closers, opened = {}, []
     for match in _BRACKET.finditer(text):
         if match[0] in "({":

@@ -6,7 +6,7 @@ from dataclasses import replace
 from itertools import islice
 
 from langchain_uimcp.automation.apps.android_xml.click_handlers import ROOT
-from langchain_uimcp.automation.apps.android_xml.resource_links import Wiring
+from langchain_uimcp.automation.apps.android_xml.resource_links import ResourceLinks
 from langchain_uimcp.automation.apps.android_xml.resources import Document, Resources, id_of
 from langchain_uimcp.automation.apps.android_xml.view_names import MAX_LABEL, label_from, widget_kind
 from langchain_uimcp.automation.apps.android_xml.xml_nodes import Node
@@ -18,24 +18,26 @@ _MAX_INNER_VIEWS = 50
 
 
 class Controls:
-    """A locator has the view's `id`, the `texts` that it may show, and the titles of the submenus it is `under`."""
+    """Makes the elements of an app's layouts and menus.
+    A locator has the view's `id`, the `texts` that it may show, and the titles of the submenus it is `under`.
+    """
 
-    def __init__(self, resources: Resources, wiring: Wiring) -> None:
-        self._resources, self._wiring = resources, wiring
+    def __init__(self, resources: Resources, links: ResourceLinks) -> None:
+        self._resources, self._links = resources, links
         self._included_twice: set[str] = set()
         for document in (each for variants in resources.documents.values() for each in variants):
             counts = Counter(node.get("layout")[1:] for node in document.root.walk() if node.tag == "include")
             self._included_twice |= {name for name, count in counts.items() if count > 1}
 
     def of(self, resource: str) -> list[Element]:
-        """One element for a view that several variants have, as the first of them describes it."""
+        """Return the controls of a layout or a menu. A view that several variants have is as the first describes it."""
         read = self._menu_items if resource.startswith("menu/") else self._views
         merged: dict[str, Element] = {}
         for document in self._resources.documents[resource]:
             for element in read(resource, document):
                 first = merged.setdefault(element.locator["id"] or f"{element.kind} {element.label}", element)
                 first.locator["texts"] = list(dict.fromkeys(first.locator["texts"] + element.locator["texts"]))
-        return [replace(element, screens=self._wiring.screens(resource)) for element in merged.values()]
+        return [replace(element, screens=self._links.screens(resource)) for element in merged.values()]
 
     def _menu_items(self, resource: str, document: Document) -> Iterator[Element]:
         for node in document.root.walk():
@@ -61,27 +63,33 @@ class Controls:
             if not (kind := self._kind(resource, node, names)):
                 continue
             texts = self._own_texts(node, kind)
-            caption = self._texts(captions[view], "text") if view in captions else []
             locator_id = view
             if kind == "button" and not texts:
                 texts, inner_id = self._inside(resource, node)
                 locator_id = view or inner_id
             if not locator_id and not texts:
                 continue
-            label = next(iter(texts + caption), "")[:MAX_LABEL] or label_from(view or (name if is_root else locator_id))
+            if texts:
+                label = texts[0][:MAX_LABEL]
+            elif view in captions and (caption := self._resources.text(captions[view], "text")):
+                label = caption[:MAX_LABEL]
+            elif is_root:
+                label = label_from(view or name)
+            else:
+                label = label_from(locator_id)
             yield Element(
                 slug(view.removeprefix("android:") or label),
                 label,
                 kind,
                 params_for(kind, choices=self._resources.choices(node), secret=self._is_secret(node)),
                 source=f"{document.path}:{node.line}",
-                repeated=self._wiring.is_row(resource) or resource in self._included_twice,
+                repeated=self._links.is_row(resource) or resource in self._included_twice,
                 leads_to=self._leads_to(resource, node, names),
                 locator={"id": locator_id, "texts": texts},
             )
 
     def _included(self, node: Node) -> Node:
-        """An `<include>` with an id gives it to the root of its layout."""
+        """Return an `<include>` that has an id as the root of its layout, which gets that id."""
         variants = self._resources.documents.get(node.get("layout")[1:])
         if node.tag != "include" or not node.get("id") or not variants or variants[0].root.tag == "merge":
             return node
@@ -89,11 +97,12 @@ class Controls:
         return replace(root, attributes=root.attributes | node.attributes, line=node.line, parent=node.parent)
 
     def _kind(self, resource: str, node: Node, names: list[str]) -> str:
-        if kind := widget_kind(self._wiring.lineage(node.get("class") if node.tag == "view" else node.tag)):
+        class_name = node.get("class") if node.tag == "view" else node.tag
+        if kind := widget_kind(self._links.lineage(class_name)):
             is_chip_toggle = kind == "button" and self._resources.attribute(node, "checkable") == "true"
             return "checkbox" if is_chip_toggle else kind
         declared = self._resources.attribute(node, "clickable") == "true" or self._resources.attribute(node, "onClick")
-        in_code = any(click.makes_clickable for name in names for click in self._wiring.clicks(resource, name))
+        in_code = any(click.makes_clickable for name in names for click in self._links.clicks(resource, name))
         return "button" if declared or in_code else ""
 
     def _own_texts(self, node: Node, kind: str) -> list[str]:
@@ -103,7 +112,7 @@ class Controls:
         return [*self._texts(node, "hint"), *wrappers, *self._texts(node, "contentDescription")]
 
     def _inside(self, resource: str, container: Node) -> tuple[list[str], str]:
-        """The first text and id in a clickable container, of views that pass a tap on to it."""
+        """Return the first text and id in a clickable container, of the views that pass a tap on to it."""
         inner = islice(container.walk(), 1, _MAX_INNER_VIEWS)
         plain = [node for node in inner if not self._kind(resource, node, [id_of(node.get("id"))])]
         plain.sort(key=lambda node: not node.tag.endswith("TextView"))
@@ -118,9 +127,9 @@ class Controls:
         )
 
     def _leads_to(self, resource: str, node: Node, names: list[str]) -> str:
-        targets = {click.leads_to for name in names for click in self._wiring.clicks(resource, name)} - {""}
+        targets = {click.leads_to for name in names for click in self._links.clicks(resource, name)} - {""}
         if not targets and (method := node.get("onClick")):
-            targets = self._wiring.method_targets(resource, method)
+            targets = self._links.method_targets(resource, method)
         return targets.pop() if len(targets) == 1 else ""
 
     def _texts(self, node: Node, *attributes: str) -> list[str]:

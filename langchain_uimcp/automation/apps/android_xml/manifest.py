@@ -14,13 +14,15 @@ _LIBRARY = re.compile(r"android[.-]?library", re.IGNORECASE)
 @dataclass(frozen=True)
 class Activity:
     name: str
-    """In full, or from a dot where the package is unknown."""
+    """The class's name: in full, or from a dot where the package is unknown."""
     title: str
     source: str
 
 
 def read_manifests(tree: SourceTree, resources: Resources) -> tuple[list[Activity], str]:
-    """The package is empty for a library, which runs under that of its host, and for a folder of several apps."""
+    """Return the app's activities, and its package.
+    The package is empty for a library, which runs under that of its host, and for a folder of several apps.
+    """
     scripts = {
         tree.name(path).removesuffix(path.name): _COMMENT.sub("", tree.read(path) or "")
         for path in app_files(tree, "build.gradle", "build.gradle.kts")
@@ -36,12 +38,16 @@ def read_manifests(tree: SourceTree, resources: Resources) -> tuple[list[Activit
         elif CLASS_NAME.fullmatch(namespace) and not _LIBRARY.search(script) and not _in_archive(tree, manifest):
             packages.add(namespace)
         for node in manifest.root.walk():
-            name = node.get("name") if "." in node.get("name") else "." + node.get("name")
-            name = namespace + name if name.startswith(".") else name
+            name = node.get("name")
+            if "." not in name:
+                name = f".{name}"
+            if name.startswith("."):
+                name = namespace + name
             if node.tag == "activity" and CLASS_NAME.fullmatch(name) and node.get("tools:node") != "remove":
                 source = f"{manifest.path}:{node.line}"
                 activities.setdefault(name, Activity(name, resources.text(node, "label"), source))
-    return list(activities.values()), packages.pop() if len(packages) == 1 else ""
+    package = packages.pop() if len(packages) == 1 else ""
+    return list(activities.values()), package
 
 
 def _setting(script: str, name: str) -> str:
@@ -50,6 +56,8 @@ def _setting(script: str, name: str) -> str:
 
 
 def _in_archive(tree: SourceTree, manifest: Document) -> bool:
-    """An unpacked `.aar` has its symbols beside its manifest, and a second manifest one folder down."""
+    """Return whether a manifest is an unpacked `.aar`'s, which has `R.txt` beside it and a copy in `aapt/`."""
     folder = (tree.folder / manifest.path).parent
-    return ((folder.parent if folder.name == "aapt" else folder) / "R.txt").exists()
+    if folder.name == "aapt":
+        folder = folder.parent
+    return (folder / "R.txt").exists()

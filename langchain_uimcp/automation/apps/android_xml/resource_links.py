@@ -19,8 +19,10 @@ _FILLER_WORDS = frozenset({"activity", "content", "layout", "menu", "screen"})
 _MAX_BASES = 20
 
 
-class Wiring:
-    """Every method takes a resource as `layout/name`, `menu/name` or `xml/name`."""
+class ResourceLinks:
+    """Which activities show each resource, whether it is a list's row, and which of its views handle clicks.
+    Every method takes a resource as `layout/name`, `menu/name` or `xml/name`.
+    """
 
     def __init__(self, resources: Resources, files: Iterable[Code], activities: Collection[str]) -> None:
         self._activities = activities
@@ -40,7 +42,7 @@ class Wiring:
         self._names = set(map(key, resources.documents))
         for code in files:
             self._add_code(code)
-        self._rows = _reach(self._rows, self._nested)
+        self._rows = _reachable(self._rows, self._nested)
         self._screens = self._find_screens(resources.documents)
 
     def screens(self, resource: str) -> tuple[str, ...]:
@@ -53,7 +55,7 @@ class Wiring:
         return self._clicks.get((key(resource), key(view)), set())
 
     def method_targets(self, resource: str, method: str) -> set[str]:
-        """Where the method that `android:onClick` names leads, in the activities that show the resource."""
+        """Return where the method that `android:onClick` names leads, in the activities that show the resource."""
         return {self._methods[screen].get(method, "") for screen in self.screens(resource)}
 
     def lineage(self, class_name: str) -> list[str]:
@@ -83,13 +85,15 @@ class Wiring:
         if shown_by := {each.name for each in code.classes if each.name in self._activities}:
             targets = {name: handlers.target(span) for name, span in code.functions.items()}
             self._methods |= dict.fromkeys(shown_by, targets)
-        nearby = _reach(named, self._nested)
+        nearby = _reachable(named, self._nested)
         for click in set(handlers.clicks()):
             if click.view == ROOT:
                 holders = named & self._rows
             else:  # a base class or a view holder may handle a layout that another file inflates
                 every = self._holders.get(click.view, set())
-                holders = every & nearby or (set() if click.is_guess else every)
+                holders = every & nearby
+                if not holders and not click.is_guess:
+                    holders = every
             for resource in holders:
                 self._clicks[resource, click.view].add(click)
 
@@ -109,22 +113,22 @@ class Wiring:
         links = {name: (self._links[name] | self._nested[name]) - activities for name in {*self._links, *self._nested}}
         screens: dict[str, set[str]] = defaultdict(set)
         for activity in self._activities:
-            for name in _reach({f"class/{each}" for each in self.lineage(activity)}, links):
+            for name in _reachable({f"class/{each}" for each in self.lineage(activity)}, links):
                 screens[name].add(activity)
         by_stem = {_stem(activity): activity for activity in sorted(self._activities)}
         for resource in [each for each in resources if not screens[key(each)]]:
             if namesake := by_stem.get(_stem(resource.partition("/")[2])):
-                for name in _reach({key(resource)}, links):
+                for name in _reachable({key(resource)}, links):
                     screens[name].add(namesake)
         return screens
 
 
 def _stem(name: str) -> str:
-    """The same for `MainActivity`, `activity_main` and `main_menu`."""
+    """Return the same word for `MainActivity`, `activity_main` and `main_menu`."""
     return "".join(word for word in spaced(name).split() if word not in _FILLER_WORDS) or name
 
 
-def _reach(starts: set[str], links: Mapping[str, set[str]]) -> set[str]:
+def _reachable(starts: set[str], links: Mapping[str, set[str]]) -> set[str]:
     reached, pending = set(starts), list(starts)
     while pending:
         fresh = links.get(pending.pop(), set()) - reached

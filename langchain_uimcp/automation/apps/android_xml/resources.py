@@ -22,12 +22,12 @@ class Document:
 
 
 def folder_kind(path: Path) -> str:
-    """`layout` for a file in `layout-land`."""
+    """Return the kind of a resource's folder: `layout` for a file in `layout-land`."""
     return path.absolute().parent.name.lower().partition("-")[0]
 
 
 def app_files(tree: SourceTree, *suffixes: str) -> Iterator[Path]:
-    """Without tests, and with the main source set and the folders with no qualifier first."""
+    """Return an app's files without its tests: the main source set, and the folders with no qualifier, first."""
     ranked = []
     for path in tree.files(*suffixes):
         sets = {name for folder, name in pairwise(tree.name(path).split("/")[:-1]) if folder == "src"}
@@ -37,14 +37,20 @@ def app_files(tree: SourceTree, *suffixes: str) -> Iterator[Path]:
 
 
 def id_of(reference: str) -> str:
-    """`save` for `@+id/save`, and `android:list` for one of the platform's."""
+    """Return `save` for `@+id/save`, and `android:list` for one of the platform's ids."""
     kind, _, name = reference.strip().partition("/")
-    return one_line(f"android:{name}" if kind.lstrip("@+*") == "android:id" else name)
+    if kind.lstrip("@+*") == "android:id":
+        name = f"android:{name}"
+    return one_line(name)
 
 
 def unescaped(text: str) -> str:
     def plain(match: re.Match[str]) -> str:
-        return chr(int(match[1], 16)) if match[1] else " " if match[2] in ("n", "t") else match[2] or ""
+        if match[1]:
+            return chr(int(match[1], 16))
+        if match[2] in ("n", "t"):
+            return " "
+        return match[2] or ""
 
     units = _ESCAPE.sub(plain, text.strip()[:_MAX_TEXT])
     return one_line(units.encode("utf-16", "surrogatepass").decode("utf-16", "ignore"))
@@ -72,7 +78,7 @@ class Resources:
                     self._add_values(document.root)
 
     def attribute(self, node: Node, name: str) -> str:
-        """The node's own, or else its style's."""
+        """Return a node's own attribute, or else its style's."""
         if name in node.attributes:
             return node.attributes[name]
         style = node.get("style")
@@ -88,9 +94,11 @@ class Resources:
         return self.resolved(self.attribute(node, name))
 
     def choices(self, node: Node) -> list[str]:
-        """Empty unless all are known, since any other option would be refused."""
+        """Return a list's options, or none unless all are known, since any other option would be refused."""
         items = self._arrays.get(self.attribute(node, "entries").removeprefix("@array/"), [])
-        texts = [self.resolved(item) for item in items] if len(items) <= _MAX_CHOICES else []
+        if len(items) > _MAX_CHOICES:
+            return []
+        texts = [self.resolved(item) for item in items]
         return texts if all(texts) else []
 
     def resolved(self, value: str) -> str:
@@ -117,9 +125,10 @@ class Resources:
 
 
 def _read(tree: SourceTree, path: Path) -> list[Document]:
-    data = tree.read_bytes(path)
+    if (data := tree.read_bytes(path)) is None:
+        return []
     try:
-        return [] if data is None else [Document(tree.name(path), parse(data.lstrip()))]
+        return [Document(tree.name(path), parse(data.lstrip()))]
     except MarkupError as error:
         tree.report(path, str(error))
         return []

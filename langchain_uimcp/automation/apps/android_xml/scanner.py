@@ -8,7 +8,7 @@ from pathlib import Path
 from langchain_uimcp.automation.apps.android_xml.java_kotlin import Code, without_comments
 from langchain_uimcp.automation.apps.android_xml.layouts import Controls
 from langchain_uimcp.automation.apps.android_xml.manifest import Activity, read_manifests
-from langchain_uimcp.automation.apps.android_xml.resource_links import Wiring
+from langchain_uimcp.automation.apps.android_xml.resource_links import ResourceLinks
 from langchain_uimcp.automation.apps.android_xml.resources import Resources, app_files, unescaped
 from langchain_uimcp.automation.apps.android_xml.view_names import MAX_LABEL, folded, short
 from langchain_uimcp.automation.apps.android_xml.xml_nodes import Node
@@ -43,25 +43,25 @@ def scan_tree(tree: SourceTree) -> Scan:
     _report_compose(tree, sources)
     files = [Code(path.stem, source) for path, source in sources.items()]
     screens = {short(each.name) for each in activities} | _activities_in(files)
-    wiring = Wiring(resources, files, screens)
-    controls = Controls(resources, wiring)
+    links = ResourceLinks(resources, files, screens)
+    controls = Controls(resources, links)
     drafts = [_route(activity) for activity in activities]
+    added: list[Element] = []
     for resource in sorted(resources.documents):
         kind, _, name = resource.partition("/")
-        for element in controls.of(resource) if kind in ("layout", "menu") else ():
-            last_word = slug(element.locator["id"][-20:]).rpartition("_")[2]  # a long id was cut short
-            drafts.append((element, (name, element.kind, element.label, last_word)))
+        if kind == "xml":
+            added += _preferences(resource, resources, links)
+        elif kind in ("layout", "menu"):
+            for element in controls.of(resource):
+                last_word = slug(element.locator["id"][-20:]).rpartition("_")[2]  # a long id was cut short
+                drafts.append((element, (name, element.kind, element.label, last_word)))
     elements = with_distinct_ids(drafts)
-    added = [
-        each
-        for name in sorted(resources.documents)
-        if name.startswith("xml/")
-        for each in preferences(name, resources, wiring)
-    ]
-    added += dialog_buttons({tree.name(path): source for path, source in sources.items()}, resources)
+    added += _dialog_buttons({tree.name(path): source for path, source in sources.items()}, resources)
     # A preference gives way to a view of its name, whose id may be in a stored grant or approval rule.
     taken = {each.id.partition(".")[0] for each in elements}
-    added = [replace(each, id=f"{each.id}.setting") if each.id in taken else each for each in added]
+    for index, element in enumerate(added):
+        if element.id in taken:
+            added[index] = replace(element, id=f"{element.id}.setting")
     elements += with_distinct_ids((each, (each.label,)) for each in added)
     return Scan(elements, tree.unreadable, {"package": package} if package else {})
 
@@ -78,7 +78,7 @@ def _report_compose(tree: SourceTree, sources: Mapping[Path, str]) -> None:
 
 
 def _activities_in(files: Sequence[Code]) -> set[str]:
-    """A library may leave its activities for the host's manifest to declare."""
+    """Return the activities that code defines, since a library may leave them for its host's manifest to declare."""
     bases = {each.name: each.base for code in files for each in code.classes}
     return {name for name, base in bases.items() if base.endswith("Activity")} - set(bases.values())
 
@@ -97,11 +97,12 @@ def _route(activity: Activity) -> tuple[Element, Sequence[str]]:
     return element, activity.name.split(".")[-2::-1]
 
 
-def preferences(resource: str, resources: Resources, wiring: Wiring) -> Iterator[Element]:
+def _preferences(resource: str, resources: Resources, links: ResourceLinks) -> Iterator[Element]:
+    """Yield the entries of a preference screen. On a device, each is a row of a list, known by its title."""
     seen = set()
     for document in resources.documents[resource]:
         for node in document.root.walk():
-            title, kind = resources.text(node, "title"), _preference_kind(node, wiring)
+            title, kind = resources.text(node, "title"), _preference_kind(node, links)
             name = resources.text(node, "key") or title
             if node.parent and title and kind and name not in seen:
                 seen.add(name)
@@ -111,25 +112,29 @@ def preferences(resource: str, resources: Resources, wiring: Wiring) -> Iterator
                     title[:MAX_LABEL],
                     kind,
                     params_for(kind, choices=resources.choices(node), secret=secret)[:1],
-                    screens=wiring.screens(resource),
+                    screens=links.screens(resource),
                     source=f"{document.path}:{node.line}",
                     locator={"id": "", "texts": [title], "preference": True},
                 )
 
 
-def _preference_kind(node: Node, wiring: Wiring) -> str:
-    names = reversed(wiring.lineage(node.tag))
+def _preference_kind(node: Node, links: ResourceLinks) -> str:
+    names = reversed(links.lineage(node.tag))
     kind = next(
         (kind for name in names for kind, pattern in _PREFERENCE_KINDS.items() if pattern.search(name)), "button"
     )
-    return "" if kind == "button" and node.get("selectable") == "false" else kind
+    if kind == "button" and node.get("selectable") == "false":
+        return ""
+    return kind
 
 
-def dialog_buttons(sources: Mapping[str, str], resources: Resources) -> Iterator[Element]:
-    """Yield one element for each text, since nothing else on a screen tells two dialogs' buttons apart."""
+def _dialog_buttons(sources: Mapping[str, str], resources: Resources) -> Iterator[Element]:
+    """Yield the buttons that code gives to alert dialogs: one for each text, as nothing else tells them apart."""
     seen = set()
     for path, source in sources.items():
-        code = without_comments(source) if "Button" in source else ""
+        if "Button" not in source:
+            continue
+        code = without_comments(source)
         for match in _DIALOG_BUTTON.finditer(code):
             if (text := _button_text(match, resources)) and "%" not in text and folded(text) not in seen:
                 seen.add(folded(text))

@@ -18,6 +18,7 @@ from langchain_uimcp.automation.apps.android_xml.view_names import (
     widget_kind,
 )
 from langchain_uimcp.automation.apps.android_xml.xml_nodes import Node
+from langchain_uimcp.automation.apps.model import Element
 
 Box = tuple[int, int, int, int]
 SecretTest = Callable[[str, str], bool]
@@ -30,6 +31,8 @@ _RESERVE = 40  # for the headings, and the counts of what did not fit
 
 
 class View:
+    """One view in a uiautomator dump."""
+
     def __init__(self, node: Node, parent: "View | None", is_secret: SecretTest) -> None:
         self.parent = parent
         owner, _, name = node.get("resource-id").rpartition(":id/")
@@ -44,8 +47,9 @@ class View:
         self.secret = "password" in self.flags or (self.kind == "input" and is_secret(self.id, text))
         self.text = "" if self.secret else text
         self.description = node.get("content-desc") or node.get("hint")
-        bounds = _BOUNDS.fullmatch(node.get("bounds"))
-        self.box: Box = (int(bounds[1]), int(bounds[2]), int(bounds[3]), int(bounds[4])) if bounds else (0, 0, 0, 0)
+        self.box: Box = (0, 0, 0, 0)
+        if bounds := _BOUNDS.fullmatch(node.get("bounds")):
+            self.box = int(bounds[1]), int(bounds[2]), int(bounds[3]), int(bounds[4])
         self.children = [View(child, self, is_secret) for child in node.children]
         if self.kind == "input" and not self.description:  # Compose puts a field's label inside it
             self.description = next((text for child in self.children for text in child.texts()), "")
@@ -70,7 +74,7 @@ class View:
 
     @property
     def takes_taps(self) -> bool:
-        """A `ListView` is marked as clickable in place of its rows."""
+        """Whether a tap stops at this view. A `ListView` is marked as clickable in place of its rows."""
         is_row = self.parent is not None and self.parent.widget.endswith(_ADAPTER_VIEWS)
         return is_row or self.kind in ("input", "slider") or ("clickable" in self.flags and not self.is_list)
 
@@ -87,10 +91,12 @@ class View:
     @property
     def text_beside(self) -> str:
         """The plain text on this view's line, or the only one in its group. Compose labels a switch that way."""
-        siblings = self.parent.children if self.parent else []
-        plain = [each for each in siblings if each.text and not each.target]
-        in_line = [each for each in plain if self.box[1] <= each.centre[1] < self.box[3]]
-        found = in_line or (plain if len(siblings) == 2 else [])
+        if self.parent is None:
+            return ""
+        plain = [each for each in self.parent.children if each.text and not each.target]
+        found = [each for each in plain if self.box[1] <= each.centre[1] < self.box[3]]
+        if not found and len(self.parent.children) == 2:
+            found = plain
         return one_line(found[0].text) if len(found) == 1 else ""
 
     @cached_property
@@ -118,7 +124,7 @@ class View:
 
 
 class Screen:
-    """It has no views while another app is in front: what that shows is not this app's to read."""
+    """The app's visible views. There are none while another app is in front: that is not this app's to read."""
 
     def __init__(self, dump: Node, activity: str, package: str, is_secret: SecretTest) -> None:
         self.front = next((window.get("package") for window in dump.children), "")
@@ -147,6 +153,10 @@ class Screen:
         """A fingerprint of the screen, which changes when a popup opens but not when a clock ticks."""
         return {(view.widget, view.id) for view in self.views}
 
+    def may_show(self, element: Element) -> bool:
+        """Return whether this is one of an element's activities, or those are unknown."""
+        return not element.screens or self.name in element.screens
+
     def showing(self, text: str) -> list[View]:
         wanted = folded(text)
         return [view for view in self.views if wanted in view.names and view.target and view.kind != "input"]
@@ -155,27 +165,22 @@ class Screen:
         return [text for view in self.views if (text := view.text or view.description)]
 
 
-def describe_screen(screen: Screen) -> str:
+def describe_screen(screen: Screen, limit: int = MAX_LOOK) -> str:
+    """Say what a screen shows, in about `limit` characters."""
     if not screen.is_ours:
         return f"Another app is in front: {quoted(screen.front)}."
-    heading = _heading(screen)
-    return f"{heading} Shows: {listed(_items(screen), MAX_LOOK - len(heading) - _RESERVE) or 'no text'}."
+    heading = f"Screen: {screen.name[:80] or 'unknown'}."
+    return f"{heading} Shows: {listed(_items(screen), limit - len(heading) - _RESERVE) or 'no text'}."
 
 
 def describe_changes(before: Screen | None, after: Screen) -> str:
-    if not after.is_ours:
-        return describe_screen(after)
-    if before is None or before.name != after.name:
-        heading = _heading(after)
-        return f"{heading} Shows: {listed(_items(after), MAX_CHANGES - len(heading) - _RESERVE) or 'no text'}."
+    """Say what is new and what is gone or, on another screen, what that shows."""
+    if before is None or not after.is_ours or before.name != after.name:
+        return describe_screen(after, MAX_CHANGES)
     old, new = Counter(_items(before)), Counter(_items(after))
     gone = listed((old - new).elements(), MAX_CHANGES // 4)
     fresh = listed((new - old).elements(), MAX_CHANGES - len(gone) - _RESERVE)
     return " ".join(f"{word}: {items}." for word, items in (("New", fresh), ("Gone", gone)) if items) or "No change."
-
-
-def _heading(screen: Screen) -> str:
-    return f"Screen: {screen.name[:80] or 'unknown'}."
 
 
 def _items(screen: Screen) -> list[str]:
@@ -184,12 +189,18 @@ def _items(screen: Screen) -> list[str]:
 
 def _item(view: View) -> str:
     name = quoted(view.description or label_from(view.id or view.widget))
-    if view.kind == "input":
-        item = f"{name}={'(hidden)' if view.secret else quoted(view.text)}"
-    elif view.text or view.description or "checkable" in view.flags:
-        item = quoted(view.text, 120) if view.text else name
+    if view.kind == "input" and view.secret:
+        item = f"{name}=(hidden)"
+    elif view.kind == "input":
+        item = f"{name}={quoted(view.text)}"
+    elif view.text:
+        item = quoted(view.text, 120)
+    elif view.description or "checkable" in view.flags:
+        item = name
     else:
         return ""
     if "checkable" in view.flags:
         item += " (checked)" if "checked" in view.flags else " (unchecked)"
-    return f"{item} (disabled)" if view.takes_taps and "enabled" not in view.flags else item
+    if view.takes_taps and "enabled" not in view.flags:
+        item += " (disabled)"
+    return item

@@ -3,6 +3,7 @@
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
+from typing import NamedTuple
 
 from langchain_uimcp.automation.apps.android_xml.screen import Screen, View
 from langchain_uimcp.automation.apps.android_xml.view_names import (
@@ -24,25 +25,38 @@ _PLATFORM_IDS = {
     "dialog": ("android:button1", "android:button2", "android:button3"),
 }
 """The ids that Android gives to all views of a sort, so that the text must agree too."""
-_NO_MATCH = (False, False, False)
+
+
+class _Fit(NamedTuple):
+    """What of an element agrees with a view. Fits compare in this order of weight."""
+
+    by_id: bool
+    by_screen: bool
+    by_text: bool
+
+
+_NO_MATCH = _Fit(False, False, False)
 
 
 class Finder:
-    """A view belongs to the elements that fit it best, so a grant for one cannot be spent on its namesake."""
+    """Finds an app's elements among the views on a screen.
+    A view belongs to the elements that fit it best, so a grant for one cannot be spent on its namesake.
+    """
 
     def __init__(self, elements: Iterable[Element]) -> None:
         self._ids: set[str] = set()
         self._by_clue: dict[str, list[Element]] = defaultdict(list)
         for element in elements:
             self._ids.add(element.id)
-            for clue in {element.locator.get("id", ""), *_texts(element)} - {""} if element.source else ():
-                self._by_clue[clue].append(element)
+            if element.source:
+                for clue in {element.locator.get("id", ""), *_texts(element)} - {""}:
+                    self._by_clue[clue].append(element)
 
     def views(self, element: Element, screen: Screen) -> list[View]:
         """Return the views with the element's id, or else with its text, one for each control."""
         fits = {view: fit for view in screen.views if (fit := _fit(element, view, screen)) != _NO_MATCH}
         own = [view for view, fit in fits.items() if fit >= self._owners(view, screen)[0]]
-        if by_id := [view for view in own if fits[view][0]]:
+        if by_id := [view for view in own if fits[view].by_id]:
             return by_id
         return list({view.target: view for view in reversed(own)}.values())[::-1]
 
@@ -62,24 +76,28 @@ class Finder:
             return preferences  # a switch or a slider in its row may take the tap itself
         target = view.target or view
         parts = [each for each in target.walk() if each is target or each.target is target]
-        owners = {element.id: element for each in parts for element in self._owners(each, screen)[1]}
-        return (
-            [*owners.values()]
-            or [each for each in self.survey(screen)[1] if any(part in parts for part in self.views(each, screen))]
-            or self._live([target] if target.takes_taps else [])
-        )
+        if owners := {element.id: element for each in parts for element in self._owners(each, screen)[1]}:
+            return list(owners.values())
+        live = self.survey(screen)[1]
+        if covering := [each for each in live if any(part in parts for part in self.views(each, screen))]:
+            return covering
+        return self._live([target]) if target.takes_taps else []
 
-    def _owners(self, view: View, screen: Screen) -> tuple[tuple[bool, ...], list[Element]]:
+    def _owners(self, view: View, screen: Screen) -> tuple[_Fit, list[Element]]:
+        """Return how well the best of the app's elements fit a view, and those elements."""
         rivals = [element for clue in (view.id, *sorted(view.names)) for element in self._by_clue.get(clue, ())]
         fits = [_fit(element, view, screen) for element in rivals]
         best = max(fits, default=_NO_MATCH)
-        return best, [element for element, fit in zip(rivals, fits, strict=True) if fit == best != _NO_MATCH]
+        if best == _NO_MATCH:
+            return best, []
+        return best, [element for element, fit in zip(rivals, fits, strict=True) if fit == best]
 
     def _live(self, views: Sequence[View]) -> list[Element]:
         namesakes = Counter(view.id for view in views)
         found: dict[tuple[str, str, str], Element] = {}
         for view in views:
-            text = "" if view.id and namesakes[view.id] > 1 else _caption(view)
+            is_one_of_rows = view.id and namesakes[view.id] > 1
+            text = "" if is_one_of_rows else _caption(view)
             label = text[:MAX_LABEL] or label_from(view.id or view.widget)
             locator = {"id": view.id, "texts": [text] if text else [], "widget": view.widget}
             params = params_for(view.kind, secret=view.secret)
@@ -88,16 +106,22 @@ class Finder:
                 slug(label), label, view.kind, params, repeated=identity in found, locator=locator
             )
         kept = list(found.values())[:_MAX_LIVE_CONTROLS]
-        live = with_distinct_ids((each, (each.kind, each.locator["id"])) for each in kept)
-        return [replace(each, id=f"{each.id}.live") if each.id in self._ids else each for each in live]
+        live = []
+        for element in with_distinct_ids((each, (each.kind, each.locator["id"])) for each in kept):
+            if element.id in self._ids:  # it must not pass for a scanned element
+                element = replace(element, id=f"{element.id}.live")
+            live.append(element)
+        return live
 
 
 def pick(element: Element, views: Sequence[View], row: object) -> View:
+    """Return the one view that `row` means among those that match an element, or raise `ActionError`."""
     rows = _rows(views)
     if row is None:
         chosen, problem = list(views), f"{len(views)} views match {element.id}."
     elif isinstance(row, int):
-        chosen = [views[row - (row > 0)]] if 0 < abs(row) <= len(views) else []
+        numbered = dict(enumerate(views, 1)) | dict(enumerate(views, -len(views)))
+        chosen = [numbered[row]] if row in numbered else []
         problem = f"{element.id} has no row {row}."
     else:
         wanted = folded(str(row))
@@ -123,25 +147,33 @@ def _rows(views: Sequence[View]) -> dict[View, View]:
     return rows
 
 
-def _fit(element: Element, view: View, screen: Screen) -> tuple[bool, bool, bool]:
-    """Whether the id, the screen and the text agree, in that order of weight."""
-    by_id = bool(view.id) and view.id == element.locator.get("id")
+def _fit(element: Element, view: View, screen: Screen) -> _Fit:
+    """Return how well an element fits a view."""
+    by_screen = screen.may_show(element)
     by_text = bool(view.names & _texts(element))
-    if ids := next((ids for key, ids in _PLATFORM_IDS.items() if key in element.locator), None):
-        is_on_screen = not element.screens or screen.name in element.screens
-        return (True, is_on_screen, True) if by_text and view.id in ids else _NO_MATCH
-    if not by_id:
-        if not view.target or (element.kind == "input") != (view.kind == "input"):
-            return _NO_MATCH
-        if element.locator.get("widget") == view.widget and not (element.locator["id"] or element.locator["texts"]):
-            by_text = view.takes_taps and not view.id and not _caption(view)
-        if not by_text or (element.source and not element.repeated and _is_content(element, view)):
-            return _NO_MATCH
-    return by_id, not element.screens or screen.name in element.screens, by_text
+    for sort, ids in _PLATFORM_IDS.items():
+        if sort in element.locator:
+            return _Fit(True, by_screen, True) if by_text and view.id in ids else _NO_MATCH
+    if view.id and view.id == element.locator.get("id"):
+        return _Fit(True, by_screen, by_text)
+    if not view.target or (element.kind == "input") != (view.kind == "input"):
+        return _NO_MATCH
+    has_only_widget = element.locator.get("widget") == view.widget and not (
+        element.locator["id"] or element.locator["texts"]
+    )
+    if has_only_widget:
+        by_text = view.takes_taps and not view.id and not _caption(view)
+    if not by_text:
+        return _NO_MATCH
+    if element.source and not element.repeated and _is_content(element, view):
+        return _NO_MATCH
+    return _Fit(False, by_screen, True)
 
 
 def _is_content(element: Element, view: View) -> bool:
-    """A list's row may say "Delete" and be no such button. An open menu is a list too, of views called `title`."""
+    """Return whether a view is a list's content: a row may say "Delete" and be no such button.
+    An open menu is a list too, of views called `title`.
+    """
     in_menu = element.kind == "menu_item" and view.id in ("title", "android:title")
     return not in_menu and view.in_list
 

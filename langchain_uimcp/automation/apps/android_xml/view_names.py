@@ -24,6 +24,7 @@ def key(name: str) -> str:
 
 
 def short(class_name: str) -> str:
+    """Return a class's name without its package or outer class."""
     return class_name.replace("$", ".").rpartition(".")[2]
 
 
@@ -45,7 +46,9 @@ def label_from(name: str) -> str:
 
 
 def quoted(text: str, limit: int = MAX_LABEL) -> str:
-    literal = json.dumps(text if len(text) <= limit else text[: limit - 1] + "…", ensure_ascii=False)
+    if len(text) > limit:
+        text = text[: limit - 1] + "…"
+    literal = json.dumps(text, ensure_ascii=False)
     return "".join(each if each.isprintable() else json.dumps(each)[1:-1] for each in literal)
 
 
@@ -59,6 +62,8 @@ def listed(items: Iterable[str], limit: int) -> str:
 
 
 def widget_kind(lineage: Iterable[str]) -> str:
-    """`lineage` is a class and its bases. The furthest that is known decides: a `LikeButton` may be a checkbox."""
+    """Return the kind of control that a widget is, from its class and its bases.
+    The furthest base that is known decides: a `LikeButton` may be a checkbox.
+    """
     kinds = [kind for name in lineage for kind, pattern in reversed(_WIDGET_KINDS.items()) if pattern.search(name)]
     return kinds[-1] if kinds else ""

@@ -13,7 +13,7 @@ MAX_DEPTH = 200
 
 
 class MarkupError(ValueError):
-    """Its message says what is wrong with the document."""
+    """A document cannot be read as XML. The message says why."""
 
 
 @dataclass(eq=False)
@@ -80,11 +80,15 @@ class _Builder(ContentHandler):
         attributes = {}
         for key, value in attrs.items():
             prefix, _, local = key.rpartition(":")
-            if prefix != "xmlns":
-                attributes[f"tools:{local}" if prefix == self._tools_prefix else local] = value
-            elif value.endswith("/tools"):
-                self._tools_prefix = local
-        node = Node(name, attributes, self._place.getLineNumber() or 0, self.open[-1] if len(self.open) > 1 else None)
+            if prefix == "xmlns":
+                if value.endswith("/tools"):
+                    self._tools_prefix = local
+            elif prefix == self._tools_prefix:
+                attributes[f"tools:{local}"] = value
+            else:
+                attributes[local] = value
+        parent = self.open[-1] if len(self.open) > 1 else None
+        node = Node(name, attributes, self._place.getLineNumber() or 0, parent)
         self.open[-1].content.append(node)
         self.open.append(node)
 
