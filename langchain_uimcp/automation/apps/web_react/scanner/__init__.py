@@ -13,9 +13,9 @@ from langchain_uimcp.automation.apps.source_tree import SourceTree
 from langchain_uimcp.automation.apps.web_react.scanner.elements import elements_of
 from langchain_uimcp.automation.apps.web_react.scanner.interpreter import Interpreter
 from langchain_uimcp.automation.apps.web_react.scanner.js_project import Project
-from langchain_uimcp.automation.apps.web_react.scanner.render import Page
+from langchain_uimcp.automation.apps.web_react.scanner.render import AppRendering
 
 
 def scan_tree(tree: SourceTree, paths: Iterable[Path]) -> Scan:
     run = Interpreter(Project(tree, paths))
-    return Scan(elements_of(Page(run).tree(), run), tree.unreadable)
+    return Scan(elements_of(AppRendering(run).tree(), run), tree.unreadable)

@@ -39,6 +39,8 @@ _MAX_CONTENT_TAGS, _MAX_NAME = 150, 200
 
 
 class Names:
+    """Works out the accessible names of the tags in one rendered tree."""
+
     def __init__(self, tags: Sequence[Tag]) -> None:
         self.tags = tags
         self._with_id: dict[Value, list[Tag]] = defaultdict(list)
@@ -49,7 +51,7 @@ class Names:
                 self._labels_for[tag.props.get("htmlFor", tag.props.get("for"))].append(tag)
 
     def name(self, tag: Tag, *, has_role: bool) -> Value:
-        """Without a role, the visible text comes first."""
+        """Return a tag's accessible name. For a tag without a role, its visible text comes first."""
         props = tag.props
         if not has_role and tag.name not in FIELDS:
             return _first_given([self.content(tag), props.get("aria-label"), props.get("title")])
@@ -57,14 +59,14 @@ class Names:
         if tag.name == "input" and (kind := literal(props.get("type"))) in ("submit", "reset", "button", "image"):
             candidates += props.get("alt"), props.get("value"), {"submit": "Submit", "reset": "Reset"}.get(kind)
         elif tag.name in FIELDS:
-            candidates += (
-                self._label(tag),
-                props.get("title"),
-                None if tag.name == "select" else props.get("placeholder"),
-            )
+            candidates += self._label(tag), props.get("title")
+            if tag.name != "select":
+                candidates.append(props.get("placeholder"))
         elif tag.name != "form":
-            label = self._label(tag) if tag.name == "button" else None
-            candidates += label, None if props.get("role") in ("textbox", "combobox") else self.content(tag)
+            if tag.name == "button":
+                candidates.append(self._label(tag))
+            if props.get("role") not in ("textbox", "combobox"):
+                candidates.append(self.content(tag))
         return _first_given([*candidates, props.get("title")])
 
     def content(self, tag: Tag) -> Value:
@@ -76,7 +78,7 @@ class Names:
         return self.tags[tag.start + 1 : min(tag.end, tag.start + limit)]
 
     def caption(self, field: Tag) -> Value:
-        """A label that stands before a field without being tied to it."""
+        """Return the text of a label that stands before a field without being tied to it."""
         for outer in ancestors(field, 4):
             for tag in reversed(self.tags[max(outer.start, field.start - 20) : field.start]):
                 if tag.name in FIELDS:
@@ -104,29 +106,50 @@ class Names:
             return translation(literal(props.get("i18nKey") or props.get("id")), literal(props.get("defaultMessage")))
         if tag.name in ("span", "img", FOREIGN):
             return concat((_MAYBE_SPACE, text, _MAYBE_SPACE))
-        return text if tag.name in _INLINE or tag.name[0] == "#" else concat((" ", text, " "))
+        if tag.name in _INLINE or tag.name.startswith("#"):
+            return text
+        return concat((" ", text, " "))
 
     def _labelled_by(self, tag: Tag) -> Value:
         given = tag.props.get("aria-labelledby")
-        keys: Sequence[Value] = given.split()[:10] if isinstance(given, str) else [given] if given else []
-        targets = [_nearest(self._with_id, key, tag) for key in keys]
-        text = concat(part for each in targets for part in (self.content(each) if each else UNKNOWN, " "))
-        return concat((text, UNKNOWN)) if keys and tag.kit and tag.name == "select" else text
+        if not given:
+            return ""
+        keys: Sequence[Value] = given.split()[:10] if isinstance(given, str) else [given]
+        parts: list[Value] = []
+        for key in keys:
+            target = _nearest(self._with_id, key, tag)
+            text = self.content(target) if target else UNKNOWN
+            parts += text, " "
+        if keys and tag.kit and tag.name == "select":  # a kit's select may add its value to its name
+            parts.append(UNKNOWN)
+        return concat(parts)
 
     def _label(self, field: Tag) -> Value:
-        if field.kit and field.name in FIELDS:
-            own = self._label_prop(field)
-            if own or (field.props.get("type") in ("checkbox", "radio") and _has_words(own := self.content(field))):
-                # a kit's select may add its value to its name
-                return concat((own, UNKNOWN)) if field.name == "select" and field.kit == "@mui" else own
+        """Return the text of the label that is tied to a field or a button."""
+        if field.kit and field.name in FIELDS and (own := self._kit_label(field)):
+            if field.name == "select" and field.kit == "@mui":  # it may add its value to its name
+                return concat((own, UNKNOWN))
+            return own
         if label := _nearest(self._labels_for, field.props.get("id"), field):
             return self.content(label)
+        if field.name not in FIELDS:
+            return None
         for outer in ancestors(field):
-            if outer.name == "label" and field.name in FIELDS:
+            if outer.name == "label":
                 return self.content(outer)
-            if outer.name == FIELD and field.name in FIELDS and _ties_label(outer):
+            if outer.name == FIELD and _ties_label(outer):
+                if own := self._label_prop(outer):
+                    return own
                 label = next((tag for tag in self.inside(outer) if tag.name == "label"), None)
-                return self._label_prop(outer) or (self.content(label) if label else None)
+                return self.content(label) if label else None
+        return None
+
+    def _kit_label(self, field: Tag) -> Value:
+        """Return the label that a kit's field has itself: its `label` prop, or the content of a checkbox or radio."""
+        if own := self._label_prop(field):
+            return own
+        if field.props.get("type") in ("checkbox", "radio") and _has_words(content := self.content(field)):
+            return content
         return None
 
     def _label_prop(self, tag: Tag) -> Value:
@@ -142,14 +165,19 @@ def _ties_label(group: Tag) -> bool:
 
 
 def _nearest(index: dict[Value, list[Tag]], key: Value, tag: Tag) -> Tag | None:
-    """A component that is used twice, or that gets its id at run time, has the same key in many places."""
-    found = index.get(key) if key and key != UNKNOWN else None
-    if not found:
+    """Return the tag with a key that is nearest to `tag`.
+
+    A component that is used twice, or that gets its id at run time, has the same key in many places.
+    """
+    if not key or key == UNKNOWN or not (found := index.get(key)):
         return None
     place = bisect_left(found, tag.start, key=lambda each: each.start)
     around = found[max(place - 1, 0) : place + 1]
-    shared = (each for outer in ancestors(tag) for each in around if outer.start <= each.start < outer.end)
-    return next(shared, around[0] if isinstance(key, str) else None)
+    for outer in ancestors(tag):
+        for each in around:
+            if outer.start <= each.start < outer.end:
+                return each
+    return around[0] if isinstance(key, str) else None
 
 
 def _has_words(value: Value) -> bool:
@@ -157,7 +185,7 @@ def _has_words(value: Value) -> bool:
 
 
 def _first_given(values: Iterable[Value]) -> Value:
-    """One that may be left out does not hide those after it."""
+    """Return the first value that has words. One that may be left out does not hide those after it."""
     found: list[Value] = []
     for value in values:
         given = [option for option in options(value) if truth(option) is not False and _has_words(option)]
@@ -177,16 +205,20 @@ def fragments(value: Value) -> list[str]:
 
 
 def name_keys(name: Value) -> Json:
-    """As the keys of a locator."""
+    """Return the keys of a locator that say what is known of a name: `name`, `names` or `name_parts`."""
     choices = options(name)
     split = [fragments(each) for each in choices]
     is_literal = all(isinstance(each, str | float) for each in choices)
     if is_literal and all(len(parts) < 2 and len("".join(parts)) < _MAX_NAME for parts in split):
         texts = list(dict.fromkeys(text for parts in split for text in parts))
-        return {"names": texts} if len(texts) > 1 else {"name": texts[0]} if texts else {}
+        if len(texts) > 1:
+            return {"names": texts}
+        return {"name": texts[0]} if texts else {}
     for parts in split:
         if shared := [part for part in parts if all(any(part in each for each in other) for other in split)]:
             return {"name_parts": shared}
     # Of `yes ?? "Ok"`, only "Ok" is known. Under any other name, the control is read from the page.
     written = [each for each in choices if isinstance(each, str) and fragments(each)]
-    return name_keys(one_of(written)) if 0 < len(written) < len(choices) else {}
+    if 0 < len(written) < len(choices):
+        return name_keys(one_of(written))
+    return {}

@@ -37,6 +37,7 @@ _HANDLER_STEPS, _HANDLER_DEPTH = 300, 2
 
 
 def elements_of(root: Tag, run: Interpreter) -> list[Element]:
+    """Return the controls in a rendered tree, in the page's order, and then its routes."""
     tags = flattened(root)
     names, screens = Names(tags), Screens(tags)
     alike: dict[str, dict[Tag, Element]] = defaultdict(dict)
@@ -65,7 +66,7 @@ def _control(tag: Tag, names: Names, screens: Screens, run: Interpreter) -> Elem
     label, wanted_id = label_and_id(tag, kind, name, locator, names)
     handler = tag.props.get("onSubmit" if kind == "form" else "onClick")
     address = locators.address(tag) if tag.name == "a" else None
-    targets = {screens.destinations.of(each, place.base) for each in options(address or navigation(run, handler))}
+    targets = {screens.destinations.of(each, place.base) for each in options(address or _navigation(run, handler))}
     choices = locators.choices(tag, names) if kind == "select" else ()
     return Element(
         wanted_id,
@@ -85,31 +86,38 @@ def _is_guess(alike: list[Element]) -> bool:
 
 
 def _is_unused_wrapper(tag: Tag, locator: Json) -> bool:
-    """All that would set it apart comes from props, and nothing gives it any."""
+    """Return whether all that would set a control apart comes from props, while nothing gives it any."""
     return tag.jsx is not None and tag.jsx.props.open and locator.keys() <= _VAGUE_KEYS
 
 
 def _merged(found: dict[Tag, Element], screens: Screens) -> _Draft:
-    """One element for controls that the back end could not tell apart."""
+    """Return one element for controls that the back end could not tell apart."""
     elements = sorted(found.values(), key=lambda each: (each.id, each.label, each.source))
     element = elements[0]
     shown_on = [screens.of(tag) for tag in found]
-    union: set[str] = set().union(*shown_on) if all(shown_on) else set()
-    is_everywhere = len(screens.routes) > 1 and union >= screens.routes.keys()
+    routes: set[str] = set()  # none, if any of the controls may be on every screen
+    if all(shown_on):
+        routes = routes.union(*shown_on)
+    if len(screens.routes) > 1 and routes >= screens.routes.keys():
+        routes = set()
     items = {item for tag in found if (item := screens.places[tag.start].unrolled)}
     params = [each.params[0] for each in elements if each.params]
-    choices = [choice for param in params for choice in param.choices] if all(p.choices for p in params) else []
+    choices = []
+    if all(param.choices for param in params):
+        choices = [choice for param in params for choice in param.choices]
     element = replace(
         element,
         params=params_for(element.kind, choices=dict.fromkeys(choices), secret=any(p.secret for p in params)),
-        screens=() if is_everywhere else tuple(sorted(union)),
+        screens=tuple(sorted(routes)),
         repeated=any(each.repeated for each in elements) or len({item.parent for item in items}) < len(items),
         leads_to=element.leads_to if len({each.leads_to for each in elements}) == 1 else "",
     )
     labels = list(dict.fromkeys(each.label for each in elements))
     if len({each.id for each in elements}) > 1:  # no one of these names may stand for the others
-        shared = element.locator.get("tag", "")
-        wanted_id = slug(element.kind if shared in ("", element.kind) else f"{shared} {element.kind}")
+        html_tag = element.locator.get("tag", "")
+        wanted_id = slug(element.kind)
+        if html_tag not in ("", element.kind):
+            wanted_id = slug(f"{html_tag} {element.kind}")
         element = replace(element, id=wanted_id, label=" / ".join(labels[:_MAX_LISTED]))
     locator = element.locator
     words = [element.kind, *(locator.get(key, "") for key in _TELLING_KEYS), min(map(component_of, found))]
@@ -124,14 +132,15 @@ def _route(path: str, tag: Tag) -> _Draft:
 
 
 def _source(tag: Tag, label: str = "") -> str:
-    """Of a wrapped control, the place that gives it its label."""
+    """Return a control's `path:line`. For a wrapped control, that is the place that gives it its label."""
     sites = [jsx.site for jsx in islice(tag.jsx.lineage(), 6)] if tag.jsx else []
     wanted = label.encode()
     site = next((each for each in sites if each.module.source.find(wanted, *each.node.byte_range) >= 0), sites[0])
     return f"{site.module.name}:{site.node.start_point.row + 1}"
 
 
-def navigation(run: Interpreter, handler: Value) -> Value:
+def _navigation(run: Interpreter, handler: Value) -> Value:
+    """Return the addresses that a click handler navigates to."""
     run.steps = _HANDLER_STEPS
     try:
         return one_of(_addresses(run, handler, None, _HANDLER_DEPTH))
@@ -146,9 +155,13 @@ def _addresses(run: Interpreter, handler: Value, arguments: tuple[Value, ...] | 
     for call in handler.frame.calls:
         callee = run.evaluate(call.child_by_field_name("function"), scope)
         navigates = isinstance(callee, Unknown) and _NAVIGATES.search(callee.path)
-        if navigates or (depth and isinstance(callee, Function)):
-            given = tuple(run.evaluate(each, scope) for each in parts(call.child_by_field_name("arguments")))
-            if navigates:
-                yield from (each.fields.get("to") if isinstance(each, Record) else each for each in given[:1])
-            else:
-                yield from _addresses(run, callee, given, depth - 1)
+        is_own_function = depth > 0 and isinstance(callee, Function)
+        if not navigates and not is_own_function:
+            continue
+        given = tuple(run.evaluate(each, scope) for each in parts(call.child_by_field_name("arguments")))
+        if is_own_function:
+            yield from _addresses(run, callee, given, depth - 1)
+        elif given and isinstance(given[0], Record):
+            yield given[0].fields.get("to")
+        elif given:
+            yield given[0]

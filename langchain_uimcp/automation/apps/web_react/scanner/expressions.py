@@ -47,45 +47,72 @@ def _number(run: Evaluator, node: Node, scope: Scope) -> Value:
 
 
 def _string(run: Evaluator, node: Node, scope: Scope) -> Value:
-    return UNKNOWN if node.end_byte - node.start_byte > MAX_TEXT else unescape(scope.module.text(node)[1:-1])
+    if node.end_byte - node.start_byte > MAX_TEXT:
+        return UNKNOWN
+    return unescape(scope.module.text(node)[1:-1])
 
 
 def _template(run: Evaluator, node: Node, scope: Scope) -> Value:
-    return concat(
-        run.evaluate(first(part), scope) if part.type == "template_substitution" else unescape(scope.module.text(part))
-        for part in parts(node)
-    )
+    values = []
+    for part in parts(node):
+        if part.type == "template_substitution":
+            values.append(run.evaluate(first(part), scope))
+        else:
+            values.append(unescape(scope.module.text(part)))
+    return concat(values)
 
 
 def _ternary(run: Evaluator, node: Node, scope: Scope) -> Value:
+    return one_of([run.evaluate(branch, scope) for branch in possible_branches(run, node, scope)])
+
+
+def possible_branches(run: Evaluator, node: Node, scope: Scope) -> list[Node | None]:
+    """Return the branches of an `if` or a `?:` that may be taken, and rule out the other."""
     holds = truth(run.evaluate(node.child_by_field_name("condition"), scope))
-    branches = [node.child_by_field_name("consequence"), node.child_by_field_name("alternative")]
-    if holds is not None:
-        run.rule_out(branches.pop(holds), scope)
-    return one_of([run.evaluate(branch, scope) for branch in branches])
+    consequence, alternative = node.child_by_field_name("consequence"), node.child_by_field_name("alternative")
+    if holds is None:
+        return [consequence, alternative]
+    if holds:
+        run.rule_out(alternative, scope)
+        return [consequence]
+    run.rule_out(consequence, scope)
+    return [alternative]
 
 
 def _binary(run: Evaluator, node: Node, scope: Scope) -> Value:
     operator = scope.module.word(node.child_by_field_name("operator"))
     left, other = run.evaluate(node.child_by_field_name("left"), scope), node.child_by_field_name("right")
     if operator in ("&&", "||", "??"):
-        if operator == "&&":
-            kept: list[Value] = [] if truth(left) else [left if truth(left) is False else False]
-            goes_on = truth(left) is not False
-        elif operator == "||":
-            kept, goes_on = [each for each in options(left) if truth(each) is not False], not truth(left)
+        results, goes_on = _short_circuit(operator, left)
+        if goes_on:
+            results.append(run.evaluate(other, scope))
         else:
-            kept = [each for each in options(left) if each is not None]
-            goes_on = any(each is None or isinstance(each, Unknown) for each in options(left))
-        if not goes_on:
             run.rule_out(other, scope)
-        return one_of([*kept, run.evaluate(other, scope)] if goes_on else kept)
+        return one_of(results)
     right = run.evaluate(other, scope)
     if operator == "+" and any(isinstance(each, str | Text) for each in (*options(left), *options(right))):
         return concat((left, right))
-    if operator in ("===", "==", "!==", "!=") and isinstance(left, Scalar) and isinstance(right, Scalar):
-        return (left == right) == (operator[0] == "=")
+    if isinstance(left, Scalar) and isinstance(right, Scalar):
+        if operator in ("===", "=="):
+            return left == right
+        if operator in ("!==", "!="):
+            return left != right
     return UNKNOWN
+
+
+def _short_circuit(operator: str, left: Value) -> tuple[list[Value], bool]:
+    """Return what `&&`, `||` or `??` may give from its left side alone, and whether its right side may be reached."""
+    holds = truth(left)
+    if operator == "??":
+        may_be_missing = any(each is None or isinstance(each, Unknown) for each in options(left))
+        return [each for each in options(left) if each is not None], may_be_missing
+    if operator == "||":
+        return [each for each in options(left) if truth(each) is not False], holds is not True
+    if holds is None:
+        return [False], True
+    if holds:
+        return [], True
+    return [left], False
 
 
 def _unary(run: Evaluator, node: Node, scope: Scope) -> Value:
@@ -106,9 +133,13 @@ def _member(run: Evaluator, node: Node, scope: Scope) -> Value:
 def _subscript(run: Evaluator, node: Node, scope: Scope) -> Value:
     owner = run.evaluate(node.child_by_field_name("object"), scope)
     key = run.evaluate(node.child_by_field_name("index"), scope)
+    if isinstance(key, float) and key.is_integer():
+        return run.member(owner, int(key))
     if literal(key):
-        return run.member(owner, int(key) if isinstance(key, float) and key.is_integer() else literal(key))
-    return one_of([*owner.fields.values(), None]) if isinstance(owner, Record) and not owner.open else UNKNOWN
+        return run.member(owner, literal(key))
+    if isinstance(owner, Record) and not owner.open:
+        return one_of([*owner.fields.values(), None])
+    return UNKNOWN
 
 
 def _array(run: Evaluator, node: Node, scope: Scope) -> Value:
@@ -116,7 +147,10 @@ def _array(run: Evaluator, node: Node, scope: Scope) -> Value:
     for part in parts(node):
         if part.type == "spread_element":
             spread = run.evaluate(first(part), scope)
-            values += spread.values if isinstance(spread, Items) else [Rows(UNKNOWN)]
+            if isinstance(spread, Items):
+                values += spread.values
+            else:
+                values.append(Rows(UNKNOWN))
         else:
             values.append(run.evaluate(part, scope))
         if len(values) > MAX_ITEMS:
@@ -125,15 +159,17 @@ def _array(run: Evaluator, node: Node, scope: Scope) -> Value:
 
 
 def _object(run: Evaluator, node: Node, scope: Scope) -> Value:
-    """Also the body of a class or an enum."""
+    """Read an object, or the body of a class or an enum."""
     entries: list[Value] = []
     for part in parts(node):
         key = part.child_by_field_name("key") or part.child_by_field_name("name") or part
         if part.type == "spread_element":
             entries.append(run.evaluate(first(part), scope))
             continue
-        computed = key.type == "computed_property_name"
-        name = literal(run.evaluate(first(key), scope)) if computed else scope.module.word(key)
+        if key.type == "computed_property_name":
+            name = literal(run.evaluate(first(key), scope))
+        else:
+            name = scope.module.word(key)
         value = run.evaluate(part.child_by_field_name("value") or part, scope)
         entries.append(Record({name: value}) if name else UNKNOWN)
     return _merged(run, entries)
@@ -153,21 +189,30 @@ def _jsx(run: Evaluator, node: Node, scope: Scope) -> Value:
     module, tag = scope.module, node.child_by_field_name("open_tag") or node
     entries = [_attribute(run, each, scope) for each in tag.children_by_field_name("attribute")]
     run.spend(len(entries) // 3)
-    children: list[Value] = []
-    at = tag.end_byte
-    for child in node.named_children[1:] if node.type == "jsx_element" else ():
-        if child.type in JSX or child.type in ("jsx_expression", "jsx_closing_element"):
-            if text := jsx_text(module.source[at : child.start_byte].decode(errors="replace")):
-                children.append(text)
-            if child.type in JSX or (child.type == "jsx_expression" and first(child)):
-                children.append(run.evaluate(child, scope))
-            at = child.end_byte
-    if children:
-        entries.append(Record({"children": children[0] if len(children) == 1 else Items(tuple(children))}))
+    children = _jsx_children(run, node, tag.end_byte, scope)
+    if len(children) == 1:
+        entries.append(Record({"children": children[0]}))
+    elif children:
+        entries.append(Record({"children": Items(tuple(children))}))
     name = tag.child_by_field_name("name")
     is_html = name is None or (name.type != "member_expression" and module.word(name)[:1].islower())
     kind = module.word(name) if is_html else run.evaluate(name, scope)
     return Jsx(kind, _merged(run, entries), module.sites[node.id], run.owner)
+
+
+def _jsx_children(run: Evaluator, node: Node, start: int, scope: Scope) -> list[Value]:
+    """Return the texts and values inside an element, whose opening tag ends at the byte `start`."""
+    if node.type != "jsx_element":
+        return []
+    children: list[Value] = []
+    for child in node.named_children[1:]:
+        if child.type in JSX or child.type in ("jsx_expression", "jsx_closing_element"):
+            if text := jsx_text(scope.module.source[start : child.start_byte].decode(errors="replace")):
+                children.append(text)
+            if child.type in JSX or (child.type == "jsx_expression" and first(child)):
+                children.append(run.evaluate(child, scope))
+            start = child.end_byte
+    return children
 
 
 def _attribute(run: Evaluator, node: Node, scope: Scope) -> Value:

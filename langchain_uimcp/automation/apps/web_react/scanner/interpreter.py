@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator
 
 from tree_sitter import Node
 
-from langchain_uimcp.automation.apps.web_react.scanner.expressions import READERS
+from langchain_uimcp.automation.apps.web_react.scanner.expressions import READERS, possible_branches
 from langchain_uimcp.automation.apps.web_react.scanner.js_modules import Binding, Frame, Module, Site
 from langchain_uimcp.automation.apps.web_react.scanner.js_project import Project
 from langchain_uimcp.automation.apps.web_react.scanner.js_syntax import first, parts
@@ -23,7 +23,6 @@ from langchain_uimcp.automation.apps.web_react.scanner.js_values import (
     Wrapped,
     one_of,
     options,
-    truth,
 )
 
 _BLOCKS = frozenset({"statement_block", "else_clause"})
@@ -41,7 +40,7 @@ class Interpreter:
     def __init__(self, project: Project) -> None:
         self.project = project
         self.steps = 0
-        """How many are left."""
+        """How many steps are left before `OutOfSteps`."""
         self.owner: Jsx | None = None
         self.seen: set[Site] = set()
         """Sites that were rendered, or that the props at hand rule out."""
@@ -58,16 +57,19 @@ class Interpreter:
 
     def evaluate(self, node: Node | None, scope: Scope) -> Value:
         self.spend()
-        reader = node and READERS.get(node.type)
-        return reader(self, node, scope) if node and reader else UNKNOWN
+        if node is None or node.type not in READERS:
+            return UNKNOWN
+        return READERS[node.type](self, node, scope)
 
     def scope_of(self, module: Module, frame: Frame) -> Scope:
-        """As seen from no particular call."""
+        """Return a function's scope as it is seen from no particular call."""
         if frame not in self._scopes:
-            self._scopes[frame] = Scope(module, frame, self.scope_of(module, frame.parent) if frame.parent else None)
+            parent = self.scope_of(module, frame.parent) if frame.parent else None
+            self._scopes[frame] = Scope(module, frame, parent)
         return self._scopes[frame]
 
     def rule_out(self, node: Node | None, scope: Scope) -> None:
+        """Count the JSX in a branch that is not taken as seen, so that it is not rendered on its own."""
         if node:
             sites = scope.module.site_order
             start, end = (bisect_left(sites, at, key=lambda site: site.node.start_byte) for at in node.byte_range)
@@ -115,7 +117,7 @@ class Interpreter:
         return Unknown(str(key))
 
     def assigned(self, module: Module, name: str) -> Value:
-        """The value of `Card.Header = ...`. Scripts without imports share such names."""
+        """Return the value of `Card.Header = ...`. Scripts without imports share such names."""
         if name not in module.members and not module.imports:
             module = self._globals.get(name, module)
         if name not in module.members:
@@ -127,43 +129,49 @@ class Interpreter:
         return self._assigned[node]
 
     def call(self, function: Function, arguments: Iterable[Value] | None) -> Value:
-        """Without `arguments`, all are unknown."""
+        """Return what a function may give. Without `arguments`, all of them are unknown."""
         frame = function.frame
         if frame in self._calling:
             return UNKNOWN
-        scope = Scope(function.scope.module, frame, function.scope, None if arguments is None else tuple(arguments))
+        if arguments is not None:
+            arguments = tuple(arguments)
+        scope = Scope(function.scope.module, frame, function.scope, arguments)
         body = frame.node.child_by_field_name("body")
         self._calling.add(frame)
         try:
             if body is None or body.type != "statement_block":
                 return self.evaluate(body, scope)
             results: list[Value] = []
-            return one_of(results if self._returns(body, scope, results) else [*results, None])
+            if not self._returns(body, scope, results):
+                results.append(None)
+            return one_of(results)
         finally:
             self._calling.discard(frame)
 
     def _returns(self, node: Node | None, scope: Scope, results: list[Value]) -> bool:
-        """Adds what the statement may return, and tells whether it always does."""
+        """Add what a statement may return to `results`, and return whether it always ends the function."""
         self.spend()
-        if node is None or node.type == "throw_statement":
-            return node is not None
+        if node is None:
+            return False
+        if node.type == "throw_statement":
+            return True
         if node.type == "return_statement":
-            results.append(self.evaluate(value, scope) if (value := first(node)) else None)
+            value = first(node)
+            results.append(self.evaluate(value, scope) if value else None)
             return True
         if node.type == "if_statement":
-            holds = truth(self.evaluate(node.child_by_field_name("condition"), scope))
-            branches = [node.child_by_field_name("consequence"), node.child_by_field_name("alternative")]
-            if holds is not None:
-                self.rule_out(branches.pop(holds), scope)
-            return all([self._returns(branch, scope, results) for branch in branches])  # noqa: C419
+            endings = [self._returns(branch, scope, results) for branch in possible_branches(self, node, scope)]
+            return all(endings)
         if node.type in _BLOCKS:
             statements = iter(parts(node))
             ends = any(self._returns(statement, scope, results) for statement in statements)
             for unreached in statements:
-                self.rule_out(None if unreached.type == "function_declaration" else unreached, scope)
+                if unreached.type != "function_declaration":  # which is hoisted
+                    self.rule_out(unreached, scope)
             return ends
-        for part in parts(node) if node.type in _BRANCHING else ():
-            self._returns(part, scope, results)
+        if node.type in _BRANCHING:
+            for part in parts(node):
+                self._returns(part, scope, results)
         return False
 
     def _variable(self, name: str, scope: Scope, frame: Frame) -> Value:
@@ -173,10 +181,10 @@ class Interpreter:
         finally:
             del scope.values[name]
         is_component = isinstance(value, Function | Class | Wrapped | Unknown)
-        scope.values[name] = (
-            Unknown(name) if value == UNKNOWN or (name in frame.mutated and not is_component) else value
-        )
-        return scope.values[name]
+        if value == UNKNOWN or (name in frame.mutated and not is_component):
+            value = Unknown(name)
+        scope.values[name] = value
+        return value
 
     def _bound(self, name: str, binding: Binding, scope: Scope) -> Value:
         value: Value = UNKNOWN
@@ -187,10 +195,10 @@ class Interpreter:
         for key, default, rest in binding.steps:
             if rest is not None and isinstance(value, Record):
                 value = Record({k: v for k, v in value.fields.items() if k not in rest}, value.open)
+            elif isinstance(key, int) and isinstance(value, Unknown):  # as in `const [name] = useState()`
+                value = Unknown(name)
             elif key is not None:
-                value = (
-                    Unknown(name) if isinstance(key, int) and isinstance(value, Unknown) else self.member(value, key)
-                )
+                value = self.member(value, key)
             elif default and None in options(value):
                 value = one_of(self.evaluate(default, scope) if each is None else each for each in options(value))
         return value
@@ -208,8 +216,9 @@ class Interpreter:
                 return scope.values[key]
             if name in module.top.bindings:
                 return self.lookup(name, scope)
-        whole = start.exports.get("default")  # `module.exports = { Button }`
-        return self.member(self._export(start, "default"), name) if isinstance(whole, Node) else Unknown(name)
+        if isinstance(start.exports.get("default"), Node):  # `module.exports = { Button }`
+            return self.member(self._export(start, "default"), name)
+        return Unknown(name)
 
     def _exporters(self, start: Module) -> Iterator[Module]:
         modules, known = [start], {start}

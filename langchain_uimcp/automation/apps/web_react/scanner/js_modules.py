@@ -67,7 +67,7 @@ class Module:
         self.imports: dict[str, tuple[str, str]] = {}
         """By local name: the path, and the name there or `*`."""
         self.exports: dict[str, Node | tuple[str, str]] = {}
-        """Those that are not just a name declared at the top."""
+        """The exports that are not just a name declared at the top."""
         self.exports_all_of: list[str] = []
         self.members: dict[str, tuple[Node, Frame]] = {}
         """What is assigned to names such as `Card.Header`."""
@@ -77,17 +77,23 @@ class Module:
         self.site_order = list(self.sites.values())
 
     def text(self, node: Node | None) -> str:
-        return self.source[node.start_byte : node.end_byte].decode(errors="replace") if node else ""
+        if node is None:
+            return ""
+        return self.source[node.start_byte : node.end_byte].decode(errors="replace")
 
     def word(self, node: Node | None) -> str:
-        """The text of a name or a key, without quotes. Empty for anything long."""
+        """Return the text of a name or a key, without quotes, and nothing for a long one."""
         if node is None or node.end_byte - node.start_byte > 200:
             return ""
-        return unescape(self.text(node)[1:-1]) if node.type == "string" else self.text(node)
+        if node.type == "string":
+            return unescape(self.text(node)[1:-1])
+        return self.text(node)
 
     def called_name(self, call: Node) -> str:
         callee = call.child_by_field_name("function")
-        return self.word(callee and (callee.child_by_field_name("property") or callee))
+        if callee is None:
+            return ""
+        return self.word(callee.child_by_field_name("property") or callee)
 
     def _index(self, root: Node) -> None:
         pending = [(root, self.top, False, "")]
@@ -123,7 +129,7 @@ class Module:
             pending += [(child, frame, looped, name) for child in reversed(node.named_children) if child.child_count]
 
     def _function(self, node: Node, parent: Frame, given_name: str) -> Frame:
-        """`given_name` is the variable that it goes into, then its key if it is in an object."""
+        """Index a function. `given_name` is the variable that it goes into, then its key if it is in an object."""
         own_name = self.word(node.child_by_field_name("name"))
         names = [*given_name.split(), *own_name.split()]
         component = next((name for name in reversed(names) if name[0].isupper()), parent.component)
@@ -144,7 +150,7 @@ class Module:
             outer.has_jsx, outer = True, outer.parent
 
     def _call(self, node: Node, frame: Frame, looped: bool) -> bool:
-        """Whether it calls its argument in a loop."""
+        """Index a call, and return whether it calls its argument in a loop."""
         frame.calls.append(node)
         name = self.called_name(node)
         callee = node.child_by_field_name("function")
@@ -178,7 +184,8 @@ class Module:
             if value is None:
                 owner.mutated.add(name)
             elif name in owner.bindings:
-                owner.bindings[name].append(Binding(value if owner is frame else None))
+                origin = value if owner is frame else None  # an inner function may assign at any time
+                owner.bindings[name].append(Binding(origin))
 
     def _declare(self, frame: Frame, pattern: Node | None, binding: Binding) -> None:
         if pattern is None or len(binding.steps) > _MAX_PATTERN_DEPTH:
@@ -196,7 +203,8 @@ class Module:
         elif pattern.type == "array_pattern":
             place = 0
             for child in pattern.children:
-                place += child.type == ","
+                if child.type == ",":
+                    place += 1
                 inner(child, Step(place))
         elif pattern.type == "object_pattern":
             keys: list[str] = []
@@ -232,4 +240,7 @@ class Module:
         for each in parts(children.get("export_clause")):
             if name := each.child_by_field_name("name"):
                 alias = self.word(each.child_by_field_name("alias") or name)
-                self.exports[alias] = (path, self.word(name)) if path else name
+                if path:
+                    self.exports[alias] = path, self.word(name)
+                else:
+                    self.exports[alias] = name

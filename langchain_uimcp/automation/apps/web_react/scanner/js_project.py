@@ -45,13 +45,13 @@ class Project:
         return self._resolved[key]
 
     def dependency(self, package: str, folder: str = "") -> str | None:
-        """The version that the app asks for."""
+        """Return the version of a package that the app asks for, or `None`."""
         manifest = self._json(posixpath.join(folder, "package.json"))
         version = (_mapping(manifest.get("devDependencies")) | _mapping(manifest.get("dependencies"))).get(package)
         return None if version is None else str(version)
 
     def _json(self, name: str) -> dict[str, Any]:
-        """Empty if the app has no such file."""
+        """Return the object in one of the app's JSON files, which is empty if there is no such file."""
         path = self.tree.folder / name
         try:
             if name.startswith(("..", "/")) or not path.is_file():
@@ -84,11 +84,13 @@ class Project:
             yield from (posixpath.join(folder.partition("src")[0], "src", rest), f"src/{rest}", rest)
 
     def _aliases_of(self, folder: str) -> list[tuple[str, str]]:
-        """From the nearest folder that has any. The longest pattern is first."""
+        """Return the import aliases of the nearest folder that has any, the longest pattern first."""
         if folder not in self._aliases:
             own = [alias for name in _CONFIGS for alias in self._configured(posixpath.join(folder, name))]
             own.sort(key=lambda alias: -len(alias[0]))
-            self._aliases[folder] = own or (self._aliases_of(posixpath.dirname(folder)) if folder else [])
+            if not own and folder:
+                own = self._aliases_of(posixpath.dirname(folder))
+            self._aliases[folder] = own
         return self._aliases[folder]
 
     def _configured(self, name: str) -> Iterator[tuple[str, str]]:
@@ -103,9 +105,11 @@ class Project:
             if not isinstance(extended := config.get("extends"), str):
                 break
             name = posixpath.normpath(posixpath.join(folder, extended.removesuffix(".json") + ".json"))
+        if base is not None:
+            paths_folder = base
         for pattern, targets in (paths or {}).items():
-            for target in targets if isinstance(targets, list) else ():
-                yield pattern, posixpath.join(paths_folder if base is None else base, str(target))
+            if isinstance(targets, list):
+                yield from ((pattern, posixpath.join(paths_folder, str(target))) for target in targets)
         if base is not None:
             yield "*", posixpath.join(base, "*")
 

@@ -21,21 +21,26 @@ _ESCAPED = {"n": "\n", "t": "\t", "r": "\r", "b": "\b", "f": "\f", "v": "\v", "0
 
 @cache
 def _language(with_jsx: bool) -> Language:
-    return Language(tree_sitter_typescript.language_tsx() if with_jsx else tree_sitter_typescript.language_typescript())
+    if with_jsx:
+        return Language(tree_sitter_typescript.language_tsx())
+    return Language(tree_sitter_typescript.language_typescript())
 
 
 def parse(source: bytes, *, with_jsx: bool) -> Node:
-    """The grammar rejects a bare `&` in JSX, so it is given `|`. Take all text from `source`, not from the nodes."""
+    """Parse a file. Take all text from `source`, not from the nodes: the grammar rejects a bare `&`, so it gets `|`."""
     parser = Parser(_language(with_jsx))
     root = parser.parse(_LONE_AMPERSAND.sub(b"|", source)).root_node
     if root.has_error and b"&&" in source:
         retried = parser.parse(source.replace(b"&", b"|")).root_node
-        return root if retried.has_error else retried
+        if not retried.has_error:
+            return retried
     return root
 
 
 def parts(node: Node | None) -> list[Node]:
-    return [child for child in node.named_children if child.type != "comment"] if node else []
+    if node is None:
+        return []
+    return [child for child in node.named_children if child.type != "comment"]
 
 
 def first(node: Node | None) -> Node | None:
@@ -43,11 +48,12 @@ def first(node: Node | None) -> Node | None:
 
 
 def unescape(text: str) -> str:
-    """The value of what stands between a string's quotes."""
+    """Return the value of what stands between a string's quotes."""
 
     def character(match: re.Match[str]) -> str:
-        code = match[1] or match[2] or match[3]
-        return chr(int(code, 16)) if code else _ESCAPED.get(match[4], match[4])
+        if code := match[1] or match[2] or match[3]:
+            return chr(int(code, 16))
+        return _ESCAPED.get(match[4], match[4])
 
     if "\\" not in text:
         return text
@@ -55,12 +61,18 @@ def unescape(text: str) -> str:
 
 
 def without_entities(text: str) -> str:
-    """Unlike HTML, JSX needs the semicolon: `?a=1&copy=2` stays as it is."""
-    return _ENTITY.sub(lambda m: html.unescape(m[0]) if m[1][0] == "#" else html5.get(f"{m[1]};", m[0]), text)
+    """Replace entities as JSX does. Unlike HTML, it needs the semicolon: `?a=1&copy=2` stays as it is."""
+
+    def character(match: re.Match[str]) -> str:
+        if match[1].startswith("#"):
+            return html.unescape(match[0])
+        return html5.get(f"{match[1]};", match[0])
+
+    return _ENTITY.sub(character, text)
 
 
 def jsx_text(text: str) -> str:
-    """JSX drops the white space around a line break, and joins the lines that are left."""
+    """Return text as JSX renders it: without the white space around line breaks, and with its lines joined."""
     lines = text.split("\n")
     if len(lines) > 1:
         lines = [lines[0].rstrip(" \t"), *(line.strip(" \t") for line in lines[1:-1]), lines[-1].lstrip(" \t")]

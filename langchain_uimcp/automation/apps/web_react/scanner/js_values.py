@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Protocol, TypeAlias
 
@@ -12,6 +12,7 @@ from tree_sitter import Node
 from langchain_uimcp.automation.apps.web_react.scanner.js_modules import Frame, Module, Site
 
 MAX_OPTIONS, MAX_ITEMS, MAX_TEXT = 32, 500, 2000
+HOLE = "\0"
 
 
 @dataclass(frozen=True)
@@ -73,7 +74,7 @@ class Function:
 
 @dataclass(eq=False)
 class Class:
-    """`body` is that of a class, or the object given to `createClass`."""
+    """A class component. `body` is that of a class, or the object given to `createClass`."""
 
     body: Node
     scope: Scope
@@ -112,30 +113,52 @@ def options(value: Value) -> tuple[Value, ...]:
     return value.options if isinstance(value, OneOf) else (value,)
 
 
+def first_of(arguments: Sequence[Value]) -> Value:
+    """Return a call's first argument, or `None` (`undefined`) if it has none."""
+    return next(iter(arguments), None)
+
+
 def one_of(values: Iterable[Value]) -> Value:
+    """Return a value that may be any of these."""
     distinct = tuple(dict.fromkeys(option for value in values for option in options(value)))
     if len(distinct) > MAX_OPTIONS:
         return UNKNOWN
-    return OneOf(distinct) if len(distinct) > 1 else next(iter(distinct), None)
+    if len(distinct) > 1:
+        return OneOf(distinct)
+    return first_of(distinct)
 
 
 def truth(value: Value) -> bool | None:
-    """None if it can be either."""
-    answers = {None if isinstance(option, Unknown | Text) else bool(option) for option in options(value)}
+    """Return whether a value is true, or `None` if it can be either."""
+    if any(isinstance(option, Unknown | Text) for option in options(value)):
+        return None
+    answers = set(map(bool, options(value)))
     return answers.pop() if len(answers) == 1 else None
 
 
 def literal(value: Value) -> str:
-    """Empty unless it is one known string or number."""
-    return value if isinstance(value, str) else f"{value:.15g}" if isinstance(value, float) else ""
+    """Return a known string or number as text, and nothing for any other value."""
+    if isinstance(value, str):
+        return value
+    if isinstance(value, float):
+        return f"{value:.15g}"
+    return ""
 
 
 def pieces(value: Value) -> tuple[str | Unknown, ...]:
+    """Return the known and unknown parts of a value as text."""
     if isinstance(value, Text):
         return value.parts
     if value is None or isinstance(value, Scalar):
         return (literal(value),)
-    return (value if isinstance(value, Unknown) else UNKNOWN,)
+    if isinstance(value, Unknown):
+        return (value,)
+    return (UNKNOWN,)
+
+
+def with_holes(value: Value) -> str:
+    """Return a value as text, with `HOLE` for each unknown part."""
+    return "".join(part if isinstance(part, str) else HOLE for part in pieces(value))
 
 
 def concat(values: Iterable[Value]) -> Value:
@@ -157,15 +180,17 @@ def _joined(start: tuple[str | Unknown, ...], end: tuple[str | Unknown, ...]) ->
 
 
 def translation(key: str, default: str) -> Value:
-    """The default text is taken for what the page shows. A key only gives words for a label."""
+    """Return a translated text. Its default is taken for what the page shows; a key only gives words for a label."""
     if default:
         texts = re.split(r"\{+[^{}]*\}+", default)
         return concat([*(part for text in texts[:-1] for part in (text, UNKNOWN)), texts[-1]])
-    return Unknown(wording=key if " " in key else " ".join(re.split(r"[.:]", key)[-2:]).strip())
+    if " " in key:
+        return Unknown(wording=key)
+    return Unknown(wording=" ".join(re.split(r"[.:]", key)[-2:]).strip())
 
 
 def merged(values: Iterable[Value]) -> Record:
-    """As `{...a, ...b}`."""
+    """Return the record that `{...a, ...b}` makes."""
     result = Record({})
     for value in values:
         if isinstance(value, Record):
@@ -177,6 +202,8 @@ def merged(values: Iterable[Value]) -> Record:
 
 
 class Evaluator(Protocol):
+    """What the readers of expressions and calls need from the interpreter, which imports them."""
+
     steps: int
     owner: Jsx | None
 

@@ -28,18 +28,19 @@ _OWN_FUNCTION = re.compile(r"(?:this\.)?(?:props\.)?[a-z]\w*")
 
 
 def label_and_id(tag: Tag, kind: str, name: Value, locator: Json, names: Names) -> tuple[str, str]:
-    """A label such as `+` is kept, and the id is taken from the next best words."""
+    """Return a control's label, and the id that it wants. A label such as `+` gets its id from the next best words."""
     own = _wording(name)
     if kind == "form":
         words = next(filter(slug, (own, *_form_words(tag, locator, names))), "")
-        label = words if slug(words).endswith("form") else f"{words} form".strip()
-        return label, slug(label)
+        if not slug(words).endswith("form"):
+            words = f"{words} form".strip()
+        return words, slug(words)
     words = next(filter(slug, (own, *_other_words(tag, name, locator, names), _symbol_names(own))), kind)
     return own or words, slug(_at_rest(tag, name, names)) or slug(words)
 
 
 def _at_rest(tag: Tag, name: Value, names: Names) -> str:
-    """Of the names that a control may have, return the one that it has while it is not busy."""
+    """Return the name that a control has while it is not busy, of all those that it may have."""
     spinners = [
         _wording(names.name(each, has_role=False))
         for each in names.inside(tag, 50)
@@ -52,17 +53,23 @@ def _at_rest(tag: Tag, name: Value, names: Names) -> str:
             text = text.replace(spinner, "", 1).strip()
         if slug(text) and not literal(option).rstrip().endswith(("…", "...")):
             texts.append(text)
+    if not texts:
+        return _wording(options(name)[-1])
     # `{busy && <Spinner />} Send` adds to the name, and `busy ? "Saving" : "Save"` has it last.
     shared = (text for text in texts if all(f" {text} " in f" {other} " for other in texts))
-    return next(shared, texts[-1]) if texts else _wording(options(name)[-1])
+    return next(shared, texts[-1])
 
 
 def _wording(value: Value) -> str:
-    texts = (
-        tidy("".join(part if isinstance(part, str) else part.wording or "…" for part in pieces(option)))
-        for option in options(value)
-    )
-    return " / ".join(dict.fromkeys(filter(None, (text.strip("… ") for text in texts))))[:_MAX_LABEL].strip()
+    """Return a value as a label: `…` stands for an unknown part, and ` / ` between the texts that it may be."""
+    texts = [tidy("".join(map(_part_wording, pieces(option)))).strip("… ") for option in options(value)]
+    return " / ".join(dict.fromkeys(filter(None, texts)))[:_MAX_LABEL].strip()
+
+
+def _part_wording(part: str | Unknown) -> str:
+    if isinstance(part, str):
+        return part
+    return part.wording or "…"
 
 
 def _other_words(tag: Tag, name: Value, locator: Json, names: Names) -> Iterator[str]:
@@ -99,6 +106,7 @@ def component_of(tag: Tag) -> str:
 
 
 def handler_of(tag: Tag) -> str:
+    """Return the words in the name of a control's handler, or of the first function of the app's that it calls."""
     for handler in (each for key in _HANDLERS for each in options(tag.props.get(key))):
         if not isinstance(handler, Function):
             said = [_variable(handler)]
@@ -112,7 +120,11 @@ def handler_of(tag: Tag) -> str:
 
 
 def _variable(value: Value) -> str:
-    return _meaningful(" ".join(value.path.rpartition(")")[2].split(".")[-2:])) if isinstance(value, Unknown) else ""
+    """Return the words in the name of a value that is only known at run time."""
+    if not isinstance(value, Unknown):
+        return ""
+    after_last_call = value.path.rpartition(")")[2]
+    return _meaningful(" ".join(after_last_call.split(".")[-2:]))
 
 
 def _meaningful(name: str) -> str:

@@ -10,8 +10,8 @@ from langchain_uimcp.automation.apps.web_react.scanner.js_values import (
     Value,
     literal,
     options,
-    pieces,
     truth,
+    with_holes,
 )
 from langchain_uimcp.automation.apps.web_react.scanner.tags import FOREIGN, ROWS, SELECT_PART, TEXT, Tag
 from langchain_uimcp.schema.walk import Json
@@ -38,31 +38,47 @@ _MAX_CHOICES, _MAX_CLASSES, _MAX_TELLING_CLASSES = 300, 12, 3
 
 
 def kind_and_role(tag: Tag) -> tuple[str, str]:
-    """No kind if it is not a control, and no role if it has none or that is unknown."""
+    """Return a tag's kind of control, if it is one, and its ARIA role, if it has one that is known."""
     props, role = tag.props, literal(tag.props.get("role"))
     if (tag.name[0] == "#" and tag.name != FOREIGN) or tag.name == "option" or props.get("hidden") is True:
         return "", ""
+    if tag.name == "input" and props.get("type") in ("hidden", "file"):
+        return "", ""
     if tag.name == "input":
-        types = {_INPUT_ROLES.get(literal(each).lower(), "") for each in options(props.get("type"))}
-        if props.get("type") in ("hidden", "file"):
-            return "", ""
-        implied = "combobox" if props.get("list") else types.pop() if len(types) == 1 else ""
-        role = role or implied
-        return "input" if role == "combobox" else _KINDS.get(role, "input"), role
-    if tag.name == "textarea" or props.get("contentEditable") in (True, "true"):
-        return "input", role or ("textbox" if tag.name == "textarea" else "")
-    if tag.name == "select":
-        return "select", role or ("listbox" if truth(props.get("multiple")) and not tag.kit else "combobox")
-    if tag.name == "form":
-        return "form", role or ("form" if props.get("aria-label") or props.get("aria-labelledby") else "")
+        role = role or _implicit_role(tag)
+        if role == "combobox":  # its text can be typed
+            return "input", role
+        return _KINDS.get(role, "input"), role
+    if tag.name == "textarea":
+        return "input", role or "textbox"
+    if props.get("contentEditable") in (True, "true"):
+        return "input", role
+    if tag.name in ("select", "form"):
+        return tag.name, role or _implicit_role(tag)
     if role in _KINDS:
         return _KINDS[role], role
     if tag.name == "button":
         return "button", "button"
     if tag.name == "a" and address(tag) is not None:
         return "link", "link"
-    is_clickable = tag.name == "summary" or _handles(tag, "onClick") or _handles(tag, "onDoubleClick")
-    return ("button", "" if role in ("none", "presentation") else role) if is_clickable else ("", "")
+    if role in ("none", "presentation"):
+        role = ""
+    if tag.name == "summary" or _handles(tag, "onClick") or _handles(tag, "onDoubleClick"):
+        return "button", role
+    return "", ""
+
+
+def _implicit_role(tag: Tag) -> str:
+    """Return the role that a browser gives to an input, a select or a form."""
+    props = tag.props
+    if tag.name == "form":
+        return "form" if props.get("aria-label") or props.get("aria-labelledby") else ""
+    if tag.name == "select":
+        return "listbox" if truth(props.get("multiple")) and not tag.kit else "combobox"
+    if props.get("list"):
+        return "combobox"
+    roles = {_INPUT_ROLES.get(literal(each).lower(), "") for each in options(props.get("type"))}
+    return roles.pop() if len(roles) == 1 else ""
 
 
 def _handles(tag: Tag, event: str) -> bool:
@@ -75,41 +91,51 @@ def address(tag: Tag) -> Value:
 
 
 def locator(tag: Tag, role: str, name: Value, *, rewrites_links: bool) -> Json:
-    props = tag.props
-    href = literal(props.get("to", props.get("href"))) if tag.name == "a" else ""
-    is_routed = tag.kit and ("to" in props or tag.kit == "next")
-    is_plain = not tag.kit
-    if tag.kit == "@tanstack" and ("$" in href or "search" in props):  # the router fills these in
-        href = ""
-    known: Json = {
-        "role": role,
-        **name_keys(name),
-        "placeholder": literal(props.get("placeholder")) if tag.name != "select" else "",
-        "test_id": literal(props.get("data-testid")),
-        "dom_id": literal(props.get("id")),
-        "field_name": literal(props.get("name")) if is_plain or _is_named_field(tag) else "",
-        "classes": _classes(props.get("className", props.get("class"))) if is_plain or not role else [],
-        "tag": tag.name if is_plain or tag.name == "form" else "",
-        "input_type": literal(props.get("type")).lower() if tag.name == "input" and is_plain else "",
-        "href": "" if is_routed and (rewrites_links or not href.startswith("/")) else href,
-        "event": "dblclick" if _handles(tag, "onDoubleClick") and not _handles(tag, "onClick") and not role else "",
-    }
-    if known.keys() & {"name", "names"} and len(known["classes"]) > _MAX_TELLING_CLASSES:
-        del known["classes"]  # utility classes would split a control in two, and tie its id to its looks
+    """Return all that is known of a control's markup. Of a kit's component, less is known than of a plain tag."""
+    props, is_plain = tag.props, not tag.kit
+    known: Json = {"role": role, **name_keys(name)}
+    if tag.name != "select":
+        known["placeholder"] = literal(props.get("placeholder"))
+    known["test_id"] = literal(props.get("data-testid"))
+    known["dom_id"] = literal(props.get("id"))
+    if is_plain or _is_named_field(tag):
+        known["field_name"] = literal(props.get("name"))
+    if is_plain or not role:
+        classes = _classes(props.get("className", props.get("class")))
+        # Utility classes would split a named control in two, and tie its id to its looks.
+        if len(classes) <= _MAX_TELLING_CLASSES or not known.keys() & {"name", "names"}:
+            known["classes"] = classes
+    if is_plain or tag.name == "form":
+        known["tag"] = tag.name
+    if is_plain and tag.name == "input":
+        known["input_type"] = literal(props.get("type")).lower()
+    if tag.name == "a":
+        known["href"] = _href(tag, rewrites_links)
+    if not role and _handles(tag, "onDoubleClick") and not _handles(tag, "onClick"):
+        known["event"] = "dblclick"
     return {key: value for key, value in known.items() if value}
 
 
+def _href(link: Tag, rewrites_links: bool) -> str:
+    """Return a link's `href` in the page, or nothing if a router would change what the source says."""
+    props = link.props
+    href = literal(props.get("to", props.get("href")))
+    if link.kit == "@tanstack" and ("$" in href or "search" in props):
+        return ""
+    is_routed = link.kit and ("to" in props or link.kit == "next")
+    if is_routed and (rewrites_links or not href.startswith("/")):
+        return ""
+    return href
+
+
 def _is_named_field(tag: Tag) -> bool:
-    """Radix and selects keep the name on a hidden input."""
+    """Return whether a kit's field has its `name` itself. Radix and selects keep it on a hidden input."""
     return tag.name in ("input", "textarea") and "radix" not in tag.kit
 
 
 def _classes(value: Value) -> list[str]:
-    """Those that it always has."""
-    found = []
-    for option in options(value):
-        text = "".join(part if isinstance(part, str) else "\0" for part in pieces(option))
-        found.append([each for each in text.split() if each.isprintable()])
+    """Return the classes that a `className` always has."""
+    found = [[each for each in with_holes(option).split() if each.isprintable()] for option in options(value)]
     return sorted(set(found[0]).intersection(*found[1:]))[:_MAX_CLASSES]
 
 
@@ -120,22 +146,23 @@ def adopt_select_parts(select: Tag, names: Names) -> None:
 
 
 def choices(select: Tag, names: Names) -> tuple[str, ...]:
-    """The texts of a select's options. None at all unless every one is known."""
-    texts: list[Value] = []
+    """Return the texts of a select's options, or none at all unless every one is known."""
     listed = next((select.props[key] for key in ("options", "data", "choices") if key in select.props), Items(()))
-    for entry in listed.values if isinstance(listed, Items) else [listed]:
-        texts.append(entry.fields.get("label", entry.fields.get("name")) if isinstance(entry, Record) else entry)
+    if not isinstance(listed, Items):
+        listed = Items((listed,))
+    texts: list[Value] = []
+    for entry in listed.values:
+        if isinstance(entry, Record):
+            entry = entry.fields.get("label", entry.fields.get("name"))
+        texts.append(entry)
     for tag in names.inside(select):
         if tag.name == "option" or tag.props.get("role") == "menuitem":
             if tag.props.get("disabled") is not True:
                 texts += options(tag.props.get("label") or names.content(tag))
-        elif tag.name == ROWS or isinstance(tag.props.get("text") if tag.name == TEXT else None, Unknown):
+        elif tag.name == ROWS or (tag.name == TEXT and isinstance(tag.props.get("text"), Unknown)):
             return ()
-    if (
-        select.end - select.start > 2000
-        or len(texts) > _MAX_CHOICES
-        or not all(isinstance(t, str | float) for t in texts)
-    ):
+    is_too_large = select.end - select.start > 2000 or len(texts) > _MAX_CHOICES
+    if is_too_large or not all(isinstance(text, str | float) for text in texts):
         return ()
     return tuple(dict.fromkeys(tidy(literal(text)) for text in texts if fragments(text)))
 

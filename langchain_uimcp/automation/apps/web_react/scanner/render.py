@@ -49,7 +49,7 @@ _MAX_FAILURES, _MAX_HOSTS = 2, 20
 
 
 class Rendering:
-    """`run.steps` bounds it. What is left when they run out is missing from the tree."""
+    """The tree of tags for one piece of JSX. What is left when `run.steps` run out is missing from it."""
 
     def __init__(self, run: Interpreter, mui_version: int) -> None:
         self.run = run
@@ -99,12 +99,16 @@ class Rendering:
             case OneOf():
                 return self._tag(one_of(Jsx(each, props, jsx.site, jsx.owner) for each in kind.options))
             case Wrapped():
-                shown_as = props.fields.get("as") if isinstance(kind.inner, str) else None
-                inner = Jsx(shown_as or kind.inner, merged([kind.props, props]), jsx.site, jsx.owner)
+                inner = kind.inner
+                if isinstance(inner, str):
+                    inner = props.fields.get("as") or inner
+                return self._holding(Tag(GROUP), Jsx(inner, merged([kind.props, props]), jsx.site, jsx.owner))
                 return self._holding(Tag(GROUP), inner)
             case Function() | Class():
                 return self._component(kind, jsx)
-        return self._foreign(kind if isinstance(kind, Unknown) else UNKNOWN, jsx)
+            case Unknown():
+                return self._foreign(kind, jsx)
+        return self._foreign(UNKNOWN, jsx)
 
     def _component(self, component: Function | Class, jsx: Jsx) -> Tag:
         owners = list(islice(jsx.lineage(), 1, _MAX_COMPONENT_DEPTH + 1))
@@ -118,7 +122,8 @@ class Rendering:
         else:
             members = self._instance(component, jsx.props)
             functions = [each for each in members.values() if isinstance(each, Function)]
-            content = self.run.call(render, ()) if isinstance(render := members.get("render"), Function) else None
+            render = members.get("render")
+            content = self.run.call(render, ()) if isinstance(render, Function) else None
         tag = Tag(GROUP)
         self.hosts += [(function.frame, tag) for function in functions]
         return self._holding(tag, content)
@@ -152,7 +157,7 @@ class Rendering:
         return self._holding(tag, content)
 
     def _elements_in(self, value: Value, depth: int = 4) -> list[Value]:
-        """The JSX in a prop of a library's component, which is likely to show it."""
+        """Return the JSX in a prop of a library's component, which is likely to show it."""
         self.run.spend()
         if isinstance(value, Jsx) or (isinstance(value, Function) and value.frame.has_jsx):
             return [value]
@@ -165,7 +170,7 @@ class Rendering:
 
 
 def _wraps_link(tag: Tag, content: Jsx) -> bool:
-    """Before version 13, Next.js wanted `<Link href="/"><a>Home</a></Link>`."""
+    """Return whether this is `<Link href="/"><a>Home</a></Link>`, as Next.js wanted it before version 13."""
     return tag.kit == "next" and tag.name == "a" and literal(content.type) == "a"
 
 
@@ -175,8 +180,10 @@ class _Start:
     seen: set[Site]
 
 
-class Page:
-    """It starts from each piece of JSX that is not yet part of another. A start that a later one reaches is dropped."""
+class AppRendering:
+    """Renders every piece of JSX in an app once, in the widest context that the source gives it.
+    It starts from each piece that is not yet part of another. A start that a later one reaches is dropped.
+    """
 
     def __init__(self, run: Interpreter) -> None:
         self._run = run
@@ -212,18 +219,28 @@ class Page:
 
     def _next_file(self, module: Module, paths: list[str], is_page: bool) -> _Start:
         export = module.exports["default"]
-        site = Site(module, module.top, module.top.node if isinstance(export, tuple) else export, False)
+        node = module.top.node if isinstance(export, tuple) else export
+        site = Site(module, module.top, node, False)
         return self._shown_at(paths, site, partial(self._run.member, module, "default"), is_page=is_page)
 
     def _route(self, route: Route, paths: list[str]) -> Iterator[_Start]:
         """Yield the route's own address, and its component, which is also shown on the routes inside it."""
         if route.path:
             yield self._shown_at([route.path], route.site, lambda: None, is_page=True)
-        exported = partial(self._run.member, route.site.module, "default")
-        yield self._shown_at(paths, route.site, exported if route.is_module else lambda: route.component, is_page=False)
+        if route.is_module:
+            exported = partial(self._run.member, route.site.module, "default")
+            yield self._shown_at(paths, route.site, exported, is_page=False)
+        else:
+            yield self._shown_at(paths, route.site, lambda: route.component, is_page=False)
 
     def _shown_at(self, paths: list[str], site: Site, component: Callable[[], Value], *, is_page: bool) -> _Start:
-        start = self._start(site.module, lambda: (found := component()) and Jsx(found, Record({}, open=True), site))
+        def element() -> Value:
+            found = component()
+            if not found:
+                return found
+            return Jsx(found, Record({}, open=True), site)
+
+        start = self._start(site.module, element)
         root = start.rendering.root
         root.name, root.jsx = ROUTE, Jsx(None, Record({}), site)
         root.props = {"path": Items(tuple(paths)), "is_layout": not is_page}
@@ -245,7 +262,7 @@ class Page:
 
 
 def _joined(files: list[_Start], starts: dict[Site, _Start]) -> Tag:
-    """JSX that a component makes but does not return, as for a toast, goes on that component's screens."""
+    """Return one tree of all starts. JSX that a component makes but does not return, as for a toast, goes in it."""
     root = Tag(GROUP, children=[start.rendering.root for start in files])
     hosts: dict[Frame, list[Tag]] = defaultdict(list)
     entries = [start for site, start in starts.items() if site.frame.parent is None]
@@ -256,9 +273,11 @@ def _joined(files: list[_Start], starts: dict[Site, _Start]) -> Tag:
         frame: Frame | None = site.frame
         while frame and frame not in hosts:
             frame = frame.parent
-        for place, host in enumerate(hosts[frame][:_MAX_HOSTS] if frame else [root]):
-            own = _copy(start.rendering.root) if place else start.rendering.root
-            host.children.append(Tag(ASIDE, {"is_loose": frame is None and bool(site.frame.parent)}, children=[own]))
+        first, *others = hosts[frame][:_MAX_HOSTS] if frame else [root]
+        is_loose = frame is None and site.frame.parent is not None
+        first.children.append(Tag(ASIDE, {"is_loose": is_loose}, children=[start.rendering.root]))
+        for host in others:
+            host.children.append(Tag(ASIDE, {"is_loose": is_loose}, children=[_copy(start.rendering.root)]))
     return root
 
 

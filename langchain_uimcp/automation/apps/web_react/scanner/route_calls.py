@@ -8,6 +8,7 @@ from langchain_uimcp.automation.apps.web_react.scanner.js_values import (
     Record,
     Unknown,
     Value,
+    first_of,
     literal,
     merged,
 )
@@ -22,18 +23,21 @@ def is_tanstack(package: str) -> bool:
 
 
 def route_call(run: Evaluator, callee: Unknown, arguments: list[Value]) -> Value:
-    """Return None for any other function."""
+    """Return what a route helper gives, and `None` for any other function."""
     if is_tanstack(callee.package):
         return _tanstack(run, callee, arguments)
-    return _config(callee.path, arguments) if callee.package == ROUTE_CONFIG else None
+    if callee.package == ROUTE_CONFIG:
+        return _config(callee.path, arguments)
+    return None
 
 
 def _tanstack(run: Evaluator, callee: Unknown, arguments: list[Value]) -> Value:
-    name, head = callee.path, arguments[0] if arguments else None
+    name, head = callee.path, first_of(arguments)
     if name in ("createFileRoute", "createLazyFileRoute", "createLazyRoute") and literal(head):
         return Unknown(f"{ROUTE_ID}/{literal(head).removeprefix('/')}", callee.package)  # it takes its options next
     if name == "lazyRouteComponent" and isinstance(head, Function):
-        return run.member(run.call(head, ()), literal(arguments[1]) if arguments[1:] else "default")
+        export = literal(arguments[1]) if len(arguments) > 1 else "default"
+        return run.member(run.call(head, ()), export)
     given = merged([head]).fields
     route_id: Value
     if name.startswith(ROUTE_ID):
@@ -41,14 +45,25 @@ def _tanstack(run: Evaluator, callee: Unknown, arguments: list[Value]) -> Value:
     elif name in ("createRootRoute", "createRootRouteWithContext()"):
         route_id = ""
     elif name == "createRoute":
-        getter = given.get("getParentRoute")
-        above = run.member(run.call(getter, ()), ROUTE_ID) if isinstance(getter, Function) else UNKNOWN
-        path, own_id = literal(given.get("path")), literal(given.get("id"))
-        is_known = isinstance(above, str) and bool(path or (own_id and "path" not in given))
-        route_id = f"{literal(above).rstrip('/')}/{path.strip('/') if path else '_' + own_id}" if is_known else UNKNOWN
+        route_id = _child_route_id(run, given)
     else:
         return None
     return Record(given | {ROUTE_ID: route_id}, open=True)
+
+
+def _child_route_id(run: Evaluator, given: dict[str, Value]) -> Value:
+    """Return the id of the route that `createRoute` makes: its parent's, then its path or its own id."""
+    getter = given.get("getParentRoute")
+    if not isinstance(getter, Function):
+        return UNKNOWN
+    parent = run.member(run.call(getter, ()), ROUTE_ID)
+    if not isinstance(parent, str):
+        return UNKNOWN
+    if path := literal(given.get("path")):
+        return f"{parent.rstrip('/')}/{path.strip('/')}"
+    if "path" not in given and (own_id := literal(given.get("id"))):
+        return f"{parent.rstrip('/')}/_{own_id}"
+    return UNKNOWN
 
 
 def _config(name: str, arguments: list[Value]) -> Value:
@@ -58,6 +73,6 @@ def _config(name: str, arguments: list[Value]) -> Value:
         return Record({"path": first, "file": second, "children": children})
     if name == "prefix":
         return Items((Record({"path": first, "children": children}),))
-    return (
-        Record({"file": first, "index": name == "index", "children": children}) if name in ("index", "layout") else None
-    )
+    if name in ("index", "layout"):
+        return Record({"file": first, "index": name == "index", "children": children})
+    return None

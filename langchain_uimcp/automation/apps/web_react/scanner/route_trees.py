@@ -60,7 +60,8 @@ def _tanstack(run: Interpreter, module: Module) -> Iterator[Route]:
                 if "server" in made.fields and "component" not in made.fields:  # it serves data, not a page
                     continue
                 segments = route_id.split("/")[1:]
-                path = "" if not segments or _is_pathless(segments[-1]) else _path(segments)
+                has_address = segments and not _is_pathless(segments[-1])
+                path = _path(segments) if has_address else ""
                 yield Route(("tanstack", *segments), path, _site(module, call), made.fields.get("component"))
 
 
@@ -101,13 +102,15 @@ def _configured(run: Interpreter, root: Module, entries: Value, key: tuple[str, 
         own, own_key = entry.fields.get("path"), (*key, f"#{place}")
         if not isinstance(own, str | None):
             continue
-        path = own if own and f"{own}/".startswith(f"{base}/") else f"{base}/{(own or '').strip('/')}".rstrip("/")
-        if (
-            module := run.project.resolve(root, f"./{literal(entry.fields.get('file'))}")
-            if entry.fields.get("file")
-            else None
-        ):
-            yield _of_module(module, own_key, path or "/" if own is not None or entry.fields.get("index") else "")
+        if own and f"{own}/".startswith(f"{base}/"):
+            path = own
+        else:
+            path = f"{base}/{(own or '').strip('/')}".rstrip("/")
+        file = entry.fields.get("file")
+        if file and (module := run.project.resolve(root, f"./{literal(file)}")):
+            is_layout = own is None and not entry.fields.get("index")
+            address = "" if is_layout else (path or "/")
+            yield _of_module(module, own_key, address)
         yield from _configured(run, root, entry.fields.get("children"), own_key, path.rstrip("/"))
 
 
@@ -131,9 +134,10 @@ def _in_folder(run: Interpreter, folder: str) -> Iterator[Route]:
 
 def _of_module(module: Module, key: tuple[str, ...], path: str) -> Route:
     export = module.exports.get("default")
-    has_view = export is not None  # a route without one serves data, not a page
     site = _site(module, export if isinstance(export, Node) else module.top.node)
-    return Route(key, path if has_view else "", site, is_module=has_view)
+    if export is None:  # such a route serves data, not a page
+        return Route(key, "", site)
+    return Route(key, path, site, is_module=True)
 
 
 def _site(module: Module, node: Node) -> Site:
@@ -152,7 +156,9 @@ def _path(segments: list[str]) -> str:
 def _segment(text: str) -> str:
     def variable(match: re.Match[str]) -> str:
         name = match[2] or match[3]
-        return "*" if not name else f":{name}?" if match[1] else f":{name}"
+        if not name:
+            return "*"
+        return f":{name}?" if match[1] else f":{name}"
 
     parts = _ESCAPE.split(text)
     return "".join(part[1:-1] if place % 2 else _VARIABLE.sub(variable, part) for place, part in enumerate(parts))

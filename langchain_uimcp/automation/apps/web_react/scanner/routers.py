@@ -16,7 +16,6 @@ from langchain_uimcp.automation.apps.web_react.scanner.js_values import (
     Unknown,
     Value,
     concat,
-    merged,
     options,
 )
 from langchain_uimcp.automation.apps.web_react.scanner.tags import GROUP, ROUTE, Tag
@@ -30,7 +29,9 @@ _NEXT_SEGMENT = re.compile(r"\[\[?(\.\.\.)?([^\]]+)\]\]?")
 
 
 def as_route(run: Interpreter, name: str, component: Unknown, jsx: Jsx) -> tuple[Tag, list[Value]] | None:
-    """A tag with its content, if this is a router's component. A router that changes links has `rewrites`."""
+    """Return the tag and the content of a router's component, or `None` for any other component.
+    A router that changes its links' addresses has the prop `rewrites`.
+    """
     props = jsx.props.fields
     if name in ROUTER_CALLS or name in _ROUTERS:
         rewrites = "Hash" in name or name == "Admin" or bool(props.get("basename"))
@@ -67,28 +68,30 @@ def _route(props: dict[str, Value], jsx: Jsx) -> Jsx:
 
 
 def _view(component: Value, jsx: Jsx) -> Value:
-    """A router gives its views props of its own."""
+    """Return a route's component as an element, with the props of its own that a router gives it."""
     if isinstance(component, Jsx):
         return component
     return Jsx(component, Record({}, open=True), _site_of(jsx), jsx.owner)
 
 
 def _site_of(jsx: Jsx) -> Site:
-    """A copy, because one site that shows many views would pass for recursion."""
+    """Return a copy of an element's site, because one site that shows many views would pass for recursion."""
     return Site(jsx.site.module, jsx.site.frame, jsx.site.node, False)
 
 
 def _routes(value: Value, jsx: Jsx) -> Value:
-    """Route objects as `<Route>` elements."""
+    """Turn route objects into `<Route>` elements."""
     if isinstance(value, Record):
         return _route(value.fields, jsx)
     listed = [each for option in options(value) if isinstance(option, Items) for each in option.values]
     if not any(isinstance(option, Record) for each in listed for option in options(each)):
         return value
-    entries = (option for each in listed for option in options(each))
-    return Items(
-        tuple(_route(merged([entry]).fields, jsx) if isinstance(entry, Record) else entry for entry in entries)
-    )
+    entries = []
+    for entry in (option for each in listed for option in options(each)):
+        if isinstance(entry, Record):
+            entry = _route(dict(entry.fields), jsx)
+        entries.append(entry)
+    return Items(tuple(entries))
 
 
 class NextRoutes:
@@ -100,7 +103,7 @@ class NextRoutes:
         )
 
     def __iter__(self) -> Iterator[tuple[Module, list[str], bool]]:
-        """Each page or layout, the paths that show it, and whether it is a page."""
+        """Yield each page or layout, the paths that show it, and whether it is a page."""
         pages: list[tuple[Module, list[str]]] = []
         layouts: list[tuple[Module, str]] = []
         for module in self._project.modules:
@@ -111,7 +114,8 @@ class NextRoutes:
             if (match[2], file) in (("app", "layout"), ("app", "template"), ("pages", "_app")):
                 layouts.append((module, posixpath.dirname(module.name) + "/"))
             elif match[2] == "pages" and folders[:1] != ["api"] and file[0] != "_" and file not in ("404", "500"):
-                pages.append((module, _next_paths(folders if file == "index" else [*folders, file])))
+                segments = folders if file == "index" else [*folders, file]
+                pages.append((module, _next_paths(segments)))
             elif (match[2], file) == ("app", "page") and not any(each.startswith(("_", "(.")) for each in folders):
                 pages.append((module, _next_paths([each for each in folders if each[0] not in "(@"])))
         for module, paths in pages:
@@ -128,6 +132,12 @@ class NextRoutes:
 
 
 def _next_paths(segments: list[str]) -> list[str]:
-    path = _NEXT_SEGMENT.sub(lambda match: ("*" if match[1] else ":") + match[2], "/" + "/".join(segments))
-    is_optional = bool(segments) and segments[-1].startswith("[[")
-    return [posixpath.dirname(path), path] if is_optional else [path]
+    """Return the paths of a page: `[id]` is `:id`, `[...rest]` is `*rest`, and `[[...rest]]` may be left out."""
+
+    def variable(match: re.Match[str]) -> str:
+        return f"*{match[2]}" if match[1] else f":{match[2]}"
+
+    path = _NEXT_SEGMENT.sub(variable, "/" + "/".join(segments))
+    if segments and segments[-1].startswith("[["):
+        return [posixpath.dirname(path), path]
+    return [path]

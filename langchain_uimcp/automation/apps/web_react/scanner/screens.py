@@ -5,11 +5,18 @@ import re
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 
-from langchain_uimcp.automation.apps.web_react.scanner.js_values import Items, Value, literal, options, pieces, truth
+from langchain_uimcp.automation.apps.web_react.scanner.js_values import (
+    HOLE,
+    Items,
+    Value,
+    literal,
+    options,
+    truth,
+    with_holes,
+)
 from langchain_uimcp.automation.apps.web_react.scanner.tags import ROUTE, ROWS, UNROLLED, Tag
 
 NOT_FOUND = "/*rest"
-_ANY = "\0"
 _MAX_PATH = 300
 
 
@@ -42,12 +49,17 @@ class Screens:
             if tag.name == ROUTE:
                 own[tag] = _paths(tag, place.base)
                 self._shown_on[tag] = set()
-                base = re.sub(r"/\*[^/]*$", "", own[tag][-1]) or "/" if own[tag] else None
-                place = replace(place, route=tag, base=base if own[tag] or tag.props.get("path") else place.base)
+                place = replace(place, route=tag)
+                if own[tag]:
+                    place = replace(place, base=re.sub(r"/\*[^/]*$", "", own[tag][-1]) or "/")
+                elif tag.props.get("path"):  # it has a path, which is unknown
+                    place = replace(place, base=None)
             self.places.append(place)
         for tag in reversed(own):
             below = self._shown_on[tag]
-            paths = [] if tag.props.get("is_prefix") else [each for each in own[tag] if not below or "*" not in each]
+            paths = []
+            if not tag.props.get("is_prefix"):
+                paths = [each for each in own[tag] if not below or "*" not in each]
             below.update(paths)
             self.routes |= {path: tag for path in paths if path != NOT_FOUND and not tag.props.get("is_layout")}
             if tag.parent and (outer := self.places[tag.parent.start].route):
@@ -55,6 +67,7 @@ class Screens:
         self.destinations = Destinations(self.routes)
 
     def of(self, tag: Tag) -> set[str]:
+        """Return the paths of the routes that show a tag. There are none if it is in no route."""
         route = self.places[tag.start].route
         return self._shown_on[route] if route else set()
 
@@ -66,15 +79,20 @@ class Screens:
             return replace(place, is_loose=True)
         if tag.name == "select":
             return replace(place, in_select=True)
-        return replace(place, rewrites_links=True) if tag.props.get("rewrites") is True else place
+        if tag.props.get("rewrites") is True:
+            return replace(place, rewrites_links=True)
+        return place
 
 
 def _paths(route: Tag, base: str | None) -> list[str]:
     given = route.props.get("path")
     if not given:
-        return [base] if base and truth(route.props.get("index")) else []
+        if base and truth(route.props.get("index")):
+            return [base]
+        return []
+    written = given.values if isinstance(given, Items) else options(given)
     paths: list[str] = []
-    for path in map(literal, given.values if isinstance(given, Items) else options(given)):
+    for path in map(literal, written):
         if not path or len(path) > _MAX_PATH or not path.isprintable() or (base is None and path[0] != "/"):
             continue
         if base and not f"{path}/".startswith(f"{base}/") and (path[0] != "/" or _is_descendant(route)):
@@ -86,7 +104,7 @@ def _paths(route: Tag, base: str | None) -> list[str]:
 
 
 def _is_descendant(route: Tag) -> bool:
-    """Under `path="admin/*"`, even a path that starts with a slash is relative."""
+    """Return whether a route is under one like `path="admin/*"`, where even a path with a leading slash is relative."""
     outer = route.parent
     while outer and not (outer.name == ROUTE and outer.props.get("path")):
         outer = outer.parent
@@ -99,16 +117,20 @@ class Destinations:
         self._prefixes = {shape[:end] for shape in self._by_shape for end in range(1, len(shape) + 1)}
 
     def of(self, address: Value, base: str | None) -> str:
-        """The route that a link opens, or its own path if no route is known to. Empty for another site."""
-        path = "".join(part if isinstance(part, str) else _ANY for part in pieces(address))
-        path = re.split(r"[?#]", path.removeprefix("#") if path.startswith("#/") else path)[0]
-        if not path or re.match(rf"{_ANY}|//|[a-zA-Z][\w+.-]*:", path) or (base is None and path[0] != "/"):
+        """Return the route that a link opens, or else the link's own path. Return nothing for another site."""
+        path = with_holes(address)
+        if path.startswith("#/"):
+            path = path.removeprefix("#")
+        path = re.split(r"[?#]", path)[0]
+        if not path or re.match(rf"{HOLE}|//|[a-zA-Z][\w+.-]*:", path) or (base is None and path[0] != "/"):
             return ""
         path = posixpath.normpath(posixpath.join(base or "/", path))
-        return self._route_at(path) or (path if path.isprintable() else "")
+        if route := self._route_at(path):
+            return route
+        return path if path.isprintable() else ""
 
     def _route_at(self, path: str) -> str:
-        """A fixed segment wins over a variable, and that over a catch-all."""
+        """Return the route that matches a path. A fixed segment wins over a variable, and that over a catch-all."""
         shapes: list[tuple[str, ...]] = [()]
         catch_alls: list[tuple[str, ...]] = []
         for segment in path.split("/"):

@@ -87,28 +87,33 @@ _ICONS = re.compile(r"icon|lucide|fontawesome|feather|\.svg")
 
 
 def kit_of(component: Unknown) -> str:
-    return "@mui" if component.package.startswith("@material-ui") else component.package.partition("/")[0]
+    if component.package.startswith("@material-ui"):
+        return "@mui"
+    return component.package.partition("/")[0]
 
 
 def component_name(component: Unknown) -> str:
-    """The same however it was imported: `Tabs.Trigger` is `TabsTrigger`, and `Checkbox.Root` is `Checkbox`."""
+    """Return one name for a component however it was imported: `Tabs.Trigger` is `TabsTrigger`."""
     name, last = component.path.replace(".", ""), component.package.rpartition("/")[2]
     if component.package.startswith("@radix-ui/react-"):
         family = last.removeprefix("react-").title().replace("-", "")
-        name = name if name.startswith(family) else family + name
+        if not name.startswith(family):
+            name = family + name
     elif component.package == "next/link":
         name = "Link"
     elif component.package.startswith(("@mui", "@material-ui", "react-bootstrap")) and last[:1].isupper():
-        name = name if name.startswith(last) or "." in component.path else last
+        is_renamed_default = not name.startswith(last) and "." not in component.path
+        if is_renamed_default:
+            name = last
     return name.removesuffix("Root")
 
 
 def as_html(component: Unknown, jsx: Jsx, mui_version: int) -> Tag:
-    """Its content is left in `props["children"]`."""
+    """Return the tag that a kit's component comes to. Its content is left in `props["children"]`."""
     kit, name, props = kit_of(component), component_name(component), dict(jsx.props.fields)
     if _ICONS.search(component.package) or (name.endswith("Icon") and name != "ActionIcon"):
-        is_named = kit == "@ant-design"  # each has an aria-label
-        return Tag("span", props | {"children": UNKNOWN if is_named else None, "icon": component}, jsx, kit or name)
+        label = UNKNOWN if kit == "@ant-design" else None  # each of those has an aria-label
+        return Tag("span", props | {"children": label, "icon": component}, jsx, kit or name)
     if tag_name := re.fullmatch(r"(?:motion|m|animated)\.([a-z\d]+)", component.path):
         return Tag(tag_name[1], props, jsx)
     tag, implied = _BY_KIT.get(kit, _COMMON).get(name, (FOREIGN, {}))
@@ -125,13 +130,15 @@ def as_html(component: Unknown, jsx: Jsx, mui_version: int) -> Tag:
         return Tag(FOREIGN, {"children": Items((title, props.get("children")))}, jsx, kit)
     if tag in ("button", FOREIGN) and "role" not in props and (props.get("href") or props.get("to")):
         is_link = tag == "button" or "component" in props or "as" in props
-        tag = "a" if is_link and not name.endswith("Redirect") else tag
+        if is_link and not name.endswith("Redirect"):
+            tag = "a"
     if tag in ("button", "a") and "children" not in props:
         props["children"] = props.get("label")
     return Tag(tag, props, jsx, kit or name)
 
 
 def _mui(name: str, tag: str, props: dict[str, Value], jsx: Jsx, version: int) -> str:
+    """Change a Material UI component's props to those of its markup, and return its tag's name."""
     if name == "FormControlLabel":
         props["children"] = Items((props.pop("control", None), props.pop("label", None)))
     elif name == "ListItemText":
@@ -152,7 +159,9 @@ def _mui(name: str, tag: str, props: dict[str, Value], jsx: Jsx, version: int) -
         slots = merged([props.get("slotProps")]).fields
         props |= merged([props.pop("inputProps", None), slots.get("input"), slots.get("htmlInput")]).fields
         props.setdefault("aria-labelledby", props.get("labelId"))
-    return "select" if name == "TextField" and truth(props.get("select")) else tag
+    if name == "TextField" and truth(props.get("select")):
+        return "select"
+    return tag
 
 
 def _antd(name: str, props: dict[str, Value], jsx: Jsx) -> None:
@@ -161,9 +170,10 @@ def _antd(name: str, props: dict[str, Value], jsx: Jsx) -> None:
         props["children"] = Items((props.pop("icon", None), props.get("children")))
     elif name == "FormItem" and props.get("label"):
         props["label"] = concat((UNKNOWN, props["label"], UNKNOWN))  # its styles add a star and a colon
-    elif name in _ITEM_ROLES and isinstance(
-        items := merged([props.get("menu"), Record(props)]).fields.get("items"), Items
-    ):
+    elif name in _ITEM_ROLES:
+        items = merged([props.get("menu"), Record(props)]).fields.get("items")
+        if not isinstance(items, Items):
+            return
         entries = [each.fields for each in items.values if isinstance(each, Record) and "label" in each.fields]
         content: list[Value] = [props.get("children")]
         for entry in entries:
@@ -175,7 +185,7 @@ def _antd(name: str, props: dict[str, Value], jsx: Jsx) -> None:
 
 
 def _admin(tag: str, props: dict[str, Value]) -> None:
-    """Its labels are translated, or made from the field's name."""
+    """Change the props of a react-admin component, whose label is translated or made from its field's name."""
     wording = literal(props.get("label")) or literal(props.get("source"))
     props["label"] = Unknown(wording=wording)
     if tag in ("input", "select"):
