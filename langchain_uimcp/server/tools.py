@@ -149,7 +149,8 @@ class FixedTools:
     def list_tools(self, config: RunnableConfig) -> list[Json]:
         """Return the three tools for a client, which may never ask again."""
         self.upstreams.wait_for_start(LIST_WAIT)
-        tools, listing = definitions(view := self._offered(config), self._settings)
+        view = self._offered(config)
+        tools, listing = definitions(view, self._settings)
         self._session(config).listed(view, listing)
         log.served(tools, view, self._settings.mode)
         return tools
@@ -192,7 +193,8 @@ class FixedTools:
         if self.upstreams.missing and not all(tool_in(self.view(config), query) for query in queries):
             self.upstreams.wait_for_start(_SEARCH_WAIT)
             self.upstreams.wait_until(lambda: not found_in(self._offered(config)).unmatched, _MISSING_WAIT)
-        session, found = self._session(config), found_in(view := self._offered(config))
+        session, view = self._session(config), self._offered(config)
+        found = found_in(view)
         log.searched(queries, found, view)
         lines = session.signatures(found.loaded)
         steps = [step for entry in found.loaded for step in view.steps_to_read(entry)]
@@ -211,7 +213,8 @@ class FixedTools:
     def _call(
         self, entry: CatalogTool, arguments: Json, view: ToolView, config: RunnableConfig, arrived: float
     ) -> Answer:
-        if entry.spec.server in self.upstreams.names and view.allows(entry.id):
+        is_archived = view.rules.archives(entry.names)  # then no grant would help, and `admit_call` says so
+        if entry.spec.server in self.upstreams.names and not is_archived:
             self._require_grant(entry)
         session, calls = self._session(config), self._calls_made_by(entry, arguments, view, config)
         if held := session.hold(calls, view, arrived):
