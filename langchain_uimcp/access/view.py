@@ -5,6 +5,7 @@ import hashlib
 import warnings
 from collections.abc import Awaitable, Callable, Iterable, Sequence
 from dataclasses import dataclass
+from itertools import compress
 from typing import Literal
 
 import numpy as np
@@ -44,7 +45,7 @@ class AccessRules:
     promoted: Patterns = NO_TOOLS
     allowed: Patterns | None = None
     withheld: frozenset[str] = frozenset()
-    """The names of the tools that earlier middleware took out of the request."""
+    """The names of the tools that other middleware took out of the request."""
     read_first: Patterns = NO_TOOLS
     read_only: Patterns = NO_TOOLS
 
@@ -64,7 +65,11 @@ class AccessRules:
 
 
 class ToolView:
-    """Access rules applied to one snapshot. The masks have a row for each of its tools."""
+    """Access rules applied to one snapshot.
+
+    Each mask has a row for every tool, and narrows the one before it: `permitted` by `allow`, `existing` if not
+    withheld, `visible` if not archived, and `pinned` if sent on every call.
+    """
 
     def __init__(self, snapshot: Snapshot, rules: AccessRules) -> None:
         self.snapshot, self.rules = snapshot, rules
@@ -74,7 +79,6 @@ class ToolView:
 
     def _masks(self) -> tuple[Mask, Mask, Mask, Mask]:
         snapshot, rules = self.snapshot, self.rules
-
         for option, patterns in (("archived", rules.archived), ("read_first", rules.read_first)):
             refuse_prefix_globs(option, patterns, snapshot.entries)
         for option, granted in (("allow", rules.allowed), ("promote", rules.promoted), ("read_only", rules.read_only)):
@@ -84,19 +88,20 @@ class ToolView:
             return np.array([test(entry) for entry in snapshot.entries], np.bool_)
 
         permitted = mask(lambda entry: rules.permits(entry.names))
-        runners = {
-            e.spec.as_text.runner for e, yes in zip(snapshot.entries, permitted, strict=True) if yes and e.spec.as_text
-        }
+        deliveries = [entry.spec.as_text for entry in compress(snapshot.entries, permitted)]
+        runners = {delivery.runner for delivery in deliveries if delivery}
         permitted |= mask(lambda entry: entry.id in runners)  # a runner comes with the tools that it runs
         existing = permitted & mask(lambda entry: entry.local_name not in rules.withheld)
         visible = existing & ~mask(lambda entry: rules.archives(entry.names))
         for row, entry in enumerate(snapshot.entries):  # a caller has a tool only with all that it calls
             for names in entry.spec.inner_tools:
-                other = snapshot.row.get(names[0])
-                if not (rules.permits(names) if other is None else existing[other]):
-                    permitted[row] = existing[row] = visible[row] = False
-                elif other is not None and not visible[other]:
-                    visible[row] = False
+                if (inner := snapshot.row.get(names[0])) is None:
+                    exists = is_visible = rules.permits(names)
+                else:
+                    exists, is_visible = existing[inner], visible[inner]
+                permitted[row] &= exists
+                existing[row] &= exists
+                visible[row] &= is_visible
         always = mask(lambda entry: entry.id in snapshot.runners or entry.spec.hands_off)
         always |= mask(lambda entry: entry.spec.needs_definition or rules.always.may_match(entry.names))
         return permitted, existing, visible, visible & always
@@ -104,7 +109,9 @@ class ToolView:
     def has(self, entry: CatalogTool) -> bool:
         """Whether a tool exists for the caller, archived or not. It need not be in the snapshot."""
         row = self.snapshot.row.get(entry.id)
-        return self.rules.permits(entry.names) if row is None else bool(self.existing[row])
+        if row is None:
+            return self.rules.permits(entry.names)
+        return bool(self.existing[row])
 
     def permitted_tool(self, local_name: str) -> CatalogTool | None:
         """Return the tool that a stored call names, if `allow` covers it."""
@@ -136,7 +143,11 @@ class ToolView:
         return [step for step in steps if self.allows(step.id) and self.reads_first(step)]
 
     def tier(self, row: int) -> Tier:
-        return "always" if self.pinned[row] else "summoned" if self.visible[row] else "archived"
+        if self.pinned[row]:
+            return "always"
+        if self.visible[row]:
+            return "summoned"
+        return "archived"
 
     def allows(self, tool_id: str) -> bool:
         return tool_id in self.snapshot.row and bool(self.visible[self.snapshot.row[tool_id]])
@@ -144,7 +155,9 @@ class ToolView:
 
 def _warn_of_shared_names(option: str, patterns: Patterns, snapshot: Snapshot) -> None:
     """Say why a bare name grants nothing, where several servers have it."""
-    for entry in snapshot.entries if patterns.texts else ():
+    if not patterns.texts:
+        return
+    for entry in snapshot.entries:
         shared = [name for name in entry.names if isinstance(name, SharedName)]
         if not patterns.may_match(shared) or patterns.match(entry):
             continue
@@ -169,12 +182,17 @@ def warn_of_unmatched(option: str, patterns: Patterns, snapshot: Snapshot, other
 
 
 class AllowList:
+    """The `allow` option: fixed patterns, a function of the run's config, or neither."""
+
     def __init__(self, allow: Allow) -> None:
         if not (allow is None or callable(allow) or isinstance(allow, Iterable)):
             raise ConfigError(f"allow must be names, ids or globs, or a function that gives them, not {allow!r}.")
         self.is_set = allow is not None
-        self._function = allow if callable(allow) else None
-        self.fixed = None if allow is None or callable(allow) else Patterns(allow)
+        self._function, self.fixed = None, None
+        if callable(allow):
+            self._function = allow
+        elif allow is not None:
+            self.fixed = Patterns(allow)
 
     def for_run(self, config: RunnableConfig) -> Patterns | None:
         """Return the caller's patterns, or `None` if everything is allowed. This may block."""

@@ -35,19 +35,21 @@ class AgentStep:
 
     def __init__(self, engine: Engine, request: ModelRequest[Any], toolset: AgentToolset) -> None:
         self.engine, self.toolset, self.state = engine, toolset, request.state
-        self.late = toolset.late_tools(request.tools)
+        self.catalog = toolset.catalog_for_step(request.tools)
+        self.stored = state_of(request.state)
+        """The thread's state as the graph has it."""
         self.ending = self._direct_return()
         """The response that ends the run in place of a model call, if the last reply's tools ask for that."""
         self.observed: RankerState | None = None
         """The thread's state as of the last request that was sent."""
         values = {each.name: getattr(request, each.name) for each in fields(ModelRequest)}
-        if self.late.offered:
-            values["tools"] = [*request.tools, *self.late.offered]
+        if self.catalog.late:
+            values["tools"] = [*request.tools, *self.catalog.late]
         self.request = _InterceptedRequest(step=self, **values)
 
     def _direct_return(self) -> ExtendedModelResponse[Any] | None:
         """Honour `return_direct` on a late tool, since the agent's own edge knows only the tools that it began with."""
-        late = {tool.name: tool for tool in self.late.offered if tool.return_direct}
+        late = {tool.name: tool for tool in self.catalog.late if tool.return_direct}
         messages, toolset = self.state["messages"], self.toolset
         if not (late and messages and isinstance(messages[-1], ToolMessage)):
             return None
@@ -64,7 +66,7 @@ class AgentStep:
     def with_state_update(self, response: ModelResponse[Any]) -> ExtendedModelResponse[Any]:
         if self.observed is None:  # later middleware answered by itself
             return ExtendedModelResponse(response)
-        update = {CHANNEL: self.observed.since(state_of(self.state)).dump()}
+        update = {CHANNEL: self.observed.since(self.stored).dump()}
         return ExtendedModelResponse(response, Command(update=update))
 
     def intercepted(self, model: Any, tools: Sequence[Any]) -> Any:
@@ -126,9 +128,11 @@ class _AgentModel(ModelCaller):
         runnable, for_output = list(self._tools), list[Any]()
         while runnable and _is_for_output(runnable[-1]):
             for_output.insert(0, runnable.pop())
-        tools = replace(step.toolset.for_model_call(runnable, thread_of(config), step.late), for_output=for_output)
+        tools = step.toolset.for_model_call(runnable, thread_of(config), step.catalog)
+        if for_output:
+            tools = replace(tools, for_output=for_output)
         request = PreparedRequest(
-            self._engine, tools, state_of(step.state), messages, model, config, thread=step.state["messages"], **call
+            self._engine, tools, step.stored, messages, model, config, thread=step.state["messages"], **call
         )
         step.observed = request.given.state
         step.toolset.check_approval_rules(request.given.view.snapshot)

@@ -34,13 +34,16 @@ def _with_promotions(data: Json, promoted: Sequence[str]) -> Json:
 
 
 def _granted(data: Any) -> list[str]:
-    promoted = data.get("promoted") if isinstance(data, Mapping) else None
-    return promoted if isinstance(promoted, _Granted) else []
+    if isinstance(data, Mapping) and isinstance(promoted := data.get("promoted"), _Granted):
+        return promoted
+    return []
 
 
 def _trusted(data: Any) -> Any:
     """Return a state that was read from storage, with its promotions counting."""
-    return state_update(RankerState.load(data)) if isinstance(data, Mapping) and data.get("promoted") else data
+    if isinstance(data, Mapping) and data.get("promoted"):
+        return state_update(RankerState.load(data))
+    return data
 
 
 class _StateChannel(BinaryOperatorAggregate[Json]):
@@ -71,7 +74,9 @@ class UIMCPState(MessagesState):
 
 
 def value_of(state: Any, key: str) -> Any:
-    return state.get(key) if isinstance(state, Mapping) else getattr(state, key, None)
+    if isinstance(state, Mapping):
+        return state.get(key)
+    return getattr(state, key, None)
 
 
 def saved_state(state: Any, key: str = "messages") -> dict[str, Any]:
@@ -80,10 +85,12 @@ def saved_state(state: Any, key: str = "messages") -> dict[str, Any]:
         state = state.values
     elif isinstance(state, Mapping) and key not in state:  # a checkpoint, or a thread of LangGraph's server
         state = state.get("channel_values") or state.get("values") or state
-    messages = state if isinstance(state, list) else value_of(state, key)
+    messages = value_of(state, key)
+    if messages is None:
+        messages = state
     if isinstance(messages, list):
         messages = list(map(_saved_message, messages))
-    return {key: messages_of(state if messages is None else messages, key), CHANNEL: _trusted(value_of(state, CHANNEL))}
+    return {key: messages_of(messages, key), CHANNEL: _trusted(value_of(state, CHANNEL))}
 
 
 def _saved_message(message: Any) -> Any:
@@ -105,8 +112,10 @@ def messages_of(value: Any, key: str = "messages") -> list[BaseMessage]:
         return value.to_messages()
     if isinstance(value, list) and all(issubclass(kind, BaseMessage) for kind in set(map(type, value))):
         return list(value)  # a long history has few classes to check
+    if isinstance(value, str):
+        return convert_to_messages([value])
     if isinstance(value, Sequence):
-        return convert_to_messages([value] if isinstance(value, str) else value)
+        return convert_to_messages(value)
     messages = value_of(value, key)
     if messages is None:
         raise ConfigError(f"Expected messages, or a state with {key!r}, but got {type(value).__name__}.")
@@ -118,8 +127,10 @@ def state_of(value: Any, config: RunnableConfig | None = None) -> RankerState:
     data = value_of(value, CHANNEL)
     if data is None and config:
         data = graph_value(config, CHANNEL)
-    # A client can also hand a node its whole state, past the channel, in a `Send`.
-    return replace(RankerState.load(data), promoted=frozenset(_granted(data)))
+    state = RankerState.load(data)
+    if state.promoted:  # a client can also hand a node its whole state, past the channel, in a `Send`
+        return replace(state, promoted=frozenset(_granted(data)))
+    return state
 
 
 def require_channel(config: RunnableConfig) -> None:

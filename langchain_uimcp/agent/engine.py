@@ -19,7 +19,7 @@ from langchain_uimcp.catalog.per_user import user_tools
 from langchain_uimcp.catalog.snapshot import Snapshot
 from langchain_uimcp.errors import ConfigError
 from langchain_uimcp.monitoring.cache_watch import CacheWatch
-from langchain_uimcp.prompt.notes import short_hash
+from langchain_uimcp.prompt.notes import OfferedTools, short_hash
 from langchain_uimcp.providers.model_info import ModelInfo
 from langchain_uimcp.providers.table import provider_for
 from langchain_uimcp.ranking.policy import Policy, Settings, as_policy, resolve_settings
@@ -43,11 +43,9 @@ class AgentTools:
     taken: frozenset[str]
     """The names that no catalog tool may have."""
     withheld: frozenset[str] = frozenset()
-    """The names of the tools that earlier middleware took out of the request."""
-    added: Sequence[Any] = ()
-    """The tools that it put in."""
-    offer: str = ""
-    """Those two changes in a few characters, for the reply's note."""
+    """The names of the tools that other middleware took out of the request."""
+    offer: OfferedTools | None = None
+    """What the reply must note, if middleware took tools out or put some in."""
     exempt: frozenset[str] = frozenset()
     """The names of other middleware's tools, which `allow` does not govern."""
     for_output: Sequence[Any] = ()
@@ -59,6 +57,8 @@ class AgentTools:
 
 
 class Engine:
+    """Takes the options of the three public constructors, and applies them to each run."""
+
     def __init__(
         self,
         tools: Tools | None,
@@ -74,7 +74,9 @@ class Engine:
         embeddings: EmbeddingsOption = "auto",
     ) -> None:
         self.locator, self.extensions = locator, extensions
-        self._policy = policy if callable(policy) else as_policy(policy)
+        if not callable(policy):
+            policy = as_policy(policy)
+        self._policy = policy
         self._always, self._archived = _patterns(always), _patterns(archived)
         self._read_first, self._read_only = _patterns(read_first), _patterns(read_only)
         self.allow = AllowList(allow)
@@ -82,8 +84,11 @@ class Engine:
         self.cache_watch = CacheWatch()
         self._patterns_checked, self._is_new = False, True
         self.others: list[Any] = []
-        self.catalog = tools if isinstance(tools, Catalog) else None
-        if tools is not None and self.catalog is None:
+        self.catalog: Catalog | None = None
+        """`None` if the catalog is made of each agent's own tools."""
+        if isinstance(tools, Catalog):
+            self.catalog = tools
+        elif tools is not None:
             listed = as_list(tools)
             self.others = [tool for tool in listed if is_provider_defined(tool)]
             self.catalog = Catalog([tool for tool in listed if not is_provider_defined(tool)], embeddings=embeddings)
@@ -108,8 +113,10 @@ class Engine:
         self, snapshot: Snapshot, others: Sequence[Any] | None = None, taken: frozenset[str] | None = None
     ) -> AgentTools:
         """Return the snapshot under names that the other tools do not have."""
-        others = self.others if others is None else others
-        taken = frozenset(map(tool_name, others)) if taken is None else taken
+        if others is None:
+            others = self.others
+        if taken is None:
+            taken = frozenset(map(tool_name, others))
         return AgentTools(snapshot.beside(taken, self.embedder), others, taken)
 
     def extended(self, tools: AgentTools, config: RunnableConfig) -> Snapshot:
@@ -143,7 +150,9 @@ class Engine:
             self._is_new = False
             tools.snapshot.shared.keep()
             snapshot.shared.keep()
-        always = Patterns([*self._always.texts, *PAPER_ALWAYS]) if policy.preset == "paper" else self._always
+        always = self._always
+        if policy.preset == "paper":
+            always = Patterns([*always.texts, *PAPER_ALWAYS])
         promoted = Patterns(sorted(state.promoted | self._promoted))
         allowed = self.allow.for_run(config)
         rules = AccessRules(
@@ -222,8 +231,10 @@ def settings_for(policy: Policy, model: ModelInfo, past_mode: str | None = None)
 
 def _user_tools_hash(snapshot: Snapshot) -> str:
     specs = user_tools(snapshot)
+    if not specs:
+        return ""
     instructions = {spec.server: spec.instructions for spec in specs}
-    return short_hash([[[spec.id, spec.digest] for spec in specs], instructions], 10) if specs else ""
+    return short_hash([[[spec.id, spec.digest] for spec in specs], instructions], 10)
 
 
 class PromotionMixin:

@@ -18,8 +18,9 @@ from langgraph.prebuilt.tool_node import ToolCallRequest
 
 from langchain_uimcp._background import off_loop
 from langchain_uimcp._compat.create_agent import create_agent_arguments, tools_for_subagents
+from langchain_uimcp.agent.agent_registry import AgentRegistry
 from langchain_uimcp.agent.agent_step import AgentStep
-from langchain_uimcp.agent.agent_toolset import AgentRegistry, with_wrapped
+from langchain_uimcp.agent.agent_toolset import StepCatalog, with_wrapped
 from langchain_uimcp.agent.call_context import ToolCallContext
 from langchain_uimcp.agent.channel import UIMCPChannel, messages_of, saved_state, state_of
 from langchain_uimcp.agent.engine import AgentTools, Engine, PromotionMixin
@@ -27,7 +28,7 @@ from langchain_uimcp.agent.request import explain_request
 from langchain_uimcp.agent.routing import ToolCallRouter, ToolResult
 from langchain_uimcp.calls.log import thread_of
 from langchain_uimcp.monitoring.explain import Explanation
-from langchain_uimcp.prompt.notes import last_reply, note_of
+from langchain_uimcp.prompt.notes import OfferedTools, last_reply, note_of
 from langchain_uimcp.providers.model_info import model_info
 from langchain_uimcp.ranking.state import RankerState
 from langchain_uimcp.schema.walk import Json
@@ -53,7 +54,9 @@ class EngineMiddleware(PromotionMixin, AgentMiddleware[_State, Any, Any]):
     def tools(self) -> Sequence[BaseTool]:
         """The tools that the agent is told of, so that other middleware and `return_direct` know them."""
         tools = self._tools_for_agent()
-        return self._agents.listed if tools is None else tools
+        if tools is None:
+            return self._agents.listed
+        return tools
 
     @tools.setter
     def tools(self, tools: Sequence[BaseTool]) -> None:
@@ -128,14 +131,16 @@ class EngineMiddleware(PromotionMixin, AgentMiddleware[_State, Any, Any]):
         """Return a deepagents subagent's middleware with ours added, unless it has one of its own."""
         if any(isinstance(each, EngineMiddleware) for each in with_wrapped(middleware)):
             return middleware
-        return [*middleware, self if inherits_tools else EngineMiddleware(self._engine.without_catalog())]
+        if inherits_tools:
+            return [*middleware, self]
+        return [*middleware, EngineMiddleware(self._engine.without_catalog())]
 
     def _router(self, request: ToolCallRequest) -> ToolCallRouter:
         toolset = self._agents.toolset(request.runtime.tools)
 
         def context(request: ToolCallRequest) -> ToolCallContext:
             messages, config = request.state["messages"], request.runtime.config
-            offer = note_of(last_reply(messages)).get("offer")
+            offer = OfferedTools.load(note_of(last_reply(messages)))
             tools = toolset.for_tool_call(request.runtime.tools, thread_of(config), offer)
             return ToolCallContext(
                 self._engine, tools, state_of(request.state), messages, config, toolset.approval, toolset.middleware
@@ -149,7 +154,7 @@ class EngineMiddleware(PromotionMixin, AgentMiddleware[_State, Any, Any]):
         if self._engine.catalog is not None:
             return self._engine.tools(config)
         if agent := self._agents.newest:
-            return agent.latest or agent.for_model_call(list(agent.tools.values()), None)
+            return agent.latest or agent.for_model_call(list(agent.tools.values()), None, StepCatalog())
         return self._engine.tools()
 
     def _search_outside_run(self, arguments: Json) -> tuple[str, list[str]]:

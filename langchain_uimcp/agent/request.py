@@ -151,7 +151,7 @@ class PreparedRequest:
             shown = " ".join(sorted(map(tool_key, prompt.shown)))
             note["search"] = {"provider": self.given.model.provider, "shown": shown}
         if self._offer and reply.tool_calls:
-            note["offer"] = self._offer
+            note["offer"] = self._offer.dump()
         if signatures := self.translator.unparsed_signatures(reply, self.given.settings.provider.style):
             note["unparsed"] = signatures
         if note or searches or note_of(reply):

@@ -42,26 +42,35 @@ class Review:
 
     def wrap(self, request: ToolCallRequest, handler: Callable[[ToolCallRequest], ToolResult]) -> ToolResult:
         decided = self._ask(request)
-        return decided if isinstance(decided, ToolMessage) else self.middleware.wrap_tool_call(decided, handler)
+        if isinstance(decided, ToolMessage):
+            return decided
+        return self.middleware.wrap_tool_call(decided, handler)
 
     async def awrap(
         self, request: ToolCallRequest, handler: Callable[[ToolCallRequest], Awaitable[ToolResult]]
     ) -> ToolResult:
         decided = self._ask(request)
-        return decided if isinstance(decided, ToolMessage) else await self.middleware.awrap_tool_call(decided, handler)
+        if isinstance(decided, ToolMessage):
+            return decided
+        return await self.middleware.awrap_tool_call(decided, handler)
 
     def _ask(self, request: ToolCallRequest) -> ToolCallRequest | ToolMessage:
         """Ask as the middleware does after a model call. In its per-call mode, it asks while wrapping instead."""
         reply = AIMessage("", tool_calls=[request.tool_call])
         state: Any = {**request.state, "messages": [*request.state["messages"], reply]}
         update = self.middleware.after_model(state, get_runtime()) or {}
-        answers = [message for message in update.pop("messages", ()) if isinstance(message, ToolMessage)]
-        return answers[0] if answers else request.override(state={**request.state, **update})
+        for message in update.pop("messages", ()):
+            if isinstance(message, ToolMessage):  # the person has answered in the tool's place
+                return message
+        return request.override(state={**request.state, **update})
 
 
 @dataclass(frozen=True)
 class ToolCallRouter:
-    """`wrap_tool_call` and its async twin, for `create_agent` and for a `ToolNode`."""
+    """`wrap_tool_call` and its async twin, for `create_agent` and for a `ToolNode`.
+
+    A call is admitted as the model made it, again if a person edits it, and again if later middleware swaps its tool.
+    """
 
     context_of: Callable[[ToolCallRequest], ToolCallContext]
     is_in_catalog: Callable[[BaseTool, Snapshot], bool]
@@ -79,7 +88,9 @@ class ToolCallRouter:
         tools_used: list[BaseTool | None] = []
 
         def run_tool(admitted: BaseTool | None, final: ToolCallRequest) -> ToolResult:
-            ready = final if _keeps_tool(final, admitted) else self._admitted_swap(final, context)
+            ready: ToolCallRequest | ToolMessage = final
+            if not _keeps_tool(final, admitted):
+                ready = self._admitted_swap(final, context)
             if isinstance(ready, ToolMessage):
                 return ready
             tools_used.append(ready.tool)
@@ -87,13 +98,17 @@ class ToolCallRouter:
             return result
 
         def run(decided: ToolCallRequest) -> ToolResult:
-            ready = routed if decided.tool_call == request.tool_call else self._admitted(decided, context)
+            ready = routed
+            if decided.tool_call != request.tool_call:
+                ready = self._admitted(decided, context)
             if isinstance(ready, ToolMessage):
                 return ready
             tools_used.append(ready.tool)
             return self._record(later_middleware(ready, partial(run_tool, ready.tool)), request, context)
 
-        return self._with_counts(review.wrap(request, run) if review else run(request), tools_used)
+        if review:
+            return self._with_counts(review.wrap(request, run), tools_used)
+        return self._with_counts(run(request), tools_used)
 
     async def awrap(
         self, request: ToolCallRequest, handler: Callable[[ToolCallRequest], Awaitable[ToolResult]]
@@ -105,7 +120,9 @@ class ToolCallRouter:
         tools_used: list[BaseTool | None] = []
 
         async def run_tool(admitted: BaseTool | None, final: ToolCallRequest) -> ToolResult:
-            ready = final if _keeps_tool(final, admitted) else await off_loop(self._admitted_swap, final, context)
+            ready: ToolCallRequest | ToolMessage = final
+            if not _keeps_tool(final, admitted):
+                ready = await off_loop(self._admitted_swap, final, context)
             if isinstance(ready, ToolMessage):
                 return ready
             tools_used.append(ready.tool)
@@ -113,15 +130,17 @@ class ToolCallRouter:
             return result
 
         async def run(decided: ToolCallRequest) -> ToolResult:
-            ready = (
-                routed if decided.tool_call == request.tool_call else await off_loop(self._admitted, decided, context)
-            )
+            ready = routed
+            if decided.tool_call != request.tool_call:
+                ready = await off_loop(self._admitted, decided, context)
             if isinstance(ready, ToolMessage):
                 return ready
             tools_used.append(ready.tool)
             return self._record(await later_middleware(ready, partial(run_tool, ready.tool)), request, context)
 
-        return self._with_counts(await (review.awrap(request, run) if review else run(request)), tools_used)
+        if review:
+            return self._with_counts(await review.awrap(request, run), tools_used)
+        return self._with_counts(await run(request), tools_used)
 
     def _route(self, request: ToolCallRequest) -> tuple[ToolCallContext, ToolCallRequest | ToolMessage, Review | None]:
         context, name = self.context_of(request), request.tool_call["name"]
@@ -129,7 +148,9 @@ class ToolCallRouter:
         if isinstance(routed, ToolMessage) or not context.approval or is_meta_tool(routed.tool):
             return context, routed, None
         entry = context.snapshot.by_local_name.get(name)
-        names = entry.names_for_rules if entry else names_of(request.tool)
+        names = names_of(request.tool)
+        if entry:
+            names = entry.names_for_rules
         return context, routed, missed_review(request, names, context.approval)
 
     def _admitted(self, request: ToolCallRequest, context: ToolCallContext) -> ToolCallRequest | ToolMessage:
@@ -147,7 +168,9 @@ class ToolCallRouter:
                 verdict = context.admit(call, shares_node=self.shares_node)
         else:
             verdict = context.admit_other(call, tool, shares_node=self.shares_node)
-        return error_result(call, verdict) if isinstance(verdict, str) else request.override(tool=verdict)
+        if isinstance(verdict, str):
+            return error_result(call, verdict)
+        return request.override(tool=verdict)
 
     def _admitted_swap(self, request: ToolCallRequest, context: ToolCallContext) -> ToolCallRequest | ToolMessage:
         """Admit the tool that later middleware put in the admitted one's place."""
@@ -174,10 +197,12 @@ class ToolCallRouter:
             # A search's finds go into the state at once, where trimming the history cannot lose them.
             update = context.state.finding(found_ids(result, context.snapshot)).dump()
             return Command(update={self.messages_key: [result], CHANNEL: update})
-        if isinstance(result, Command) and isinstance(result.update, dict) and result.update.get(CHANNEL):
+        if not isinstance(result, Command) or result.graph:
+            return result
+        if isinstance(result.update, dict) and result.update.get(CHANNEL):
             # A subagent's state counts its own messages, and would make us read ours a second time.
             promoted = state_update(RankerState(promoted=state_of(result.update).promoted))
-            return result if result.graph else replace(result, update=result.update | {CHANNEL: promoted})
+            return replace(result, update=result.update | {CHANNEL: promoted})
         return result
 
 

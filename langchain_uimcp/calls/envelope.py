@@ -25,7 +25,9 @@ Lookup = Callable[[str], CatalogTool | None]
 
 def tool_in(view: ToolView, name: str) -> CatalogTool | None:
     entry = view.snapshot.resolve(name)
-    return entry if entry and view.has(entry) else None
+    if entry is None or not view.has(entry):
+        return None
+    return entry
 
 
 def unpack_call(args: Json, lookup: Lookup) -> tuple[str, Json] | None:
@@ -35,8 +37,12 @@ def unpack_call(args: Json, lookup: Lookup) -> tuple[str, Json] | None:
         lookup: Returns the caller's tool of a name, whose schema tells its parameters from the envelope's keys.
     """
     name, rest = _split(args, lookup)
-    arguments = _arguments(rest, lookup(name)) if name else None
-    return None if arguments is None else (name, arguments)
+    if not name:
+        return None
+    arguments = _arguments(rest, lookup(name))
+    if arguments is None:
+        return None
+    return name, arguments
 
 
 def called_name(args: Json, view: ToolView) -> str:
@@ -48,7 +54,9 @@ def envelope_refusal(args: Json, view: ToolView, style: Style) -> str:
     """Answer an envelope that `unpack_call` could not read, with the signature if it names one of the view's tools."""
     entry = tool_in(view, called_name(args, view))
     log.refused(entry.name if entry else "a call", f"{CALL} was not given a name and one object of arguments")
-    return refusal_text(entry, CALL_HELP, style) if entry and view.allows(entry.id) else CALL_HELP
+    if entry and view.allows(entry.id):
+        return refusal_text(entry, CALL_HELP, style)
+    return CALL_HELP
 
 
 def _split(args: Json, lookup: Lookup) -> tuple[str, Json]:
@@ -80,9 +88,13 @@ def _arguments(rest: Json, entry: CatalogTool | None) -> Json | None:
         rest = {key: value for key, value in rest.items() if key != "arguments"}
     wrapped = {key: inner for key in WRAPPER_KEYS if (inner := as_object(rest.get(key))) is not None}
     if entry is None:  # with no schema, a key such as `args` may be the envelope's or the tool's
-        return None if wrapped or "arguments" in rest else rest
+        if wrapped or "arguments" in rest:
+            return None
+        return rest
 
-    readings, flat = [], rest if wrapped else unwrapped(entry, rest)
+    readings, flat = [], rest
+    if not wrapped:
+        flat = unwrapped(entry, rest)
     if all(declares(entry, key) or (takes_any_key(entry) and key not in WRAPPER_KEYS) for key in flat):
         readings.append(flat)
     for key, inner in wrapped.items():
@@ -92,4 +104,6 @@ def _arguments(rest: Json, entry: CatalogTool | None) -> Json | None:
             readings.append(beside | inner)
     if len(readings) > 1:
         readings = [each for each in readings if not argument_problems_of(entry, repaired_arguments(entry, each))]
-    return readings[0] if len(readings) == 1 else None
+    if len(readings) != 1:
+        return None
+    return readings[0]

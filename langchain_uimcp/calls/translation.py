@@ -14,7 +14,6 @@ from typing import Any
 from langchain_core.messages import AIMessage, AIMessageChunk, ToolCall
 
 from langchain_uimcp.access.view import ToolView
-from langchain_uimcp.calls import log
 from langchain_uimcp.calls.admission import repaired_arguments
 from langchain_uimcp.calls.envelope import called_name, unpack_call
 from langchain_uimcp.calls.reading import ReadingRule
@@ -50,14 +49,14 @@ class Translator:
 
     def may_rewrite(self, name: str) -> bool:
         """Whether a call whose name starts like this can need translating."""
-        if name == FIND or name in self.others:
+        if self._is_passed_through(name):
             return False
-        entry = None if self.has_listing else self._entry(name)
-        if entry and self.reading.may_be_unread(entry):
+        entry = self._entry(name)
+        if self.has_listing or entry is None or self.reading.may_be_unread(entry):
             return True
-        if entry and self.repairs and self.is_last_word and not _takes_only_text(entry):
+        if self.repairs and self.is_last_word and not _takes_only_text(entry):
             return True
-        return entry is None or entry.local_name != name or bool(entry.aliases) or not self.view.has(entry)
+        return entry.local_name != name or bool(entry.aliases) or not self.view.has(entry)
 
     def inbound(self, message: AIMessage, taken: Collection[str] = ()) -> AIMessage:
         """Return the reply with real calls, or with none if it is held.
@@ -72,11 +71,8 @@ class Translator:
         if not unread:
             return message
         note: Json = {"unread": " ".join(tool_key(entry.id) for entry in unread)}
-        held = list(filter(self.view.reads_first, unread))
-        if not held:
+        if not self.reading.held(unread):
             return with_note(message, note)
-        for entry in held:
-            log.held_back(entry, "its signature was not read")
         return with_note(_without_calls(message), note | {"held": True})
 
     def _unread(self, call: ToolCall) -> list[CatalogTool]:
@@ -87,7 +83,9 @@ class Translator:
             return []
         else:
             entry, arguments = self.view.snapshot.by_local_name.get(call["name"]), call["args"]
-        return self.reading.unread(entry, arguments) if entry else []
+        if entry is None:
+            return []
+        return self.reading.unread(entry, arguments)
 
     def _with_real_calls(self, message: AIMessage, taken: Collection[str]) -> AIMessage:
         note = note_of(message)
@@ -107,7 +105,7 @@ class Translator:
 
     def real_call(self, name: str, args: Json) -> tuple[str, Json, Json] | None:
         """Return the real name and arguments, and a record by which `as_made` undoes that; `None` if no change."""
-        if name in self.others or name == FIND:
+        if self._is_passed_through(name):
             return None
         record: Json = {"name": name}
         wanted, arguments = DOTTED.get(name, name), args
@@ -116,23 +114,16 @@ class Translator:
             if unpacked is None:
                 return None
             wanted, arguments = DOTTED.get(unpacked[0], unpacked[0]), unpacked[1]
-            record |= {"tool": unpacked[0]} | ({"text": True} if isinstance(args.get("arguments"), str) else {})
-        is_passed = wanted == FIND or wanted in self.others
-        entry = None if is_passed else self._entry(wanted)
-        if entry and self.view.has(entry):
-            aliases = entry.aliases
-            restored = rename(arguments, {alias: key for key, alias in aliases.items()})
-            if keys := {key: aliases[key] for key in restored if key not in arguments}:
+            record["tool"] = unpacked[0]
+            if isinstance(args.get("arguments"), str):
+                record["text"] = True
+        if entry := self._own_entry(wanted):
+            restored = rename(arguments, {alias: key for key, alias in entry.aliases.items()})
+            if keys := {key: entry.aliases[key] for key in restored if key not in arguments}:
                 record["keys"] = keys
-            wanted, arguments = entry.local_name, restored
-            if self.repairs:
-                arguments = repaired_arguments(entry, restored)
-            if self.has_listing and self.reading.refuses(entry, arguments):
-                wanted, arguments = CALL, {"name": entry.name, "arguments": arguments}
-        elif not is_passed:
-            # Under its own name, a tool outside the view would be put to a person, or run if it is only withheld.
-            is_dispatched = "tool" in record or entry is not None or wanted in self.view.rules.withheld
-            wanted, arguments = self._unavailable_call(wanted, arguments, is_dispatched=is_dispatched)
+            wanted, arguments = self._catalog_call(entry, restored)
+        elif not self._is_passed_through(wanted):
+            wanted, arguments = self._unavailable_call(wanted, arguments, is_dispatched="tool" in record)
             if wanted == CALL == name:
                 return None
         if wanted == name and (arguments is args or repr(arguments) == repr(args)):  # `==` takes 30.0 for 30
@@ -143,10 +134,20 @@ class Translator:
             record["of"] = call_hash(wanted, arguments)
         return wanted, arguments, record
 
+    def _catalog_call(self, entry: CatalogTool, arguments: Json) -> tuple[str, Json]:
+        """Return the call to one of the view's tools, or one to `tools_call` if it is sure not to run."""
+        if self.repairs:
+            arguments = repaired_arguments(entry, arguments)
+        if self.has_listing and self.reading.refuses(entry, arguments):
+            return CALL, {"name": entry.name, "arguments": arguments}
+        return entry.local_name, arguments
+
     def _unavailable_call(self, name: str, arguments: Json, *, is_dispatched: bool) -> tuple[str, Json]:
         """Return a call that reaches no tool, for a name outside the view. A direct call is left to its `ToolNode`."""
         if name in self.listed_names and self.listed_names[name] not in self.view.snapshot.row:
             name, is_dispatched = self.listed_names[name], False  # by its id, so that a namesake does not run instead
+        elif self._entry(name) or name in self.view.rules.withheld:
+            is_dispatched = True  # under its own name it would be put to a person, or run if it is only withheld
         if is_dispatched or self.answers_unknown_names:
             return CALL, {"name": name, "arguments": arguments}
         return name, arguments
@@ -162,16 +163,22 @@ class Translator:
                 signatures[call["id"]] = [entry.id, entry.signature(style)]
         return signatures
 
+    def _is_passed_through(self, name: str) -> bool:
+        return name == FIND or name in self.others
+
     def _own_entry(self, name: str) -> CatalogTool | None:
-        entry = None if name == FIND or name in self.others else self._entry(name)
-        return entry if entry and self.view.has(entry) else None
+        """Return the tool that the model means by a name, if the caller has it."""
+        if self._is_passed_through(name):
+            return None
+        entry = self._entry(name)
+        if entry is None or not self.view.has(entry):
+            return None
+        return entry
 
     def _entry(self, name: str) -> CatalogTool | None:
-        return (
-            self.view.snapshot.get(self.listed_names[name])
-            if name in self.listed_names
-            else self.view.snapshot.resolve(name)
-        )
+        if name in self.listed_names:
+            return self.view.snapshot.get(self.listed_names[name])
+        return self.view.snapshot.resolve(name)
 
 
 def _takes_only_text(entry: CatalogTool) -> bool:
@@ -221,7 +228,10 @@ def with_distinct_ids(message: AIMessage, taken: Collection[str] = ()) -> AIMess
     for call in calls:
         key = call["id"] or ""
         continues = bool(taken) and not call["name"]  # the rest of a call that the stream has begun
-        ids.append(uuid.uuid4().hex[:_ID_LENGTH] if key in seen and not continues else None)
+        new_id = None
+        if key in seen and not continues:
+            new_id = uuid.uuid4().hex[:_ID_LENGTH]
+        ids.append(new_id)
         seen.add(key)
     if not any(ids):
         return message
@@ -250,9 +260,13 @@ def _renamed(block: Any, waiting: list[tuple[str, str, str | None]]) -> Any:
     if not isinstance(block, dict):
         return block
     field = "call_id" if "call_id" in block else "id"
-    name = (block["function"] if isinstance(block.get("function"), dict) else block).get("name")
+    name = block.get("name")
+    if isinstance(block.get("function"), dict):
+        name = block["function"].get("name")
     for index, (old, called, new) in enumerate(waiting):
         if (old, called) == (block.get(field) or "", name):
             del waiting[index]
-            return block | {field: new} if new else block
+            if new is None:
+                return block
+            return block | {field: new}
     return block

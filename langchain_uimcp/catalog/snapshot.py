@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from langchain_uimcp._fork import cached_property
 from langchain_uimcp.catalog.memo import Memo, fingerprint, shared_work, values_kept
-from langchain_uimcp.catalog.names import assign_names, own_names, shared_names
+from langchain_uimcp.catalog.names import RESERVED, assign_names, is_legal, own_names, shared_names
 from langchain_uimcp.catalog.spec import ToolSpec, check_size
 from langchain_uimcp.catalog.tool import CatalogTool, Tuning
 from langchain_uimcp.schema.prose import Boilerplate, sentences
@@ -27,6 +27,15 @@ _WRAPPER_TOKENS = 20  # of the JSON around a definition's description and schema
 
 
 class Snapshot:
+    """Tools under their names, with the index and whatever else has been worked out from them.
+
+    Args:
+        names: A name that every provider takes, for each tool's id.
+        local_names: The names under which the agent runs them, if those are not the same.
+        tunings: The optimizer's changes. A tool that has none is left out.
+        base: A snapshot that this one adds a few tools to. Its entries and index serve here where they can.
+    """
+
     def __init__(
         self,
         specs: Sequence[ToolSpec],
@@ -36,28 +45,22 @@ class Snapshot:
         tunings: Mapping[str, Tuning] | None = None,
         base: "Snapshot | None" = None,
     ) -> None:
-        """`base` is a snapshot that this one adds a few tools to. Its entries and index serve here where they can."""
         check_size(len(specs))
-        self.shared = shared = shared_work(_content_key(specs, names, local_names or names, tunings), len(specs))
+        local_names = local_names or names
+        self.shared = shared_work(_content_key(specs, names, local_names, tunings), len(specs))
         """The index and other results that equal snapshots have in common, whichever objects run their tools."""
-        shared.boilerplate = shared.boilerplate or _boilerplate(specs)
-        namesakes = shared.memo.get("shared names", lambda: shared_names(specs))
-        self.namesakes: set[str] = namesakes
+        self.shared.boilerplate = self.shared.boilerplate or _boilerplate(specs)
+        self.namesakes: set[str] = self.shared.memo.get("shared names", lambda: shared_names(specs))
         self._base = base
-        unchanged = base.entries_unchanged_in(specs, names, local_names or names, self) if base else {}
+        unchanged = {}
+        if base:
+            unchanged = base.entries_unchanged_in(specs, names, local_names, self)
+        if tunings is None:
+            tunings = dict.fromkeys(local_names, _UNTUNED)
         self.entries = [
-            unchanged.get(spec.id)
-            or CatalogTool(
-                spec,
-                spec.as_text.name if spec.as_text else names[spec.id],
-                (local_names or names)[spec.id],
-                shared.boilerplate[spec.server],
-                tunings[spec.id] if tunings else _UNTUNED,
-                shared.tokens.setdefault(spec.id, {}),
-                namesakes,
-            )
+            unchanged.get(spec.id) or self._entry(spec, names[spec.id], local_names[spec.id], tunings[spec.id])
             for spec in specs
-            if tunings is None or spec.id in tunings
+            if spec.id in tunings
         ]
         self.row = {entry.id: row for row, entry in enumerate(self.entries)}
         self.by_local_name = {entry.local_name: entry for entry in self.entries}
@@ -70,6 +73,20 @@ class Snapshot:
         self._memo = Memo(values_kept(len(specs)))
         self._copies = Memo()
         self._indexes: dict[SearchWeights, SearchIndex] = {}
+
+    @classmethod
+    def of_agent(cls, specs: Sequence[ToolSpec], taken: Collection[str], embedder: Embedder | None) -> "Snapshot":
+        """Return a catalog of an agent's own tools, which it goes on running under the names that they have."""
+        own = {spec.id: spec.tool.name for spec in specs if spec.tool}
+        usable = {tool: name for tool, name in own.items() if is_legal(name) and name not in RESERVED}
+        return cls(specs, assign_names(specs, usable, taken), embedder, own)
+
+    def _entry(self, spec: ToolSpec, name: str, local_name: str, tuning: Tuning) -> CatalogTool:
+        if spec.as_text:
+            name = spec.as_text.name
+        token_counts = self.shared.tokens.setdefault(spec.id, {})
+        boilerplate = self.shared.boilerplate[spec.server]
+        return CatalogTool(spec, name, local_name, boilerplate, tuning, token_counts, self.namesakes)
 
     @property
     def index(self) -> SearchIndex:
@@ -113,6 +130,11 @@ class Snapshot:
         return np.array([numbers.setdefault(e.spec.server, len(numbers)) for e in self.entries], np.intp)
 
     @cached_property
+    def is_text(self) -> NDArray[np.bool_]:
+        """For each row, whether the tool is shown as a line of text and never bound."""
+        return np.array([entry.spec.as_text is not None for entry in self.entries], np.bool_)
+
+    @cached_property
     def with_extracts(self) -> dict[str, CatalogTool]:
         """The tools for which the optimizer has a lossy stand-in, by id."""
         return {entry.id: entry for entry in self.entries if entry.tuning.description}
@@ -133,7 +155,9 @@ class Snapshot:
 
         A `shared` value also serves equal snapshots, so it must come from definitions alone and hold no entry.
         """
-        return self.shared.memo.get((key, self.added), make) if shared else self._memo.get(key, make)
+        if shared:
+            return self.shared.memo.get((key, self.added), make)
+        return self._memo.get(key, make)
 
     def unchanged_tokens(self, vocabulary: str) -> int:
         """Return the tokens that binding every tool would take."""
@@ -144,7 +168,9 @@ class Snapshot:
         )
 
     def get(self, tool_id: str) -> CatalogTool | None:
-        return self.entries[self.row[tool_id]] if tool_id in self.row else None
+        if tool_id not in self.row:
+            return None
+        return self.entries[self.row[tool_id]]
 
     def resolve(self, name: str) -> CatalogTool | None:
         """Return the one tool that a model can mean by `name`: its bound name, its id, or its server's name for it."""
@@ -153,7 +179,9 @@ class Snapshot:
         owners = [entry for entry in self.entries if name in (entry.spec.name, entry.local_name)]
         if not owners and "/" in name:
             owners = [entry for entry in self.entries if name in entry.spec.unsure_names]
-        return owners[0] if len(owners) == 1 else None
+        if len(owners) != 1:
+            return None
+        return owners[0]
 
     def tuned(self, tunings: Mapping[str, Tuning]) -> "Snapshot":
         """Return a copy with only the tools in `tunings`, under the same names."""
@@ -179,7 +207,10 @@ class Snapshot:
         return self._copies.get((taken, embedder), lambda: self._renamed(taken, embedder))
 
     def _renamed(self, taken: frozenset[str], embedder: Embedder | None) -> "Snapshot":
-        specs = [replace(e.spec, has_namesake=True) if e.spec.own_name in taken else e.spec for e in self.entries]
+        specs = [entry.spec for entry in self.entries]
+        for row, spec in enumerate(specs):
+            if spec.own_name in taken:
+                specs[row] = replace(spec, has_namesake=True)
         kept = {entry.id: entry.local_name for entry in self.entries if entry.local_name not in taken}
         base = self._base and self._base.beside(taken, embedder)
         return Snapshot(specs, assign_names(specs, kept, taken), embedder, base=base)
@@ -188,7 +219,9 @@ class Snapshot:
 def _content_key(
     specs: Sequence[ToolSpec], names: Mapping[str, str], local: Mapping[str, str], tunings: Mapping[str, Tuning] | None
 ) -> bytes:
-    changes = None if tunings is None else {tool: vars(tuning) for tool, tuning in tunings.items()}
+    changes = None
+    if tunings is not None:
+        changes = {tool: vars(tuning) for tool, tuning in tunings.items()}
     return fingerprint([[(spec.fingerprint, names.get(spec.id), local[spec.id]) for spec in specs], changes])
 
 
@@ -202,17 +235,22 @@ def _same_document(first: CatalogTool, second: CatalogTool) -> bool:
 def _boilerplate(specs: Sequence[ToolSpec]) -> dict[str, Boilerplate]:
     texts: dict[str, list[str]] = defaultdict(list)
     for spec in specs:
-        texts[spec.server].extend([] if spec.as_text else [spec.text])
+        of_server = texts[spec.server]
+        if not spec.as_text:
+            of_server.append(spec.text)
     return {server: Boilerplate.of(descriptions) for server, descriptions in texts.items()}
 
 
 def document_for(entry: CatalogTool) -> Document:
     nodes = list(descendants(entry.spec.schema))
     summary = sentences(entry.description[:600])[0]
+    name = entry.spec.name
+    if entry.name.endswith(name):  # or else the alias was cut
+        name = entry.name
     return Document(
         identifiers=(entry.name, entry.id),
         alias=entry.spec.name,
-        name=entry.name if entry.name.endswith(entry.spec.name) else entry.spec.name,  # the one that was not cut
+        name=name,
         server=entry.spec.server,
         summary=summary,
         details=entry.description[len(summary) :],

@@ -26,10 +26,14 @@ Of a note of version 1, only `calls` and `search` are read. Its thread goes on u
 
 import base64
 import hashlib
-from collections.abc import Sequence
+import zlib
+from collections.abc import Collection, Sequence
+from itertools import compress
 from typing import Any, NamedTuple, cast
 
+import numpy as np
 from langchain_core.messages import AIMessage, BaseMessage
+from langchain_core.tools import BaseTool
 
 from langchain_uimcp.errors import ConfigError
 from langchain_uimcp.schema.walk import Json, compact
@@ -62,6 +66,54 @@ class SentTool(NamedTuple):
         return str(self.body.get("text", ""))
 
 
+class OfferedTools(NamedTuple):
+    """Which tools other middleware left for a model call. Its reply notes this, so that no other tool can run."""
+
+    agent_tools: str
+    """A hash of the names of all the agent's tools."""
+    present: str
+    """A bit for each of those names, compressed."""
+    added: str = ""
+    """A hash of the tools that middleware put in, if it did."""
+    withheld_late: tuple[str, ...] = ()
+    """The names of the withheld tools that the agent was not built with."""
+
+    @classmethod
+    def of(cls, names: Sequence[str], present: Collection[str], added: Sequence[BaseTool] = ()) -> "OfferedTools":
+        bits = np.packbits([name in present for name in names]).tobytes()
+        offer = cls(short_hash(names, 6), base64.b64encode(zlib.compress(bits, wbits=-15)).decode())
+        if not added:
+            return offer
+        return offer._replace(added=short_hash([[tool.name, tool.description] for tool in added], 6))
+
+    def present_among(self, names: Sequence[str]) -> set[str]:
+        """Return the names that were offered. If the agent's tools have changed since, that is none."""
+        if self.agent_tools != short_hash(names, 6):
+            return set()
+        try:
+            bits = zlib.decompressobj(-15).decompress(base64.b64decode(self.present), len(names))
+        except (ValueError, zlib.error):
+            return set()
+        return set(compress(names, np.unpackbits(np.frombuffer(bits, np.uint8))))
+
+    def dump(self) -> str:
+        """Return the stored form: `agent_tools:present#added withheld_late...`."""
+        text = f"{self.agent_tools}:{self.present}"
+        if self.added:
+            text += f"#{self.added}"
+        return " ".join([text, *self.withheld_late])
+
+    @classmethod
+    def load(cls, note: Json) -> "OfferedTools | None":
+        stored = note.get("offer")
+        if not (isinstance(stored, str) and ":" in stored):
+            return None
+        first, *withheld_late = stored.split()
+        agent_tools, _, rest = first.partition(":")
+        present, _, added = rest.partition("#")
+        return cls(agent_tools, present, added, tuple(withheld_late))
+
+
 def note_of(message: BaseMessage) -> Json:
     note = message.response_metadata.get(NOTE)
     if not isinstance(note, dict):
@@ -89,6 +141,6 @@ def last_reply(messages: Sequence[BaseMessage]) -> AIMessage:
 
 
 def short_hash(value: Any, length: int) -> str:
-    """Return `length` letters and digits that stand for a JSON value, the same in every process."""
+    """Return up to 16 letters and digits that stand for a JSON value, the same in every process."""
     digest = hashlib.sha256(compact(value).encode(errors="surrogatepass")).digest()
-    return base64.b32encode(digest).decode().lower()[:length]
+    return base64.b32encode(digest[:10]).decode().lower()[:length]

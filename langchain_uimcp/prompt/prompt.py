@@ -4,6 +4,7 @@ from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
+import numpy as np
 from langchain_core.messages import BaseMessage, SystemMessage
 
 from langchain_uimcp._fork import cached_property
@@ -174,6 +175,7 @@ def is_small(view: ToolView, settings: Settings, other_tools: int = 0) -> bool:
     """Whether `auto` binds the whole view, because sending tools on demand would save nothing."""
     if settings.policy.preset != "auto":
         return False
-    if sum(not entry.spec.as_text for entry in view.tools) + other_tools > settings.provider.max_tools:
+    bindable = np.count_nonzero(view.visible & ~view.snapshot.is_text)
+    if bindable + other_tools > settings.provider.max_tools:
         return False
     return binding_all_is_cheapest(view, settings)

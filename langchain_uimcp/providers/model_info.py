@@ -67,27 +67,34 @@ def chat_model(name: str) -> BaseChatModel:
 
 
 def model_info(model: Any, options: Mapping[str, Any], *, structured: bool = False) -> ModelInfo:
+    """Describe a chat model, given the options of the call. Of any other runnable nothing is known."""
     while isinstance(model, RunnableBindingBase):
         model, options = model.bound, {**model.kwargs, **options}
     if not isinstance(model, BaseChatModel):
         return ModelInfo()
     reported = tracing_params(model)
+    provider, name = str(reported.get("ls_provider", "")).lower(), str(reported.get("ls_model_name", ""))
     classes = {cls.__name__ for cls in type(model).__mro__}
     profile = model.profile or {}
-    chat_completions = "BaseChatOpenAI" in classes and not getattr(model, "use_responses_api", False)
     cache = profile.get("cache")
-    provider = str(reported.get("ls_provider", "")).lower()
+    if cache is not None:
+        cache = cache or {}
+    strict, is_gateway, gateway_host = bool(options.get("strict")), False, ""
+    if "BaseChatOpenAI" in classes:
+        is_gateway, gateway_host = provider != "azure" and not _reaches_openai(model), _gateway_host(model)
+        if not getattr(model, "use_responses_api", False) and (structured or "response_format" in options):
+            strict = True
     return ModelInfo(
         provider,
-        _model_name(model, str(reported.get("ls_model_name", ""))),
-        native_additions(model, provider),
+        _model_name(model, name),
+        _native_additions(model, classes, provider),
         one_system_message="ChatAnthropic" in classes and not profile.get("mid_conversation_system_messages"),
-        strict=bool(options.get("strict") or (chat_completions and (structured or "response_format" in options))),
-        cache=None if cache is None else cache or {},
+        strict=strict,
+        cache=cache,
         cache_route=_cache_route(model, classes, provider, bool(cache and cache.get("explicit"))),
-        is_gateway="BaseChatOpenAI" in classes and provider != "azure" and not _reaches_openai(model),
-        gateway_host=_gateway_host(model) if "BaseChatOpenAI" in classes else "",
-        result_limits=result_limits(model, options),
+        is_gateway=is_gateway,
+        gateway_host=gateway_host,
+        result_limits=result_limits(model, options, classes, provider, name.lower()),
     )
 
 
@@ -95,7 +102,9 @@ def _model_name(model: Any, reported: str) -> str:
     """Return a name that tells what the model is, which the ARN of a Bedrock inference profile does not."""
     if base := getattr(model, "base_model_id", None):
         return str(base)
-    return f"{getattr(model, 'provider', '')}.{reported}" if reported.startswith("arn:") else reported
+    if reported.startswith("arn:"):
+        return f"{getattr(model, 'provider', '')}.{reported}"
+    return reported
 
 
 def _cache_route(model: Any, classes: set[str], provider: str, explicit: bool) -> CacheRoute | None:
@@ -105,9 +114,15 @@ def _cache_route(model: Any, classes: set[str], provider: str, explicit: bool) -
         return "converse"
     if "ChatBedrock" in classes:
         return "bedrock"
-    if "BaseChatOpenAI" in classes:  # for the Responses API, the client drops `cache_control`
-        return "openai" if explicit else None if model.use_responses_api else "openai_gateway"
-    return "gateway" if provider in ("openrouter", "litellm") else None
+    if "BaseChatOpenAI" in classes:
+        if explicit:
+            return "openai"
+        if model.use_responses_api:  # the client then drops `cache_control`
+            return None
+        return "openai_gateway"
+    if provider in ("openrouter", "litellm"):
+        return "gateway"
+    return None
 
 
 def _gateway_host(model: Any) -> str:
@@ -133,15 +148,16 @@ def refuses_circular_references(provider: str, model: str) -> bool:
     return provider == "xai" or "grok" in model.lower()
 
 
-def native_additions(model: BaseChatModel, provider: str) -> Native | None:
+def _native_additions(model: BaseChatModel, classes: set[str], provider: str) -> Native | None:
     """Return whose way of adding a tool the model takes. A profile describes the model, wherever it is hosted."""
-    classes = {cls.__name__ for cls in type(model).__mro__}
     if "ChatAnthropic" in classes and (model.profile or {}).get("mid_conversation_tools"):
-        # Bedrock adds a tool only by reference to the request's tool list.
-        is_bedrock = "bedrock" in provider or "mantle" in provider or "bedrock" in _host(model, "anthropic_api_url")
-        return None if is_bedrock else "anthropic"
+        if "bedrock" in provider or "mantle" in provider or "bedrock" in _host(model, "anthropic_api_url"):
+            return None  # Bedrock adds a tool only by reference to the request's tool list
+        return "anthropic"
     if "BaseChatOpenAI" in classes and profile_with_tools(model).get("mid_conversation_tools"):
-        return None if ".azure." in _host(model, "openai_api_base") else "openai"
+        if ".azure." in _host(model, "openai_api_base"):
+            return None
+        return "openai"
     return None
 
 

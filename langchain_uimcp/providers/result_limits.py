@@ -2,13 +2,13 @@
 
 import re
 import sys
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass, replace
 from typing import Any
 
 from langchain_core.language_models import BaseChatModel
 
-from langchain_uimcp._compat.chat_model import tracing_params, uses_responses_api
+from langchain_uimcp._compat.chat_model import uses_responses_api
 from langchain_uimcp.schema.media import IMAGE_TYPES
 
 _ANY = sys.maxsize
@@ -78,10 +78,16 @@ _GEMINI = ResultLimits(
 )
 
 
-def result_limits(model: BaseChatModel, options: Mapping[str, Any]) -> ResultLimits | None:
-    """Return the limits of the model's API, narrowed by its profile, or `None` if neither tells any."""
+def result_limits(
+    model: BaseChatModel, options: Mapping[str, Any], classes: Collection[str], provider: str, name: str
+) -> ResultLimits | None:
+    """Return the limits of the model's API, narrowed by its profile, or `None` if neither tells any.
+
+    Args:
+        classes: The names of the client's class and of its bases.
+    """
     profile: Mapping[str, Any] = model.profile or {}
-    limits = _api_limits(model, options, profile)
+    limits = _api_limits(model, options, classes, provider, name)
     if profile.get("image_inputs") is False or profile.get("image_tool_message") is False:
         limits = replace(limits or ResultLimits(audio=True), image_types=())
     if profile.get("pdf_inputs") is False or profile.get("pdf_tool_message") is False:
@@ -89,16 +95,18 @@ def result_limits(model: BaseChatModel, options: Mapping[str, Any]) -> ResultLim
     return limits
 
 
-def _api_limits(model: BaseChatModel, options: Mapping[str, Any], profile: Mapping[str, Any]) -> ResultLimits | None:
-    classes = {cls.__name__ for cls in type(model).__mro__}
-    reported = tracing_params(model)
-    provider, name = str(reported.get("ls_provider", "")).lower(), str(reported.get("ls_model_name", "")).lower()
+def _api_limits(
+    model: BaseChatModel, options: Mapping[str, Any], classes: Collection[str], provider: str, name: str
+) -> ResultLimits | None:
+    profile: Mapping[str, Any] = model.profile or {}
     if provider in ("deepseek", "groq", "mistral"):
         return replace(TEXT_ONLY, joins_text=True)
     if provider == "ollama":
         return replace(TEXT_ONLY, image_types=IMAGE_TYPES, url_schemes=())
     if provider == "fireworks":
-        return replace(TEXT_ONLY, image_types=IMAGE_TYPES) if profile.get("image_inputs") else TEXT_ONLY
+        if profile.get("image_inputs"):
+            return replace(TEXT_ONLY, image_types=IMAGE_TYPES)
+        return TEXT_ONLY
     if provider == "openrouter":
         if profile.get("image_tool_message", "claude" in name):
             return replace(_ANTHROPIC, pdfs=False, empty_success=False, images_as_urls=True)
@@ -115,8 +123,11 @@ def _api_limits(model: BaseChatModel, options: Mapping[str, Any], profile: Mappi
             return replace(_ANTHROPIC, pdfs=False, empty_success=False)
         return TEXT_ONLY
     if "anthropic" in provider or "ChatAnthropic" in classes:
-        has_long_context = (profile.get("max_input_tokens") or 0) > 200_000
-        return replace(_ANTHROPIC, max_images=600) if has_long_context else _ANTHROPIC
+        if (profile.get("max_input_tokens") or 0) > 200_000:
+            return replace(_ANTHROPIC, max_images=600)
+        return _ANTHROPIC
     if "bedrock" in provider:
         return _BEDROCK
-    return _GEMINI if "google" in provider or "vertex" in provider else None
+    if "google" in provider or "vertex" in provider:
+        return _GEMINI
+    return None

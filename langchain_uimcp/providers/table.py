@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Mapping
+from functools import lru_cache
 from typing import Any
 
 from langchain_uimcp.errors import ConfigError
@@ -85,18 +86,32 @@ def named_provider(name: str) -> Provider:
 
 def provider_for(model: ModelInfo, overrides: Mapping[str, Mapping[str, Any]]) -> Provider:
     """Return a model's row. Overrides go by the row's name, the model's `ls_provider` or the model's name."""
-    family = next((row for part, row in _FAMILIES.items() if part in model.provider), DEFAULT)
+    row = _known_row(model)
+    for key in (DEFAULT, _family(model), model.provider, model.gateway_host, model.model.lower()):
+        if override := overrides.get(key):
+            values = row.model_dump(exclude_unset=True)
+            if override.get("caches"):  # whoever says so asks for the policies that use a cache
+                values["bound_tools_only"] = False
+            row = Provider(**{**values, **override})
+    return row
+
+
+@lru_cache(256)
+def _known_row(model: ModelInfo) -> Provider:
+    family = _family(model)
     host = model.gateway_host or family
     if model.is_gateway and host == "openai":
         host = DEFAULT
     changes = _by_name(model.model, family) | _caching(model, family) | _by_host(model.model, host)
     changes["bound_tools_only"] = _bound_tools_only(model, host)
-    for key in (DEFAULT, family, model.provider, model.gateway_host, model.model.lower()):
-        override = overrides.get(key, {})
-        if override.get("caches"):  # whoever says so asks for the policies that use a cache
-            changes["bound_tools_only"] = False
-        changes |= override
     return Provider(**PROVIDERS[host].model_dump(exclude_unset=True) | changes)
+
+
+def _family(model: ModelInfo) -> str:
+    for part, row in _FAMILIES.items():
+        if part in model.provider:
+            return row
+    return DEFAULT
 
 
 def _by_host(name: str, host: str) -> dict[str, Any]:
@@ -105,7 +120,9 @@ def _by_host(name: str, host: str) -> dict[str, Any]:
         return {"caches": True, "cache_read": 0.5, "cache_write": 1.0}
     if host in ("groq", "fireworks", "ollama", "mistral"):
         prices = PROVIDERS[host].model_dump(include={"cache_read", "cache_write"})
-        return prices if host == "mistral" else prices | {"caches": PROVIDERS[host].caches}
+        if host != "mistral":
+            prices["caches"] = PROVIDERS[host].caches
+        return prices
     return {}
 
 
@@ -142,7 +159,9 @@ def _caching(model: ModelInfo, family: str) -> dict[str, Any]:
     if model.is_claude:  # its thinking is tied to the tool list, so it counts as caching even where it cannot
         asks = bool(route) and model.cache != {} and not _REFUSES_BREAKPOINTS.search(model.model)
         is_cached = asks or (family in ("anthropic", "bedrock") and not route)  # a replay stands in for a client
-        return changes | {"caches": True, "cache_control": asks} | ({} if is_cached else _NO_CACHE)
+        if not is_cached:
+            changes |= _NO_CACHE
+        return changes | {"caches": True, "cache_control": asks}
     if model.cache is None:
         return changes
     asks = route == "openai" or (route in ("anthropic", "converse") and "system" in explicit.get("targets", ()))

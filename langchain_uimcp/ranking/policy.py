@@ -141,6 +141,7 @@ class Settings:
         return _preset_weights(self.weights, self.mode)
 
 
+_TYPICAL_PROVIDER = Provider()
 _LOCAL_BUDGET = 1600  # a kept list fills its budget, and Ollama's default context of 4,096 also holds the conversation
 _PAPER = PresetWeights(token_cost=0.0, top_k=5, search_k=5, min_share=0.0, share_per_round_trip=0.0)
 
@@ -166,7 +167,9 @@ def resolve_settings(
     if mode == "paper":
         values |= {"threshold": math.inf, "budget": math.inf}
     elif mode in ("cached", "directory"):
-        values["token_cost"] *= _appended_token_price(provider, weights) / _appended_token_price(Provider(), weights)
+        values["token_cost"] *= _appended_token_price(provider, weights) / _appended_token_price(
+            _TYPICAL_PROVIDER, weights
+        )
     elif _may_reuse_prefixes(policy, provider) and not provider.caches:
         values["budget"] = min(provider.budget, _LOCAL_BUDGET)
     values |= {key: chosen for key in values if (chosen := getattr(policy, key)) is not None}
