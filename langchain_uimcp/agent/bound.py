@@ -69,8 +69,10 @@ class BoundModel(PromotionMixin, ModelCaller):
     def explain(self, messages: Any, *, config: RunnableConfig | None = None) -> Explanation:
         """Say why each tool was or was not sent: for the last reply, or else for the next call."""
         config = ensure_config(config)
-        first = self._model.runnable if isinstance(self._model, RunnableWithFallbacks) else self._model
-        model = configured_model(first, config)
+        model = self._model
+        if isinstance(model, RunnableWithFallbacks):
+            model = model.runnable
+        model = configured_model(model, config)
         state, history = self._read(saved_state(messages, self._messages_key or "messages"), config)
         tools, info = self._engine.tools(config), model_info(model, self._options)
         return explain_request(self._engine, tools, state, history, info, config)
@@ -95,7 +97,9 @@ class BoundModel(PromotionMixin, ModelCaller):
         others = {tool.name: tool for tool in self._engine.others if isinstance(tool, BaseTool)}
         for name in {call["name"] for call in last_reply(request.given.messages).tool_calls} - {FIND, CALL}:
             if name not in request.given.view.snapshot.by_local_name:
-                server, own_name = origin_of(others[name]) if name in others else (LOCAL, name)
+                server, own_name = LOCAL, name
+                if name in others:
+                    server, own_name = origin_of(others[name])
                 for extension in self._engine.extensions:
                     extension.ran_unwrapped(server, [f"{server}/{own_name}", name])
 
@@ -107,6 +111,7 @@ class BoundModel(PromotionMixin, ModelCaller):
 
 def graph_context(engine: Engine, config: RunnableConfig, messages_key: str | None) -> ToolCallContext:
     """Read a call's thread from the running graph. One without our channel is not asked: it may be an outer agent."""
-    messages = messages_of(graph_value(config, messages_key) or ()) if messages_key else []
-    state = state_of(None, config if messages_key else None)
-    return ToolCallContext(engine, engine.tools(config), state, messages, config)
+    if not messages_key:
+        return ToolCallContext(engine, engine.tools(config), RankerState(), (), config)
+    messages = messages_of(graph_value(config, messages_key) or ())
+    return ToolCallContext(engine, engine.tools(config), state_of(None, config), messages, config)

@@ -105,14 +105,18 @@ class ToolCallContext:
 
     def rules(self, call: ToolCall, *, shares_node: bool) -> CallRules:
         """Return the caller's rules. Of the composite calls that one node runs together, only the first may pause."""
-        composite = [
-            each["id"]
-            for each in (last_reply(self._messages).tool_calls if shares_node else ())
-            if (entry := self.snapshot.by_local_name.get(each["name"])) and isinstance(entry.spec.tool, CompositeTool)
-        ]
+        may_pause = not shares_node or call["id"] not in self._composite_calls()[1:]
         wrappers = [extension for extension in self._engine.extensions if extension.wraps_tool_calls]
-        may_pause = call["id"] not in composite[1:]
         return CallRules(self.view, wrappers, self._engine.locator, may_pause, self.approval, self._middleware)
+
+    def _composite_calls(self) -> list[str | None]:
+        """Return the ids of the last reply's calls to tools that have inner steps."""
+        ids = []
+        for call in last_reply(self._messages).tool_calls:
+            entry = self.snapshot.by_local_name.get(call["name"])
+            if entry and isinstance(entry.spec.tool, CompositeTool):
+                ids.append(call["id"])
+        return ids
 
     def _find(self, queries: list[str]) -> tuple[SearchResult, Settings]:
         settings, shown = self._last_request()

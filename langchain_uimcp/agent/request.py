@@ -142,7 +142,9 @@ class PreparedRequest:
     def finish(self, reply: AIMessage) -> AIMessage:
         """Return the reply with real tool calls and our note."""
         reply = self.translator.inbound(reply)
-        return with_note(reply, note) if (note := self.note_for(reply)) else reply
+        if note := self.note_for(reply):
+            return with_note(reply, note)
+        return reply
 
     def note_for(self, reply: AIMessage) -> Json:
         note, prompt = dict(self.prompt.note), self.prompt
@@ -221,7 +223,9 @@ def explain_request(
 
 def _forced_tool(choice: Any, view: ToolView, others: Sequence[Any]) -> CatalogTool | None:
     """Return the catalog's tool that `tool_choice` names, if it names one."""
-    name = tool_name(choice) if isinstance(choice, dict) else choice
+    name = choice
+    if isinstance(choice, dict):
+        name = tool_name(choice)
     if not (name and isinstance(name, str)) or choice in _CHOICE_WORDS or name in map(tool_name, others):
         return None
     entry = view.snapshot.resolve(name)

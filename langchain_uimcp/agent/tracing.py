@@ -21,6 +21,7 @@ from langchain_uimcp.monitoring.meter import Meter, failed_results
 from langchain_uimcp.prompt.notes import last_reply
 from langchain_uimcp.prompt.references import tool_key
 from langchain_uimcp.ranking.listing import TAG
+from langchain_uimcp.ranking.policy import Settings
 from langchain_uimcp.schema.tokens import tokenizer
 from langchain_uimcp.schema.walk import Json, compact
 
@@ -63,44 +64,50 @@ def _logged(request: PreparedRequest) -> PreparedRequest:
 
 
 def _metadata(request: PreparedRequest) -> Json:
-    vocabulary = tokenizer(request.given.settings.provider.tokenizer)
-    appended = [tool for tools in request.prompt.appended.values() for tool in tools]
-    texts = [tool.body if isinstance(tool.body, str) else compact(tool.body) for tool in appended]
-    texts += [compact([definition_of(tool) for tool in request.prompt.tools])] if request.prompt.tools else []
-    texts += [request.prompt.listing] if request.prompt.listing else []
-    everything = _all_tools_tokens(request.given.view, request.given.settings.provider.tokenizer)
-    if others := [*request.given.others, *request.given.for_output]:
-        everything += vocabulary.count(compact([definition_of(tool) for tool in others]))
+    given, prompt = request.given, request.prompt
+    vocabulary = tokenizer(given.settings.provider.tokenizer)
+    appended = [tool for tools in prompt.appended.values() for tool in tools]
     names = [
-        *filter(None, map(tool_name, request.prompt.tools)),
+        *filter(None, map(tool_name, prompt.tools)),
         *(tool.name for tool in appended if tool.name and tool.tag != TAG),
     ]
-    shown = filter(None, map(request.given.view.snapshot.get, request.translator.reading.read))
-    held = filter(None, map(request.given.view.snapshot.get, request.given.held))
+    sent = [prompt.listing, [definition_of(tool) for tool in prompt.tools], *(tool.body for tool in appended)]
+    others = [definition_of(tool) for tool in (*given.others, *given.for_output)]
+    read = filter(None, map(given.view.snapshot.get, prompt.read))
+    held = filter(None, map(given.view.snapshot.get, given.held))
     refused = _refused_calls(request)
     return {
-        "uimcp_policy": request.given.settings.mode,
-        "uimcp_preset": "auto" if request.why_policy else request.given.settings.mode,
+        "uimcp_policy": given.settings.mode,
+        "uimcp_preset": "auto" if request.why_policy else given.settings.mode,
         "uimcp_bound_tools": list(dict.fromkeys(names)),
-        "uimcp_schema_tokens": sum(map(vocabulary.count, texts)),
-        "uimcp_all_tools_tokens": everything,
-        "uimcp_search_round_trips": request.given.query.searches,
+        "uimcp_schema_tokens": sum(_tokens(part, given.settings) for part in sent),
+        "uimcp_all_tools_tokens": _all_tools_tokens(given.view, given.settings) + _tokens(others, given.settings),
+        "uimcp_search_round_trips": given.query.searches,
         "uimcp_tokenizer": vocabulary.name,
-        "uimcp_seen_tools": sorted({name for entry in shown for name in (entry.name, entry.local_name)}),
+        "uimcp_seen_tools": sorted({name for entry in read for name in (entry.name, entry.local_name)}),
         "uimcp_refusals": len(refused),
-        "uimcp_refused_calls": {each["id"]: _was_given_signature(each, request.given.view) for each in refused},
+        "uimcp_refused_calls": {each["id"]: _was_given_signature(each, given.view) for each in refused},
         "uimcp_held_tools": {tool_key(entry.id): entry.local_name for entry in held},
     }
 
 
-def _all_tools_tokens(view: ToolView, vocabulary: str) -> int:
+def _tokens(part: object, settings: Settings) -> int:
+    """Return the tokens of a text, a definition or a list of definitions. An empty one is not sent."""
+    if not part:
+        return 0
+    if not isinstance(part, str):
+        part = compact(part)
+    return tokenizer(settings.provider.tokenizer).count(part)
+
+
+def _all_tools_tokens(view: ToolView, settings: Settings) -> int:
     """Return the tokens that binding the caller's tools would take. Opcodes have no definitions to bind."""
 
     def count() -> int:
-        definitions = [entry.unchanged for entry in view.tools if not entry.spec.as_text]
-        return tokenizer(vocabulary).count(compact(definitions)) if definitions else 0
+        return _tokens([entry.unchanged for entry in view.tools if not entry.spec.as_text], settings)
 
-    return view.snapshot.memoize(("all_tools_tokens", vocabulary, view.rules.digest), count, shared=True)
+    key = ("all_tools_tokens", settings.provider.tokenizer, view.rules.digest)
+    return view.snapshot.memoize(key, count, shared=True)
 
 
 def _refused_calls(request: PreparedRequest) -> list[ToolCall]:

@@ -32,9 +32,12 @@ def searched(queries: Sequence[str], found: SearchResult, view: ToolView) -> Non
         return
     exact = [entry for entry in map(view.snapshot.resolve, queries) if entry]
     named, tasks = [entry.name for entry in dict.fromkeys([*exact, *found.named])], len(queries) - len(exact)
-    asked = [*named, f"{tasks} task{'s' if tasks > 1 else ''}"] if tasks else named
+    if tasks == 1:
+        named.append("1 task")
+    elif tasks:
+        named.append(f"{tasks} tasks")
     parts = [
-        name_list("searched for", asked),
+        name_list("searched for", named),
         name_list("found", (entry.name for entry in found.loaded)),
         name_list("already sent", (entry.name for entry in found.present)),
         name_list("left out", (entry.name for entry in found.left_out)),
@@ -72,8 +75,12 @@ def held_back(entry: CatalogTool, reason: str) -> None:
 
 def name_list(label: str, names: Iterable[str]) -> str:
     names = list(filter(None, names))
-    more = f" and {len(names) - _MAX_NAMES} more" if len(names) > _MAX_NAMES else ""
-    return f"{label} {', '.join(shorten(name, _MAX_NAME_CHARS) for name in names[:_MAX_NAMES])}{more}" if names else ""
+    if not names:
+        return ""
+    text = f"{label} {', '.join(shorten(name, _MAX_NAME_CHARS) for name in names[:_MAX_NAMES])}"
+    if len(names) > _MAX_NAMES:
+        text += f" and {len(names) - _MAX_NAMES} more"
+    return text
 
 
 def thread_of(config: RunnableConfig) -> str:
@@ -82,6 +89,6 @@ def thread_of(config: RunnableConfig) -> str:
 
 
 def say(level: int, text: str, config: RunnableConfig | None = None) -> None:
-    thread = thread_of(config or ensure_config())
-    line = f"[{shorten(thread, _MAX_NAME_CHARS)}] {text}" if thread else text
-    logger.log(level, "%s", "".join(each if each.isprintable() else ascii(each)[1:-1] for each in line))
+    if thread := thread_of(config or ensure_config()):
+        text = f"[{shorten(thread, _MAX_NAME_CHARS)}] {text}"
+    logger.log(level, "%s", "".join(each if each.isprintable() else ascii(each)[1:-1] for each in text))

@@ -35,10 +35,11 @@ def describe_found(found: SearchResult, view: ToolView, settings: Settings, outa
     if found.loaded:
         lines.append("Loaded " + ", ".join(entry.name for entry in found.loaded))
     if settings.mode == "paper":
-        lines += [
-            entry.signature(style) if entry.spec.as_text else compact(entry.definition("full", style)["function"])
-            for entry in found.loaded
-        ]
+        for entry in found.loaded:
+            if entry.spec.as_text:
+                lines.append(entry.signature(style))
+            else:
+                lines.append(compact(entry.definition("full", style)["function"]))
     lines += filter(None, (entry.left_out(style) for entry in found.named))
     for entry, twins in found.twins.items():
         others = ", ".join(f"{twin.name} ({difference(twin, entry)})" for twin in twins)
@@ -55,6 +56,9 @@ def describe_found(found: SearchResult, view: ToolView, settings: Settings, outa
 
 def left_out_lines(found: SearchResult) -> list[str]:
     """Name the tools that were asked for by name and not loaded, in one line if there are any."""
-    names, more = [entry.name for entry in found.left_out[:_MAX_LEFT_OUT]], len(found.left_out) - _MAX_LEFT_OUT
-    rest = f" and {more} more" if more > 0 else ""
-    return [f"Left out, as too many for one search: {', '.join(names)}{rest}. Search for them next."] if names else []
+    if not found.left_out:
+        return []
+    names = ", ".join(entry.name for entry in found.left_out[:_MAX_LEFT_OUT])
+    if len(found.left_out) > _MAX_LEFT_OUT:
+        names += f" and {len(found.left_out) - _MAX_LEFT_OUT} more"
+    return [f"Left out, as too many for one search: {names}. Search for them next."]

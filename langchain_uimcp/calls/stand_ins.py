@@ -34,13 +34,15 @@ class _StandIn(InjectedLikeOriginal):
 
     def _call_in(self, input: Any) -> ToolCall:
         """Return the call as the model made it, whichever of a tool's forms of input it came in."""
-        arguments = input["args"] if _is_tool_call(input) else input
+        arguments, call_id = input, None
+        if _is_tool_call(input):
+            arguments, call_id = input["args"], input["id"]
         if not isinstance(arguments, dict):
             arguments = dict.fromkeys(list(self.original.args)[:1], arguments)
         # The MCP adapter's tools take a `runtime`, which `ToolNode` has put among the arguments by now.
         if "runtime" in getattr(self.func, "__annotations__", ()):
             arguments = {key: value for key, value in arguments.items() if key != "runtime"}
-        return ToolCall(name=self.name, args=arguments, id=input["id"] if _is_tool_call(input) else None)
+        return ToolCall(name=self.name, args=arguments, id=call_id)
 
 
 class GuardedTool(_StandIn):
@@ -50,11 +52,15 @@ class GuardedTool(_StandIn):
 
     def invoke(self, input: Any, config: RunnableConfig | None = None, **kwargs: Any) -> Any:
         tool = self.admit(self._call_in(input), ensure_config(config))
-        return _refuse(input, tool) if isinstance(tool, str) else tool.invoke(input, config, **kwargs)
+        if isinstance(tool, str):
+            return _refuse(input, tool)
+        return tool.invoke(input, config, **kwargs)
 
     async def ainvoke(self, input: Any, config: RunnableConfig | None = None, **kwargs: Any) -> Any:
         tool = await off_loop(self.admit, self._call_in(input), ensure_config(config))
-        return _refuse(input, tool) if isinstance(tool, str) else await tool.ainvoke(input, config, **kwargs)
+        if isinstance(tool, str):
+            return _refuse(input, tool)
+        return await tool.ainvoke(input, config, **kwargs)
 
 
 class WrappedTool(_StandIn):

@@ -1,7 +1,7 @@
 """What a catalog holds at present, and the snapshot of it that model calls work from."""
 
 import asyncio
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 
 from langchain_core.runnables import RunnableConfig
@@ -99,8 +99,11 @@ class CatalogContents:
                 self._per_user = per_user
                 self._listed = {name: {} for name in names if name not in per_user}
                 self._awaited = {name: known.get(name, []) for name in self._listed}
-                # No name may depend on which of several per-user servers a user has.
-                self._prefixed = names if tool_name_prefix else per_user if len(per_user) > 1 else []
+                self._prefixed = []
+                if tool_name_prefix:
+                    self._prefixed = names
+                elif len(per_user) > 1:  # no name may depend on which of them a user has
+                    self._prefixed = per_user
             return configs
 
         def on_listing(server: str, definitions: list[Json], instructions: str) -> None:
@@ -172,7 +175,9 @@ class CatalogContents:
 
     def outages(self, config: RunnableConfig, scope: Scope, is_wanted: Callable[[str], bool]) -> list[Outage]:
         """Return the wanted servers that a run's user cannot use now, less those removed whole. This may block."""
-        found = self.servers.outages(config, scope, is_wanted) if self.servers else []
+        if not self.servers:
+            return []
+        found = self.servers.outages(config, scope, is_wanted)
         return [each for each in found if not any(p.match_any([f"{each.server}/"]) for p in self._late_removals)]
 
     def _with_user_tools(
@@ -184,7 +189,7 @@ class CatalogContents:
         listed = [spec for each in listings for spec in _parsed(each.server, each.definitions, each.instructions)]
         listed = [spec for spec in listed if spec.id not in shared.row]
         names = assign_names(listed, prefixed_names(listed, given, self._prefixed))
-        kept = [s for s in listed if not any(each.may_match([s.id, *possible_names(s)]) for each in removals)]
+        kept = [spec for spec in listed if not _is_removed(spec, removals)]
         specs = [*(entry.spec for entry in shared.entries), *(with_user_tool(spec, servers, scope) for spec in kept)]
         return Snapshot(specs, names, self.embedder, base=shared)
 
@@ -211,8 +216,8 @@ class CatalogContents:
             if server not in self._awaited and listed == self._listed.get(server):
                 return False
             self._snapshot = None
-            for patterns in self._late_removals if server in self._awaited else ():
-                self._removed.update(s.id for s in listing.specs if patterns.may_match([s.id, *possible_names(s)]))
+            if server in self._awaited:
+                self._removed.update(spec.id for spec in listing.specs if _is_removed(spec, self._late_removals))
             for tool_id in self._listed.get(server, ()):
                 self._specs.pop(tool_id, None)
             self._specs.update(listed)
@@ -229,14 +234,16 @@ class CatalogContents:
     def _live_spec(self, spec: ToolSpec, servers: LiveServers) -> ToolSpec:
         """Return a runnable spec, which is the same object for as long as its server lists it unchanged."""
         earlier = self._listed[spec.server].get(spec.id)
-        is_unchanged = earlier and (earlier.to_mcp(), earlier.instructions) == (spec.to_mcp(), spec.instructions)
-        return earlier if is_unchanged and earlier else _with_live_tool(spec, servers)
+        if earlier and (earlier.to_mcp(), earlier.instructions) == (spec.to_mcp(), spec.instructions):
+            return earlier
+        return _with_live_tool(spec, servers)
 
     def _named(self, specs: list[ToolSpec]) -> list[ToolSpec]:
         """Name the new tools as if the awaited servers had listed what they did last time."""
         expected = [ToolSpec(server, name, "", {}) for server, names in self._awaited.items() for name in names]
         everything = {spec.id: spec for spec in [*expected, *specs]}.values()
         names = assign_names(everything, prefixed_names(everything, self._names, self._prefixed))
+        shared: set[str] = set()
         if self._awaited:
             taken = {name.lower() for name in names.values()}
             for spec in everything:
@@ -244,12 +251,19 @@ class CatalogContents:
                     aliases = [name for name in possible_names(spec) if name not in own_names(spec.own_name)]
                     self._unsure[spec.id] = tuple(UnsureName(name) for name in aliases if name.lower() not in taken)
             shared = shared_names(everything)
-            specs = [replace(spec, has_namesake=True) if spec.own_name.lower() in shared else spec for spec in specs]
         self._names = names
-        return [
-            replace(spec, unsure_names=(*spec.unsure_names, *more)) if (more := self._unsure.get(spec.id)) else spec
-            for spec in specs
-        ]
+        named = []
+        for spec in specs:
+            if spec.own_name.lower() in shared:
+                spec = replace(spec, has_namesake=True)
+            if more := self._unsure.get(spec.id):
+                spec = replace(spec, unsure_names=(*spec.unsure_names, *more))
+            named.append(spec)
+        return named
+
+
+def _is_removed(spec: ToolSpec, removals: Sequence[Patterns]) -> bool:
+    return any(patterns.may_match([spec.id, *possible_names(spec)]) for patterns in removals)
 
 
 def _parsed(server: str, definitions: list[Json], instructions: str) -> list[ToolSpec]:

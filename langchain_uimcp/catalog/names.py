@@ -23,11 +23,14 @@ def is_legal(name: str) -> bool:
 def legal_name(text: str, salt: str = "") -> str:
     """Return `text` as a name that providers accept, with a hash where some is lost or `salt` is given."""
     name = ascii_words(text, keep="-")
-    name = name if name[:1].isalpha() else f"tool_{name}".rstrip("_")
+    if not name[:1].isalpha():
+        name = f"tool_{name}".rstrip("_")
     if len(name) <= 64 and text.isascii() and not salt:
         return name
     digest = hashlib.sha256((text + salt).encode(errors="replace")).hexdigest()[:6]
-    return f"{name if len(name) <= 57 else name[:28] + '_' + name[-28:]}_{digest}"
+    if len(name) > 57:
+        name = f"{name[:28]}_{name[-28:]}"
+    return f"{name}_{digest}"
 
 
 def assign_names(specs: Iterable[ToolSpec], given: Mapping[str, str], reserved: Collection[str] = ()) -> dict[str, str]:
@@ -58,18 +61,25 @@ def prefixed_names(specs: Iterable[ToolSpec], given: Mapping[str, str], servers:
     for spec in waiting:
         name, own = _qualified_name(spec), prefixes[spec.server]
         owners = sum(name.startswith(prefix) for prefix in prefixes.values() if prefix.startswith(own))
-        wanted[spec.id] = name if owners <= 1 else legal_name(name, salt=spec.id)
+        if owners > 1:
+            name = legal_name(name, salt=spec.id)
+        wanted[spec.id] = name
     claims = Counter([*given.values(), *RESERVED, *wanted.values()])
-    return {**given, **{key: name if claims[name] == 1 else legal_name(name, salt=key) for key, name in wanted.items()}}
+    contested = {tool: legal_name(name, salt=tool) for tool, name in wanted.items() if claims[name] > 1}
+    return {**given, **wanted, **contested}
 
 
 def _own_name(spec: ToolSpec) -> str:
     """A tool that is delivered as text never competes with a bound one for its name."""
-    return spec.name if is_legal(spec.name) and not spec.as_text else ""
+    if spec.as_text or not is_legal(spec.name):
+        return ""
+    return spec.name
 
 
 def _cleaned_name(spec: ToolSpec) -> str:
-    return "" if is_legal(spec.name) or spec.as_text else legal_name(spec.name)
+    if spec.as_text or is_legal(spec.name):
+        return ""
+    return legal_name(spec.name)
 
 
 def _qualified_name(spec: ToolSpec) -> str:
@@ -78,7 +88,9 @@ def _qualified_name(spec: ToolSpec) -> str:
 
 def own_names(name: str) -> list[str]:
     """Return a tool's own name, as its author spells it and as providers take it."""
-    return [OwnName(name)] if is_legal(name) else [OwnName(name), OwnName(legal_name(name))]
+    if is_legal(name):
+        return [OwnName(name)]
+    return [OwnName(name), OwnName(legal_name(name))]
 
 
 def shared_names(specs: Iterable[ToolSpec]) -> set[str]:

@@ -57,8 +57,9 @@ def with_user_tool(spec: ToolSpec, servers: LiveServers, scope: Scope) -> ToolSp
 
 def user_call(spec: ToolSpec) -> UserCall | None:
     """Return what runs the tool, if its server is a per-user one."""
-    call = vars(spec.tool).get("call") if spec.tool else None
-    return call if isinstance(call, UserCall) else None
+    if spec.tool and isinstance(call := vars(spec.tool).get("call"), UserCall):
+        return call
+    return None
 
 
 def user_tools(snapshot: Snapshot) -> list[ToolSpec]:

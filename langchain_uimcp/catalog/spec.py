@@ -30,6 +30,7 @@ _CHANGING_VERBS = frozenset(
     "sync trim update upsert write".split()
 )
 _JOINING_SIGN = re.compile(r"[&+]")
+# The `extras` of a LangChain tool that providers read.
 EXTRAS = {
     "anthropic": ("allowed_callers", "cache_control", "defer_loading", "eager_input_streaming", "input_examples"),
     "openai": ("async", "defer_loading"),
@@ -107,13 +108,15 @@ class ToolSpec:
     @cached_property
     def as_text(self) -> TextDelivery | None:
         """How the tool is delivered, if it says that it is never to be bound."""
-        delivery = vars(self.tool).get("as_text") if self.tool else None
-        return delivery if isinstance(delivery, TextDelivery) else None
+        if self.tool and isinstance(delivery := vars(self.tool).get("as_text"), TextDelivery):
+            return delivery
+        return None
 
     @cached_property
     def inner_tools(self) -> InnerTools:
-        inner = vars(self.tool).get("inner_tools") if self.tool else None
-        return inner if isinstance(inner, InnerTools) else InnerTools()
+        if self.tool and isinstance(inner := vars(self.tool).get("inner_tools"), InnerTools):
+            return inner
+        return InnerTools()
 
     @cached_property
     def hands_off(self) -> bool:
@@ -127,7 +130,8 @@ class ToolSpec:
     @cached_property
     def needs_definition(self) -> bool:
         """Whether it works only if the provider has its definition, so that it is always bound."""
-        return need_definition(self.provider_extras)
+        extras = self.provider_extras  # these change who calls it or when, which `tools_call` cannot do
+        return bool(extras.get("async")) or any(caller != "direct" for caller in extras.get("allowed_callers") or ())
 
     @cached_property
     def only_reads(self) -> bool:
@@ -171,7 +175,8 @@ _definition = operator.attrgetter(*(each.name for each in fields(ToolSpec) if ea
 
 def only_reads(name: str, hints: Any) -> bool:
     """Whether a tool is known to change nothing. A wrong "no" costs only tokens, so any doubt gives that."""
-    hints = hints if isinstance(hints, dict) else {}
+    if not isinstance(hints, dict):
+        hints = {}
     if hints.get("destructiveHint") is True and hints.get("readOnlyHint") is not True:
         return False
     if hints.get("readOnlyHint") is not None:
@@ -183,11 +188,6 @@ def only_reads(name: str, hints: Any) -> bool:
 
 
 def provider_extras(tool: BaseTool | None) -> Json:
-    """Return them without the application's own, which need not be JSON and must not be stored."""
+    """Return a tool's `extras` without the application's own, which need not be JSON and must not be stored."""
     extras = (tool and tool.extras) or {}
     return {key: value for key, value in extras.items() if any(key in keys for keys in EXTRAS.values())}
-
-
-def need_definition(extras: Json) -> bool:
-    """Whether they change who calls the tool or when, which a call through `tools_call` cannot do."""
-    return bool(extras.get("async")) or any(caller != "direct" for caller in extras.get("allowed_callers") or ())

@@ -52,12 +52,11 @@ class Explanation:
         rows = self.tools[: len(bound) + _UNBOUND_SHOWN]
         listed = sum(verdict.reason in ("listed", "listed by name") for verdict in self.tools)
         width = max((len(verdict.name) for verdict in rows), default=4)
-        lines = [
-            f"{self.policy}: {len(bound)} of {len(self.tools)} tools, "
-            f"{sum(verdict.tokens for verdict in bound):,} tokens ({self.tokenizer})"
-            + (f"; {listed} more listed" if listed else ""),
-            f"  {'tool':{width}}  tier      recency  context  priority  tokens  why",
-        ]
+        tokens = sum(verdict.tokens for verdict in bound)
+        heading = f"{self.policy}: {len(bound)} of {len(self.tools)} tools, {tokens:,} tokens ({self.tokenizer})"
+        if listed:
+            heading += f"; {listed} more listed"
+        lines = [heading, f"  {'tool':{width}}  tier      recency  context  priority  tokens  why"]
         lines += [
             f"{'+' if v.bound else '-'} {v.name:{width}}  {v.tier:8}  {v.recency:7.2f}  {v.context:7.2f}  "
             f"{v.priority:8.2f}  {v.tokens:6}  {v.reason}"
@@ -88,17 +87,24 @@ def explain(
     for row in [*sorted(sent, key=lambda row: -selection.priority[row]), *rest[:unbound]]:
         entry = snapshot.entries[row]
         pick, priority = selection.picks.get(row), float(selection.priority[row])
-        reason: Reason = "below threshold" if priority < settings.threshold else "beyond top_k"
+        detail, counted_form = listed.get(entry.id, "count"), form
+        reason: Reason
         if pick:
-            reason = pick.reason
+            reason, counted_form = pick.reason, pick.form
         elif not view.visible[row]:
             reason = "archived"
         elif row in sent:
             reason = "sent earlier"
-        elif (detail := listed.get(entry.id, "count")) != "count":
-            reason = "listed by name" if detail == "name" else "listed"
+        elif detail == "name":
+            reason = "listed by name"
+        elif detail != "count":
+            reason, counted_form = "listed", "line"
+        elif row in selection.refusals:
+            reason = selection.refusals[row]
+        elif priority < settings.threshold:
+            reason = "below threshold"
         else:
-            reason = selection.refusals.get(row, reason)
+            reason = "beyond top_k"
         verdicts.append(
             Verdict(
                 entry.id,
@@ -109,7 +115,7 @@ def explain(
                 float(selection.recency[row]),
                 float(selection.context[row]),
                 priority,
-                entry.tokens("line" if reason == "listed" else pick.form if pick else form, settings.provider.style),
+                entry.tokens(counted_form, settings.provider.style),
             )
         )
     return Explanation(settings.mode, tokenizer(settings.provider.tokenizer).name, verdicts)

@@ -85,7 +85,7 @@ class ModelCall:
 
     @classmethod
     def of_request(cls, params: Json, metadata: Json, all_tools_tokens: int | None = None) -> "ModelCall":
-        """From what a callback is given of a request."""
+        """Measure a request from what a callback is given of it."""
         thread = _thread_of(metadata)
         if "uimcp_policy" in metadata:
             figures = metadata["uimcp_schema_tokens"], metadata["uimcp_all_tools_tokens"]
@@ -93,9 +93,12 @@ class ModelCall:
             call.refusals = metadata.get("uimcp_refusals", 0)
             return call
         tools = bound_definitions(params)
-        tokens = tokenizer().count(compact([*map(_in_openai_form, tools)])) if tools else 0
-        everything = all_tools_tokens if all_tools_tokens is not None and tools else tokens
-        return cls(None, thread, [name for tool in tools if (name := tool_name(tool))], tokens, everything)
+        if not tools:
+            return cls(None, thread, [], 0, 0)
+        tokens = tokenizer().count(compact([*map(_in_openai_form, tools)]))
+        if all_tools_tokens is None:
+            all_tools_tokens = tokens
+        return cls(None, thread, [name for tool in tools if (name := tool_name(tool))], tokens, all_tools_tokens)
 
     def add_reply(self, reply: AIMessage, seen: Collection[str] | None = None) -> None:
         """Add what a reply tells. `seen` names the tools whose signatures the model had, if that is known."""
@@ -188,9 +191,9 @@ class Meter(BaseCallbackHandler):
         **kwargs: Any,
     ) -> None:
         """Measure the tools of a request, and see how the last reply's calls were answered."""
-        everything = (
-            None if self._catalog is None else self._catalog.internal.snapshot().unchanged_tokens(DEFAULT_TOKENIZER)
-        )
+        everything = None
+        if self._catalog is not None:
+            everything = self._catalog.internal.snapshot().unchanged_tokens(DEFAULT_TOKENIZER)
         params, metadata = kwargs.get("invocation_params") or {}, metadata or {}
         call, seen = ModelCall.of_request(params, metadata, everything), metadata.get("uimcp_seen_tools")
         if seen is not None:  # the agent may bind a tool for structured output after us
@@ -389,4 +392,6 @@ def bound_definitions(params: Json) -> Sequence[Any]:
 
 def reply_of(response: LLMResult) -> AIMessage | None:
     first = next((generation for generations in response.generations for generation in generations), None)
-    return first.message if isinstance(first, ChatGeneration) and isinstance(first.message, AIMessage) else None
+    if isinstance(first, ChatGeneration) and isinstance(first.message, AIMessage):
+        return first.message
+    return None

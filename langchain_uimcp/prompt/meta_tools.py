@@ -62,13 +62,16 @@ def directory_definitions(provider: Provider, *, as_text: bool) -> list[Json]:
 
 
 def _find_function(text: str, provider: Provider) -> Json:
-    return function_tool(FIND, text, for_gemini(FIND_PARAMETERS) if provider.dialect == "gemini" else FIND_PARAMETERS)
+    if provider.dialect == "gemini":
+        return function_tool(FIND, text, for_gemini(FIND_PARAMETERS))
+    return function_tool(FIND, text, FIND_PARAMETERS)
 
 
 def call_definition(*, as_text: bool, text: str = _CALL_TEXT) -> Json:
     # Unless the object says that it is open, a back end that decodes by the schema can write only `{}`.
-    open_object = {"type": "object", "additionalProperties": True}
-    arguments = {"type": "string", "description": "A JSON object."} if as_text else open_object
+    arguments: Json = {"type": "object", "additionalProperties": True}
+    if as_text:
+        arguments = {"type": "string", "description": "A JSON object."}
     return function_tool(
         CALL,
         text,

@@ -126,15 +126,18 @@ def with_unparsed_calls_answered(messages: list[BaseMessage], view: ToolView) ->
 def _with_signature(text: str, reply: AIMessage, call_id: str, view: ToolView) -> str:
     """Add the signature that was noted with the reply, so that the text stays the same if the tool changes."""
     tool_id, signature = note_of(reply).get("unparsed", {}).get(call_id, ("", ""))
-    return f"{text}\n{signature}" if view.allows(tool_id) else text
+    if not view.allows(tool_id):
+        return text
+    return f"{text}\n{signature}"
 
 
 def calls_as_made(message: AIMessage) -> list[tuple[str, Json]]:
     note = note_of(message)
-    return [
-        as_made(record, call["args"]) if (record := record_of(call, note)) else (call["name"], call["args"])
-        for call in message.tool_calls
-    ]
+    calls = []
+    for call in message.tool_calls:
+        record = record_of(call, note) or {"name": call["name"]}
+        calls.append(as_made(record, call["args"]))
+    return calls
 
 
 def as_made(record: Json, arguments: Json) -> tuple[str, Json]:

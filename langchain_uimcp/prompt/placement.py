@@ -52,8 +52,9 @@ def with_listing(messages: Sequence[BaseMessage], listing: str, one_system_messa
     if not (messages and isinstance(messages[0], SystemMessage)):
         return [SystemMessage(listing), *messages]
     own = messages[0].content
-    content = f"{listing}\n\n{own}" if isinstance(own, str) else [{"type": "text", "text": listing}, *own]
-    return [messages[0].model_copy(update={"content": content}), *messages[1:]]
+    if isinstance(own, str):
+        return [updated(messages[0], {"content": f"{listing}\n\n{own}"}), *messages[1:]]
+    return [updated(messages[0], {"content": [{"type": "text", "text": listing}, *own]}), *messages[1:]]
 
 
 def _texts_and_definitions(tools: Sequence[SentTool]) -> tuple[list[str], list[Json]]:
@@ -128,8 +129,9 @@ def _bound(definition: Json, model: ModelInfo, left_out: Sequence[str]) -> Any:
             extras=extras,
             call=_never_run,
         )
-    # LangChain makes a bare function strict, but takes a wrapped one as finished.
-    return function if model.strict else {"type": "function", "function": function}
+    if model.strict:  # LangChain makes a bare function strict, but takes a wrapped one as finished
+        return function
+    return {"type": "function", "function": function}
 
 
 def _never_run(_: Json) -> None:

@@ -7,11 +7,10 @@ There `lean` keeps its list until a tool is missing, and notes the list under `b
 from collections.abc import Sequence
 from dataclasses import replace
 
-from langchain_core.messages import BaseMessage
-
 from langchain_uimcp.errors import ConfigError
 from langchain_uimcp.prompt.history import History, answers_code, takes_text
 from langchain_uimcp.prompt.meta_tools import find_definition
+from langchain_uimcp.prompt.notes import SentTool
 from langchain_uimcp.prompt.prompt import Prompt, PromptInput
 from langchain_uimcp.prompt.references import own_tool, tool_key, tools_by_key
 from langchain_uimcp.ranking.select import Pick, RequestBudget, Selection
@@ -35,15 +34,14 @@ def rebind_tools(given: PromptInput) -> Prompt:
             picks, note = stable_picks(given, selection, tokens)
     sent = given.render(picks)
     lines = [tool for tool in sent if isinstance(tool.body, str)] + given.instructions(tool.id for tool in sent)
-    place = _place(given.messages) if lines else None
     return Prompt(
         prefix_key=given.settings.mode,
         bound=[*own, *(tool for tool in sent if not isinstance(tool.body, str))],
-        appended={} if place is None else {place: lines},
+        appended=_after_last_input(given.history, lines),
         picks=picks,
         selection=selection,
         to_remember=note,
-        listed_names={} if place is None else {tool.name: tool.id for tool in lines if tool.id},
+        listed_names={tool.name: tool.id for tool in lines if tool.id},
     )
 
 
@@ -59,16 +57,19 @@ def bind_every_tool(given: PromptInput) -> Prompt:
             f'risen, say so: Policy(preset="off", providers={{"default": {{"max_tools": {count}}}}}).'
         )
     opcodes = given.render(pick for pick in picks if pick.entry.spec.as_text)
-    appended = {_place(given.messages): opcodes} if opcodes else {}
+    appended = _after_last_input(given.history, opcodes)
     return Prompt(prefix_key="off", bound=(), appended=appended, picks=picks, selection=None, as_written=tools)
 
 
-def _place(messages: Sequence[BaseMessage]) -> int:
-    """Return the index of the message that this request's lines follow. No later request has to repeat them."""
+def _after_last_input(history: History, lines: Sequence[SentTool]) -> dict[int, Sequence[SentTool]]:
+    """Return the lines by the index of the message that they follow. No later request has to repeat them."""
+    if not lines:
+        return {}
+    messages = history.messages
     for index in reversed(range(len(messages))):
         if takes_text(messages, index) and not answers_code(messages[: index + 1]):
-            return index
-    return History(messages).place_before(len(messages))
+            return {index: lines}
+    return {history.place_before(len(messages)): lines}
 
 
 def stable_picks(given: PromptInput, selection: Selection, find_tokens: int) -> tuple[list[Pick], dict[str, Json]]:

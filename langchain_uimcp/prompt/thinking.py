@@ -40,8 +40,9 @@ def with_valid_thinking(messages: Sequence[BaseMessage], tools: Sequence[Any]) -
 def _without_thinking(message: Any) -> Any:
     content = message.content
     if isinstance(content, list) and any(map(_is_thinking, content)):
-        # A reply that became empty would be dropped, and leave a native addition in a place that is refused.
-        content = [block for block in content if not _is_thinking(block)] or ([] if message.tool_calls else _NO_TEXT)
+        content = [block for block in content if not _is_thinking(block)]
+        if not (content or message.tool_calls):  # it would be dropped, and a native addition before it refused
+            content = _NO_TEXT
     extra = {key: value for key, value in message.additional_kwargs.items() if key not in _GATEWAY_KEYS}
     return message.model_copy(update={"content": content, "additional_kwargs": extra})
 
@@ -59,9 +60,15 @@ def _tool_parts(tool: Any) -> Any:
 
 def _message_parts(message: Any) -> Any:
     """Return what a provider sees of a message. Cache breakpoints move, and are no part of the prefix."""
-    parts: list[Any] = [message.content] if isinstance(message.content, str) else message.content
-    blocks = [{"type": "text", "text": part} if isinstance(part, str) else part for part in parts]
-    content = [_without_breakpoint(block) for block in blocks if "cachePoint" not in block]
+    parts = message.content
+    if isinstance(parts, str):
+        parts = [parts]
+    content = []
+    for part in parts:
+        if isinstance(part, str):
+            content.append({"type": "text", "text": part})
+        elif "cachePoint" not in part:
+            content.append(_without_breakpoint(part))
     if message.type in REPLY_TYPES:
         return ["ai", content, [[call["id"], call["name"], call["args"]] for call in message.tool_calls]]
     return [message.type, content, vars(message).get("status")]

@@ -13,6 +13,7 @@ breakpoint that the caller or any middleware has set. Those stay as they are, an
 from collections.abc import Iterator, Mapping, Sequence
 from copy import deepcopy
 from dataclasses import dataclass
+from itertools import takewhile
 from typing import Any
 
 from langchain_core.messages import BaseMessage, HumanMessage, SystemMessage, ToolMessage
@@ -36,8 +37,8 @@ class Breakpoints:
         settings = _settings(model, options)
         if not messages or _is_callers_affair(settings):
             return messages, options
-        head = next((n for n, message in enumerate(messages) if not isinstance(message, SystemMessage)), len(messages))
-        messages[:head] = [_with_content(each, _split(each.content, self.listing)) for each in messages[:head]]
+        opening = len(list(takewhile(lambda message: isinstance(message, SystemMessage), messages)))
+        messages[:opening] = [_with_content(each, _split(each.content, self.listing)) for each in messages[:opening]]
 
         tools = settings.get("tools") or (settings.get("toolConfig") or {}).get("tools")
         theirs = [*self._marks([tools, settings.get("system")]), *self._marks_in(messages)]
@@ -46,12 +47,12 @@ class Breakpoints:
         if automatic or self.route == "openai":  # the provider or the client marks the conversation's end
             free -= 1
         elif free > 0 and not self._marks_in(_from_last_turn(messages)):
-            free -= self._mark_conversation(messages, options, head, theirs)
+            free -= self._mark_conversation(messages, options, opening, theirs)
 
         # Given the option, Converse's client marks the tools and the system prompt, but knows nothing of a listing.
         if self.listing or self.route != "converse" or "cache_control" not in options:
-            for ending in (self.listing, "") if self.listing else ("",):
-                if free > 0 and (place := _last_text(messages[:head], ending)):
+            for ending in dict.fromkeys([self.listing, ""]):
+                if free > 0 and (place := _last_text(messages[:opening], ending)):
                     free -= self._mark_system(messages, *place, automatic)
             if free > 0 and not self.listing:
                 self._mark_tools(options, [*self._marks_in(messages), *automatic])
@@ -74,14 +75,14 @@ class Breakpoints:
     def _marks_in(self, messages: Sequence[BaseMessage]) -> list[Any]:
         return [*self._marks([[message.content, message.additional_kwargs] for message in messages])]
 
-    def _mark_conversation(self, messages: list[BaseMessage], options: Json, head: int, theirs: list[Any]) -> bool:
+    def _mark_conversation(self, messages: list[BaseMessage], options: Json, opening: int, theirs: list[Any]) -> bool:
         # Converse's client would also mark the tools, and a short lifetime may not precede a long one.
         if self.route in ("anthropic", "bedrock") or (self.route == "converse" and not _lifetime(theirs)):
             options["cache_control"] = {"type": "ephemeral"}
             messages[-1] = _with_content(messages[-1], deepcopy(messages[-1].content))  # clients mark it in place
             return True
         kinds = HumanMessage if self.route == "openai_gateway" else HumanMessage | ToolMessage
-        for n in reversed(range(head, len(messages))):
+        for n in reversed(range(opening, len(messages))):
             if self._marks_in([messages[n]]):
                 return False
             blocks = _split(messages[n].content, "")
@@ -92,7 +93,10 @@ class Breakpoints:
 
     def _mark_system(self, messages: list[BaseMessage], n: int, index: int, automatic: list[Any]) -> bool:
         blocks: Any = messages[n].content
-        if any(self._marks(blocks[index : index + (2 if self.route == "converse" else 1)])):
+        end = index + 1
+        if self.route == "converse":  # its breakpoint is a block of its own
+            end += 1
+        if any(self._marks(blocks[index:end])):
             return False
         lifetime = _lifetime([*self._marks(blocks[index:]), *self._marks_in(messages[n + 1 :]), *automatic])
         if lifetime and self.route == "bedrock":  # `ChatBedrock` drops the lifetime of a system block
@@ -115,8 +119,9 @@ class Breakpoints:
     def _marked(self, block: Json, lifetime: Json) -> list[Json]:
         if self.route == "converse":
             return [block, {self._key: {"type": "default", **lifetime}}]
-        kind = {"mode": "explicit"} if self.route == "openai" else {"type": "ephemeral"}
-        return [block | {self._key: kind | lifetime}]
+        if self.route == "openai":
+            return [block | {self._key: {"mode": "explicit", **lifetime}}]
+        return [block | {self._key: {"type": "ephemeral", **lifetime}}]
 
 
 def _from_last_turn(messages: Sequence[BaseMessage]) -> Sequence[BaseMessage]:
@@ -148,14 +153,17 @@ def _lifetime(later: Sequence[Any]) -> Json:
 def _split(content: str | list[Any], listing: str) -> list[Json]:
     """Return content as blocks, one of which ends with the listing."""
     blocks: list[Json] = []
-    for part in [content] if isinstance(content, str) else content:
+    if isinstance(content, str):
+        content = [content]
+    for part in content:
         block = {"type": "text", "text": part} if isinstance(part, str) else part
         if listing and block.get("type") == "text":
             before, found, after = block["text"].partition(listing)
             if after.strip():
                 blocks.append({"type": "text", "text": before + found})
-            if found:
-                block = block | {"text": after.removeprefix("\n\n") if after.strip() else before + found}
+                block = block | {"text": after.removeprefix("\n\n")}
+            elif found:
+                block = block | {"text": before + found}
         if not isinstance(part, str) or part.strip():
             blocks.append(block)
     return blocks
@@ -169,7 +177,7 @@ def _last_text(messages: Sequence[BaseMessage], ending: str) -> tuple[int, int] 
         for index, block in enumerate(message.content)
         if isinstance(block, dict) and block.get("text", "").strip() and block["text"].endswith(ending)
     ]
-    return places[-1] if places else None
+    return max(places, default=None)
 
 
 def _with_content(message: BaseMessage, content: Any) -> BaseMessage:

@@ -44,7 +44,9 @@ def _fitted_content(message: ToolMessage, limits: ResultLimits, budget: "_MediaB
         text = encodable(message.content)
         if is_error and not text.strip():
             return _NO_OUTPUT
-        return [{"type": "text", "text": text}] if limits.parses_text and _parses_badly(text) else text
+        if limits.parses_text and _parses_badly(text):
+            return [{"type": "text", "text": text}]
+        return text
     blocks: list[Any] = []
     for block in message.content:
         if not isinstance(block, dict):
@@ -57,7 +59,9 @@ def _fitted_content(message: ToolMessage, limits: ResultLimits, budget: "_MediaB
             blocks.append(block | {"text": encodable(block["text"])})
     if limits.joins_text and blocks and all(map(_is_text, blocks)):
         return "\n".join(block if isinstance(block, str) else block["text"] for block in blocks)
-    return blocks if blocks or (limits.empty_success and not is_error) else _NO_OUTPUT
+    if blocks or (limits.empty_success and not is_error):
+        return blocks
+    return _NO_OUTPUT
 
 
 def _is_text(block: Any) -> bool:
@@ -97,8 +101,9 @@ class _MediaBudget:
     def fit(self, block: Json, is_error: bool) -> Json:
         """Return the block under its true media type and count it, or return a description of it."""
         kind, label, url = block["type"], plain_type(block.get("mime_type")), block.get("url")
-        data = decoded(block.get("base64")) if url is None else None
-        true_type = (sniffed_type(data) if data else None) or label
+        data, true_type = None, label
+        if url is None and (data := decoded(block.get("base64"))):
+            true_type = sniffed_type(data) or label
         if is_error and not self._limits.media_in_errors:
             reason = "this model takes only text in an error"
         elif not self._takes(kind, true_type, is_link=url is not None):
@@ -138,16 +143,15 @@ class _MediaBudget:
 
     def _add(self, kind: str, size: int, side: int) -> str:
         """Count a block, or return why there is no room for it."""
-        limits, is_image = self._limits, kind == "image"
-        if side > limits.max_side or size > min(
-            limits.max_image_size if is_image else limits.max_file_size, limits.max_total_size
-        ):
-            return "it is too large for this model"
-        longest = max(self._longest_side, side)
-        if is_image:
-            is_full = self._images >= (MANY_IMAGES if longest > limits.max_side_of_many else limits.max_images)
+        limits, is_image, longest = self._limits, kind == "image", max(self._longest_side, side)
+        if not is_image:
+            max_size, is_full = limits.max_file_size, self._files >= limits.max_files
+        elif longest > limits.max_side_of_many:
+            max_size, is_full = limits.max_image_size, self._images >= MANY_IMAGES
         else:
-            is_full = self._files >= limits.max_files
+            max_size, is_full = limits.max_image_size, self._images >= limits.max_images
+        if side > limits.max_side or size > min(max_size, limits.max_total_size):
+            return "it is too large for this model"
         if is_full or self._size + size > limits.max_total_size:
             return "the conversation holds as many images or files as this model takes"
         self._size, self._longest_side = self._size + size, longest
