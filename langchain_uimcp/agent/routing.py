@@ -147,10 +147,10 @@ class ToolCallRouter:
         routed = self._admitted(request, context)
         if isinstance(routed, ToolMessage) or not context.approval or is_meta_tool(routed.tool):
             return context, routed, None
-        entry = context.snapshot.by_local_name.get(name)
-        names = names_of(request.tool)
-        if entry:
+        if entry := context.snapshot.by_local_name.get(name):
             names = entry.names_for_rules
+        else:
+            names = names_of(request.tool)
         return context, routed, missed_review(request, names, context.approval)
 
     def _admitted(self, request: ToolCallRequest, context: ToolCallContext) -> ToolCallRequest | ToolMessage:
