@@ -1,7 +1,8 @@
 """Turns an opcode, or a catalog tool's name, into a step that is ready to be checked and run."""
 
 import difflib
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
@@ -48,10 +49,8 @@ class Executor:
 
     def installed(self, app: str) -> InstalledApp:
         """Like `app`, but raise `ActionError`, which a model is told of."""
-        try:
+        with _failing_the_step():
             return self.app(app)
-        except ConfigError as error:
-            raise ActionError(str(error)) from None
 
     def only_app(self) -> str:
         """Return the app meant by a step that names none. There must be exactly one with a screen."""
@@ -102,7 +101,8 @@ class Executor:
             screen_picks = not direct and self._screen_picks_namesake(installed, opcode, verb)
             if installed.look and (screen_picks or not self.is_certain(opcode, verb)):
                 self.require_some_grant(installed)
-                installed.remember(self.session, installed.backend.run(installed.look, {}, self.session))
+                with _failing_the_step():
+                    installed.remember(self.session, installed.backend.run(installed.look, {}, self.session))
             screen = installed.view(self.session).screen
             if screen_picks:
                 in_view = installed.view(self.session).in_view
@@ -279,9 +279,8 @@ class Executor:
 
     def _perform(self, installed: InstalledApp, element: Element, _: RunnableConfig, arguments: Json) -> ToolMessage:
         try:
-            outcome = installed.backend.run(element, arguments, self.session)
-        except ConfigError as error:
-            raise ActionError(str(error)) from None
+            with _failing_the_step():
+                outcome = installed.backend.run(element, arguments, self.session)
         finally:
             self.app_table.sync_tools(installed)
         installed.remember(self.session, outcome)
@@ -340,8 +339,15 @@ def _backend_reach(installed: InstalledApp, element: Element, arguments: Json, s
     """Ask the back end what a step would operate. If it cannot say, keys and the mouse may operate anything."""
     if not hasattr(installed.backend, "reach"):
         return Reach(is_unsure=element.id in (KEY, MOUSE, TYPE))
-    try:
+    with _failing_the_step():
         reach: Reach = installed.backend.reach(element, arguments, session)
+    return reach
+
+
+@contextmanager
+def _failing_the_step() -> Iterator[None]:
+    """Raise a `ConfigError` as the step's `ActionError`, so that the reply says which earlier steps took effect."""
+    try:
+        yield
     except ConfigError as error:
         raise ActionError(str(error)) from None
-    return reach

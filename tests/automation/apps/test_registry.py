@@ -227,3 +227,14 @@ def test_the_commands_add_list_grant_run_and_remove(notes, tmp_path):
     assert done.stdout == "1. Title: a\n2. Save note: done\n"
     run("apps", "remove", "notes")
     assert "No apps" in run("apps").stdout
+
+
+@pytest.mark.parametrize("control", ["save", '"Save it"'])
+def test_an_app_with_no_address_fails_its_own_step_and_earlier_ones_are_reported(open_notes, notes, tmp_path, control):
+    need_modules("tree_sitter")
+    (tmp_path / "App.jsx").write_text("export default () => <button>Save</button>")
+    registry = open_notes(grants="*")
+    registry.register_app(tmp_path / "App.jsx", "web")
+    with pytest.raises(ActionError, match=r"(?s)needs the address.*Step 1 took effect; step 2 did not") as raised:
+        registry.run(f"notes#save; web#{control}")
+    assert notes.ran == ["save"] and raised.value.started
