@@ -114,7 +114,9 @@ def existing(root: StrPath) -> Path:
     try:
         return Path(root).expanduser().resolve(strict=True)
     except (OSError, RuntimeError, ValueError) as error:
-        fix = "Start a URL with http:// or https://." if re.search(r"\w:\d", str(root)) else "Check the path."
+        fix = "Check the path."
+        if re.search(r"\w:\d", str(root)):  # as in localhost:3000
+            fix = "Start a URL with http:// or https://."
         raise ConfigError(f"Cannot read {root}: {getattr(error, 'strerror', error)}. {fix}") from None
 
 

@@ -9,7 +9,7 @@ ROW = "row"
 
 LOOK, WAIT, OPEN, BACK, KEY, TYPE, MOUSE = "_look", "_wait", "_open", "_back", "_key", "_type", "_mouse"
 HOVER, DRAG, UPLOAD, SCREENSHOT = "_hover", "_drag", "_upload", "_screenshot"
-"""Only web apps have these."""
+"""The built-in elements that only web apps have."""
 CONTROL_VERBS = ("click", "fill", "select", "submit", "upload")
 CONTROLS_LISTED = 40
 """The most controls that one reply lists."""

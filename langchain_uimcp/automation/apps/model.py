@@ -53,7 +53,7 @@ class Element:
     """One thing that can be done in an app."""
 
     id: str
-    """Distinct within the app, and the same after unrelated changes to the source."""
+    """A name that is distinct within the app, and the same after unrelated changes to the source."""
     label: str
     kind: str
     params: tuple[Param, ...] = ()

@@ -50,8 +50,10 @@ def images(steps: Sequence[StepResult]) -> tuple[Json, ...]:
 
 def progress(finished: int, error: ActionError) -> str:
     """Say how far a run got before `error`."""
+    if not finished and error.started:
+        return "It may have taken effect; nothing else ran."
     if not finished:
-        return "It may have taken effect; nothing else ran." if error.started else "Nothing ran."
+        return "Nothing ran."
     before = "Step 1" if finished == 1 else f"Steps 1 to {finished}"
     failed = "may have" if error.started else "did not"
     return f"{before} took effect; step {finished + 1} {failed}; no later one ran."

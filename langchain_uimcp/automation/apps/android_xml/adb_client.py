@@ -9,7 +9,7 @@ __all__ = ["AdbError", "Client"]
 
 class _Connection(AdbConnection):  # type: ignore[misc]
     def _safe_connect(self) -> Any:
-        """adbutils would run `adb start-server` on a refusal, whichever host and port were asked for."""
+        """Only connect. On a refusal, adbutils would run `adb start-server`, whichever host and port were asked for."""
         return self._create_socket()
 
 

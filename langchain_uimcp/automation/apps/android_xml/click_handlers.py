@@ -44,6 +44,8 @@ class Click:
 
 
 class Handlers:
+    """Reads the click handlers of one Java or Kotlin file."""
+
     def __init__(self, code: Code, activities: Collection[str]) -> None:
         self._code, self._text = code, code.text
         self._activities = activities if _STARTS.search(code.text) else ()

@@ -32,10 +32,12 @@ class Class:
     base: str
     span: Span
     mentions: set[str] = field(default_factory=set)
-    """Such as `layout/main` and `class/ListAdapter`. Layouts and menus are spelt as by `view_names.key`."""
+    """What the class names, such as `layout/main` and `class/ListAdapter`. Resources are spelt as by `key`."""
 
 
 class Code:
+    """One Java or Kotlin file. Its `text` has no comments, strings or imports."""
+
     def __init__(self, name: str, source: str) -> None:
         text = _NOT_CODE.sub(" ", source)
         self.imported_layouts = {f"layout/{key(layout)}" for layout in _SYNTHETIC.findall(text)}

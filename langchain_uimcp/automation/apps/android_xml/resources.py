@@ -57,6 +57,8 @@ def unescaped(text: str) -> str:
 
 
 class Resources:
+    """An app's manifests, layouts, menus and preference screens, with the values that they refer to."""
+
     def __init__(self, tree: SourceTree) -> None:
         self.manifests: list[Document] = []
         self.documents: dict[str, list[Document]] = defaultdict(list)

@@ -22,7 +22,7 @@ from langchain_uimcp.automation.apps.model import Element
 
 Box = tuple[int, int, int, int]
 SecretTest = Callable[[str, str], bool]
-"""Takes a field's id and text."""
+"""A function that tells from a field's id and text whether it holds a password."""
 
 _BOUNDS = re.compile(r"\[(-?\d{1,6}),(-?\d{1,6})\]\[(-?\d{1,6}),(-?\d{1,6})\]")
 _ADAPTER_VIEWS = ("ListView", "GridView")

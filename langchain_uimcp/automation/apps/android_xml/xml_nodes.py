@@ -20,7 +20,7 @@ class MarkupError(ValueError):
 class Node:
     tag: str
     attributes: dict[str, str]
-    """Without their prefix, except that those for the layout editor start with `tools:`."""
+    """The attributes without their prefix, except that those for the layout editor start with `tools:`."""
     line: int
     parent: "Node | None" = field(default=None, repr=False)
     content: list["Node | str"] = field(default_factory=list, repr=False)

@@ -49,6 +49,8 @@ _CONTROLS = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
 
 
 class CommandBackend:
+    """Runs one program's commands. Closing it ends those that are still running."""
+
     def __init__(self, app: App) -> None:
         scanned = dict.fromkeys(("script", "entry", "import_from", "file"), str)
         app.check_settings(command=(list, str), cwd=(str, os.PathLike), env=dict, timeout=(int, float), **scanned)

@@ -23,10 +23,12 @@ class Timeouts:
 
 
 class ServerBackend:
+    """Runs the tools of one server in an MCP config."""
+
     def __init__(self, app: App) -> None:
         self.timeouts = Timeouts()
         self.on_change: Callable[[], None] = lambda: None
-        """Hears that the server lists other tools than before. It must not block."""
+        """Called when the server lists other tools than before. It must not block."""
         self._app = app
         self._lock = threading.Lock()
         self._catalog: Catalog | None = None
@@ -91,8 +93,10 @@ def run_tool(catalog: Catalog, server: str, element: Element, arguments: Json) -
     if entry is None:
         raise ActionError(f"The server {server} no longer has the tool {element.id}.")
     result: ToolMessage = entry.tool.invoke(ToolCall(name=entry.name, args=arguments, id="", type="tool_call"))
-    blocks = result.content if isinstance(result.content, list) else [{"type": "text", "text": result.content}]
-    parts = [block for block in blocks if isinstance(block, dict)]
+    if isinstance(result.content, list):
+        parts = [block for block in result.content if isinstance(block, dict)]
+    else:
+        parts = [{"type": "text", "text": result.content}]
     text = "\n".join(block["text"] for block in parts if block.get("type") == "text")
     if result.status == "error":
         raise ActionError(text, started=True)

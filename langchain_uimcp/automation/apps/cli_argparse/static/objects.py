@@ -46,9 +46,11 @@ class Stop(Exception):
 
 @dataclass
 class Budget:
+    """The steps and the time that are left for following a program."""
+
     steps: int
     deadline: float
-    """For source that is built to make each step slow."""
+    """The time at which to stop anyway, since source can be built to make each step slow."""
 
     def spend(self, steps: int = 1) -> None:
         self.steps -= steps

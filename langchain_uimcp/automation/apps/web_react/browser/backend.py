@@ -29,6 +29,8 @@ _CLOSE_SECONDS = 25
 
 
 class WebBackend:
+    """Runs one web app's elements, each session in a tab of its own."""
+
     def __init__(self, app: App) -> None:
         app.check_settings(**KINDS)
         origins_of(app)  # a bad address is refused before it is stored

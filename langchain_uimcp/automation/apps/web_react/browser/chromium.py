@@ -37,7 +37,7 @@ class Chromium:
     def __init__(self, settings: Settings, process: "_Process") -> None:
         self.settings, self.browser, self._process = settings, process.browser, process
         self.on_blocked: dict[str, Callable[[str], None]] = {}
-        """By the id of each of the app's browser contexts: who is told of a URL that was refused."""
+        """What to call with a URL that was blocked, by the id of each of the app's browser contexts."""
 
     @classmethod
     async def open(cls, settings: Settings) -> "Chromium":

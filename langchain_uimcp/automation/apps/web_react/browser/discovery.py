@@ -87,7 +87,7 @@ async def _walk(app: App, pool: Pool, session: str) -> dict[str, Survey]:
 
 
 async def _visit(tab: Tab, url: str) -> None:
-    """A real load shows where a link leads. A server of plain files leaves that to the app's router."""
+    """Load a URL, which shows where a link really leads. If the server has no such page, ask the app's router."""
     if not await tab.load(url):
         await tab.load(tab.settings.url)
         await tab.settle()

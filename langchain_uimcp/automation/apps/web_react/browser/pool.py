@@ -114,7 +114,9 @@ class Pool:
 
     async def _failure(self, session: str, tab: Tab | None, error: Exception) -> ActionError:
         started = bool(tab and tab.acted)
-        effect = "The action may have taken effect; check before repeating it." if started else "Nothing was done."
+        effect = "Nothing was done."
+        if started:
+            effect = "The action may have taken effect; check before repeating it."
         if isinstance(error, TimeoutError):
             what = "The page stopped answering, and was closed"
         elif (tab and tab.is_lost) or (self._chromium and not await self._chromium.is_alive()):

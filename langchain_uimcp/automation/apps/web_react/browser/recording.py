@@ -121,7 +121,7 @@ class Recording:
         self._on_step(RecordedStep(element, step["arguments"], bool(step.get("secret")), name, step.get("echo", "")))
 
     async def _tell_later_documents(self, key: str, text: str) -> None:
-        """A server shows the results of a search in a new document, whose recorder did not see what was typed."""
+        """Tell the recorders of later documents what was typed, since a search's results may come in a new one."""
         source = f"(globalThis.typed ??= new Map()).set({json.dumps(key)}, {json.dumps(text)})"
         for protocol in self._protocols:
             with contextlib.suppress(Error, TimeoutError):

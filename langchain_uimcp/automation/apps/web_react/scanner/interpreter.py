@@ -33,10 +33,12 @@ _BRANCHING = frozenset(
 
 
 class OutOfSteps(Exception):
-    pass
+    """The interpreter has used up the steps that it was given."""
 
 
 class Interpreter:
+    """Works out what the expressions of a project's modules may stand for, within a number of steps."""
+
     def __init__(self, project: Project) -> None:
         self.project = project
         self.steps = 0

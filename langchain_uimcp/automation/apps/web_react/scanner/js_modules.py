@@ -24,7 +24,7 @@ class Step(NamedTuple):
 
 
 class Binding(NamedTuple):
-    """`origin` is an expression, a parameter's position, or None for a value that cannot be known."""
+    """Where a name gets its value. `origin` is an expression, a parameter's position, or `None` if unknown."""
 
     origin: Node | int | None
     steps: tuple[Step, ...] = ()
@@ -65,7 +65,7 @@ class Module:
         self.frames: dict[int, Frame] = {}
         self.sites: dict[int, Site] = {}
         self.imports: dict[str, tuple[str, str]] = {}
-        """By local name: the path, and the name there or `*`."""
+        """Each import by its local name: the path, and the name there or `*`."""
         self.exports: dict[str, Node | tuple[str, str]] = {}
         """The exports that are not just a name declared at the top."""
         self.exports_all_of: list[str] = []

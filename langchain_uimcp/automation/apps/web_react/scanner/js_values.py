@@ -17,12 +17,12 @@ HOLE = "\0"
 
 @dataclass(frozen=True)
 class Unknown:
-    """Known only at run time. `path` is how it was reached, such as `useRouter().push`."""
+    """A value that is known only at run time. `path` is how it was reached, such as `useRouter().push`."""
 
     path: str = ""
     package: str = ""
     wording: str = ""
-    """From a translation's key: close to the text, but not what the page shows."""
+    """Words from a translation's key: close to the text, but not what the page shows."""
 
 
 @dataclass(frozen=True)
@@ -34,11 +34,15 @@ class Text:
 
 @dataclass(eq=False)
 class OneOf:
+    """A value that may be any of several, as after a condition that is unknown."""
+
     options: tuple[Value, ...]
 
 
 @dataclass(eq=False)
 class Items:
+    """A list whose items are known. It is `looped` if `map` made it."""
+
     values: tuple[Value, ...]
     looped: bool = False
 

@@ -117,7 +117,9 @@ class Rendering:
         self.run.owner = jsx
         if isinstance(component, Function):
             defaults = self.run.member(component, "defaultProps")
-            props = merged([defaults, jsx.props]) if isinstance(defaults, Record) else jsx.props
+            props = jsx.props
+            if isinstance(defaults, Record):
+                props = merged([defaults, props])
             functions, content = [component], self.run.call(component, (props,))
         else:
             members = self._instance(component, jsx.props)

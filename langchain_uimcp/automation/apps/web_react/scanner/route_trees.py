@@ -25,7 +25,7 @@ class Route:
     key: tuple[str, ...]
     """A route is shown inside each route whose key its own starts with."""
     path: str
-    """Empty for a layout that has no address of its own."""
+    """The route's address. A layout that has none of its own has an empty one."""
     site: Site
     component: Value = None
     is_module: bool = False

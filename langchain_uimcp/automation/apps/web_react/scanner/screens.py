@@ -37,6 +37,8 @@ class Place:
 
 
 class Screens:
+    """The routes in a rendered tree, and the `Place` of each of its tags."""
+
     def __init__(self, tags: Sequence[Tag]) -> None:
         self.places: list[Place] = []
         self.routes: dict[str, Tag] = {}
@@ -112,6 +114,8 @@ def _is_descendant(route: Tag) -> bool:
 
 
 class Destinations:
+    """Matches the addresses of links to an app's routes."""
+
     def __init__(self, routes: Iterable[str]) -> None:
         self._by_shape = {tuple(map(_shape, route.split("/"))): route for route in sorted(routes)}
         self._prefixes = {shape[:end] for shape in self._by_shape for end in range(1, len(shape) + 1)}
