@@ -13,3 +13,11 @@ def captured_values(function: Any) -> dict[str, Any] | None:
     except ValueError:  # a variable has no value yet
         return None
     return dict(zip(function.__code__.co_freevars, values, strict=True))
+
+
+def definition_of(function: FunctionType) -> object:
+    """Return a value that is equal for functions which differ only in what they have captured.
+
+    Python has no other way to tell that two closures come from one `def`.
+    """
+    return function.__module__, function.__code__, function.__defaults__, function.__kwdefaults__, vars(function)

@@ -1,17 +1,11 @@
 """The `auth` option: which servers it makes per-user, and the credentials that it gives for one user."""
 
-import asyncio
-import contextlib
 import copy
 import hashlib
 import inspect
 import json
 import re
-import threading
 import traceback
-import uuid
-import warnings
-import weakref
 from collections.abc import AsyncGenerator, Awaitable, Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, Protocol
@@ -21,19 +15,13 @@ from langchain_core.runnables import RunnableConfig
 
 from langchain_uimcp._background import wait_if_async
 from langchain_uimcp._compat.graph import ambient_config
-from langchain_uimcp._fork import Lock
-from langchain_uimcp.errors import ConfigError, SignInError, UIMCPWarning
+from langchain_uimcp.errors import ConfigError, SignInError
+from langchain_uimcp.mcp_client.auth_objects import credentials_key
 from langchain_uimcp.mcp_client.config import ServerConfig
 from langchain_uimcp.store.caller import caller_of
 from langchain_uimcp.store.locator import Scope
 
 Headers = Mapping[str, str]
-_LOCKS = (type(threading.Lock()), type(threading.RLock()), asyncio.Lock)
-_TOO_MANY = 8
-
-_lock = Lock()
-# By server and caller, then by `id`: each living object's key, and its state when it was first seen.
-_seen: dict[tuple[str, str], dict[int, tuple[str, object]]] = {}
 
 
 class AuthObject(Protocol):
@@ -118,7 +106,7 @@ def user_access(server: ServerConfig, config: RunnableConfig, scope: Scope) -> U
     credentials: object
     if is_auth_object(given):
         auth, headers = given, {}
-        credentials = _credentials_key(given, server.name, caller)
+        credentials = credentials_key(given, server.name, caller)
     else:
         auth, headers = None, checked_headers(given)
         credentials = sorted(headers.items())
@@ -142,51 +130,3 @@ def function_error(error: Exception) -> SignInError:
     """Say where a function failed. Its message is left out, since it may quote a token that we never saw."""
     frame = traceback.extract_tb(error.__traceback__)[-1]
     return SignInError(f"its auth function raised {type(error).__name__} in {frame.name}, line {frame.lineno}")
-
-
-def _credentials_key(auth: object, server: str, caller: str) -> str:
-    """Return a key that only one caller's auth objects of one class and with equal attributes have.
-
-    The caller alone would not do, since one user may have several accounts. An object keeps its key, though it may
-    refresh its token.
-    """
-    owner = server, caller
-    with _lock:
-        others = dict(_seen.get(owner, {}))
-        if id(auth) in others:
-            return others[id(auth)][0]
-        state = type(auth), _attributes(auth)
-        key = next((key for key, other in others.values() if _equal(state, other)), uuid.uuid4().hex)
-        weakref.finalize(auth, _forget, owner, id(auth))
-        _seen.setdefault(owner, {})[id(auth)] = key, state
-    if len({key, *(key for key, _ in others.values())}) == _TOO_MANY:
-        with contextlib.suppress(UIMCPWarning):  # a filter that raises must not fail the user's call
-            warnings.warn(
-                f"The auth function of {server!r} keeps giving one user objects whose attributes differ, and each "
-                "opens a connection. Return the same object each time, or headers.",
-                UIMCPWarning,
-                stacklevel=1,
-            )
-    return key
-
-
-def _forget(owner: tuple[str, str], auth_id: int) -> None:
-    with _lock:
-        del _seen[owner][auth_id]
-        if not _seen[owner]:
-            del _seen[owner]
-
-
-def _attributes(auth: object) -> dict[str, object]:
-    """Return an object's attributes as they are now. A lock stands as its type, since no two locks are equal."""
-    state: Any = object.__getstate__(auth) or {}
-    if isinstance(state, tuple):  # its class has slots
-        state = (state[0] or {}) | state[1]
-    return {name: type(value) if isinstance(value, _LOCKS) else value for name, value in state.items()}
-
-
-def _equal(first: object, second: object) -> bool:
-    try:
-        return first == second
-    except Exception:  # an attribute's `__eq__` may raise anything
-        return False

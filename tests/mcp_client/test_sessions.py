@@ -10,7 +10,7 @@ import pytest
 from langchain.agents import create_agent
 from langchain_core.tools import StructuredTool
 
-from langchain_uimcp import Catalog, UIMCPMiddleware, UIMCPWarning
+from langchain_uimcp import Catalog, UIMCPMiddleware
 from langchain_uimcp.catalog import snapshot
 from langchain_uimcp.errors import ServerError
 from langchain_uimcp.mcp_client import listing, pool
@@ -100,21 +100,15 @@ class LockedAuth(httpx.Auth):
         yield from httpx.BasicAuth(self.user, self.password).auth_flow(request)
 
 
-def test_auth_objects_that_hide_their_credentials_share_no_connection_and_are_warned_of():
-    def for_account(config):
-        class Signed(httpx.Auth):
-            def auth_flow(self, request):
-                yield from httpx.BasicAuth(config["configurable"]["account"], "password").auth_flow(request)
+def closure_auth(user, password):
+    class Signed(httpx.Auth):
+        def auth_flow(self, request):
+            yield from httpx.BasicAuth(user, password).auth_flow(request)
 
-        return Signed()
-
-    with SessionServer() as server, connect(server, auth={"crm": for_account}) as catalog:
-        with pytest.warns(UIMCPWarning, match="Return the same object each time"):
-            said = [turn(catalog, direct_call("echo"), configurable={"account": each})[0][0] for each in "aba"]
-        assert said[0] == said[2] != said[1]
+    return Signed()
 
 
-@pytest.mark.parametrize("make", [httpx.BasicAuth, LockedAuth])
+@pytest.mark.parametrize("make", [httpx.BasicAuth, LockedAuth, closure_auth])
 def test_auth_objects_share_a_connection_only_if_they_were_made_alike(make):
     auth = {"crm": lambda config: make(config["configurable"]["account"], "password")}
     with SessionServer() as server, connect(server, auth=auth) as catalog:
