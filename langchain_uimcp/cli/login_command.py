@@ -9,7 +9,7 @@ from typing import Annotated
 
 import typer
 
-from langchain_uimcp.automation.apps.adapters import app_name
+from langchain_uimcp.catalog.app_names import app_name
 from langchain_uimcp.cli.output import note, show
 from langchain_uimcp.errors import ConfigError, RecordError, missing_extra
 from langchain_uimcp.mcp_client.auth import why_no_login

@@ -8,6 +8,7 @@ from langchain_core.messages import ToolCall, ToolMessage
 from langchain_core.runnables import RunnableConfig
 from langchain_core.tools import BaseTool
 
+from langchain_uimcp.access.grants import Action, Grant
 from langchain_uimcp.access.view import ToolView
 from langchain_uimcp.automation.apps.executor import Executor
 from langchain_uimcp.automation.apps.installed_app import InstalledApp
@@ -18,10 +19,10 @@ from langchain_uimcp.automation.apps.opcodes import Opcode, parse_opcodes
 from langchain_uimcp.automation.apps.registry import Registry
 from langchain_uimcp.automation.apps.run_opcodes import answer_opcodes
 from langchain_uimcp.automation.macros.macros import Macros
-from langchain_uimcp.automation.steps.grants import Action, Grant
-from langchain_uimcp.automation.steps.step_tool import RUN, RUN_ID, Invocation
+from langchain_uimcp.automation.steps.step_tool import Invocation
 from langchain_uimcp.calls.admission import admit_call
 from langchain_uimcp.calls.call_rules import CallRules
+from langchain_uimcp.catalog.app_names import RUN, RUN_ID
 from langchain_uimcp.catalog.tool import CatalogTool
 from langchain_uimcp.errors import ActionError, ConfigError, UIMCPError
 from langchain_uimcp.schema.walk import Json

@@ -10,8 +10,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 from langchain_uimcp.access.view import ToolView
-from langchain_uimcp.automation.apps.run_opcodes import RUNNER_SCHEMA, RUNNER_TEXT
-from langchain_uimcp.automation.steps.step_tool import RUN, RUN_ID
+from langchain_uimcp.catalog.app_names import RUN, RUN_ID, RUNNER_SCHEMA, RUNNER_TEXT
 from langchain_uimcp.catalog.names import CALL, FIND
 from langchain_uimcp.catalog.tool import READ_FIRST
 from langchain_uimcp.prompt.meta_tools import FIND_PARAMETERS, call_definition, overview

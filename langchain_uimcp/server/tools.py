@@ -14,15 +14,14 @@ from langchain_core.runnables import RunnableConfig, ensure_config
 from langchain_core.tools import BaseTool, ToolException
 
 from langchain_uimcp._background import async_caller
+from langchain_uimcp.access.grants import Action, Grant, action_not_granted
 from langchain_uimcp.access.view import AccessRules, Allow, AllowList, ToolView
-from langchain_uimcp.automation.steps.approval import not_granted
-from langchain_uimcp.automation.steps.grants import Action, Grant
-from langchain_uimcp.automation.steps.step_tool import RUN, RUN_ID
 from langchain_uimcp.calls import log
 from langchain_uimcp.calls.admission import admit_call, argument_problems_of, repaired_arguments, unknown_text
 from langchain_uimcp.calls.call_rules import CallRules
 from langchain_uimcp.calls.envelope import called_name, envelope_refusal, tool_in, unpack_call
 from langchain_uimcp.calls.search_answer import left_out_lines, search_queries
+from langchain_uimcp.catalog.app_names import RUN, RUN_ID
 from langchain_uimcp.catalog.catalog import Catalog
 from langchain_uimcp.catalog.instructions import quoted_instructions
 from langchain_uimcp.catalog.names import CALL, FIND
@@ -239,7 +238,7 @@ class FixedTools:
         action = _upstream_action(entry)
         if not any(grant.covers(action) for grant in self._grants()):
             log.refused(entry.name, "not granted")
-            raise not_granted(action.app, f"{action.app}#{action.element}", f"{action.app}:{action.verb}")
+            raise action_not_granted(action)
 
     def _invoke(self, entry: CatalogTool, tool: BaseTool, call: ToolCall, config: RunnableConfig) -> ToolMessage:
         client = async_caller.get()

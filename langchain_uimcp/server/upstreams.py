@@ -16,7 +16,7 @@ from urllib.parse import urlsplit
 from cachetools import LRUCache
 
 from langchain_uimcp._files import StrPath
-from langchain_uimcp.automation.apps.adapters import app_name
+from langchain_uimcp.catalog.app_names import app_name
 from langchain_uimcp.catalog.catalog import Catalog
 from langchain_uimcp.errors import ConfigError, UIMCPWarning
 from langchain_uimcp.mcp_client.calls import CallHooks, call_hooks

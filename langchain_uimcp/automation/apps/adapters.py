@@ -10,9 +10,8 @@ from urllib.parse import urlsplit
 
 from langchain_uimcp._files import StrPath
 from langchain_uimcp.automation.apps.model import Adapter, App
-from langchain_uimcp.automation.apps.opcodes import WORD
 from langchain_uimcp.automation.apps.web_react.browser.settings import origin_of
-from langchain_uimcp.automation.steps.step_tool import RESERVED_SERVERS
+from langchain_uimcp.catalog.app_names import RESERVED_SERVERS, WORD, app_name
 from langchain_uimcp.errors import ConfigError, UIMCPWarning
 
 ENTRY_POINTS = "langchain_uimcp.adapters"
@@ -101,12 +100,6 @@ def _app_at(url: str, name: str | None, framework: str | None) -> App:
         raise ConfigError("The app's URL needs a valid host and port, as in http://localhost:3000/.")
     name = name or app_name(re.sub(r"\W+", "_", urlsplit(origin).netloc.removeprefix("www.")))
     return App(name, "web_react", origin + urlsplit(url).path.rstrip("/"), (), {"url": url})
-
-
-def app_name(text: str) -> str:
-    """Turn any text into a name that an opcode can start with."""
-    name = "_".join(WORD.findall(text)).strip("._-") or "app"
-    return f"{name}_app" if name.casefold() in RESERVED_SERVERS else name
 
 
 def existing(root: StrPath) -> Path:

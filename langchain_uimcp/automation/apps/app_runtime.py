@@ -14,26 +14,21 @@ from langgraph.store.memory import InMemoryStore
 
 from langchain_uimcp._compat.graph import in_graph
 from langchain_uimcp._files import StrPath
+from langchain_uimcp.access.grants import Grant
 from langchain_uimcp.access.view import AccessRules, ToolView
 from langchain_uimcp.automation.apps.app_table import AppTable
 from langchain_uimcp.automation.apps.element_ids import with_stored_ids
 from langchain_uimcp.automation.apps.executor import Executor
 from langchain_uimcp.automation.apps.model import App
 from langchain_uimcp.automation.apps.opcodes import Opcode
-from langchain_uimcp.automation.apps.run_opcodes import (
-    RUNNER_SCHEMA,
-    RUNNER_TEXT,
-    answer_element,
-    answer_opcodes,
-    tools_named,
-)
+from langchain_uimcp.automation.apps.run_opcodes import answer_element, answer_opcodes, tools_named
 from langchain_uimcp.automation.apps.stored_apps import StoredApps
 from langchain_uimcp.automation.steps.approval import Approve, Rules, StepApprover
-from langchain_uimcp.automation.steps.grants import Grant
 from langchain_uimcp.automation.steps.rules import OuterCall
 from langchain_uimcp.automation.steps.runner import StepRunner
-from langchain_uimcp.automation.steps.step_tool import OWN_SERVER, RUN, Invocation, StepTool
+from langchain_uimcp.automation.steps.step_tool import Invocation, StepTool
 from langchain_uimcp.calls.call_rules import CallRules
+from langchain_uimcp.catalog.app_names import OWN_SERVER, RUN, RUNNER_SCHEMA, RUNNER_TEXT
 from langchain_uimcp.catalog.catalog import Catalog
 from langchain_uimcp.catalog.json_tool import tool_for
 from langchain_uimcp.catalog.patterns import Patterns

@@ -8,10 +8,11 @@ from dataclasses import replace
 from langchain_core.messages import ToolMessage
 
 from langchain_uimcp._fork import Lock
+from langchain_uimcp.access.grants import Action, Grant
 from langchain_uimcp.automation.apps.installed_app import InstalledApp
 from langchain_uimcp.automation.apps.model import App, Element
-from langchain_uimcp.automation.steps.grants import Action, Grant
-from langchain_uimcp.automation.steps.step_tool import OWN_SERVER, Invocation
+from langchain_uimcp.automation.steps.step_tool import Invocation
+from langchain_uimcp.catalog.app_names import OWN_SERVER
 from langchain_uimcp.catalog.catalog import Catalog
 from langchain_uimcp.catalog.files import ServerListing
 from langchain_uimcp.catalog.spec import ToolSpec

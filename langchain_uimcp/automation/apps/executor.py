@@ -10,6 +10,7 @@ from typing import Any
 from langchain_core.messages import ToolMessage
 from langchain_core.runnables import RunnableConfig
 
+from langchain_uimcp.access.grants import Action, not_granted
 from langchain_uimcp.automation.apps.app_table import AppTable, no_such_app
 from langchain_uimcp.automation.apps.arguments import bind, bind_element, outline
 from langchain_uimcp.automation.apps.controls import CONTROL_VERBS, CONTROLS_LISTED, KEY, MOUSE, TYPE
@@ -18,14 +19,13 @@ from langchain_uimcp.automation.apps.installed_app import InstalledApp
 from langchain_uimcp.automation.apps.matching import WholeLabel, as_asked, choose, exact_matches, namesakes_in_view
 from langchain_uimcp.automation.apps.model import Element, Outcome, Reach, Use
 from langchain_uimcp.automation.apps.opcodes import Opcode, Writer, as_name, head, quoted
-from langchain_uimcp.automation.steps.approval import not_granted
-from langchain_uimcp.automation.steps.grants import Action
 from langchain_uimcp.automation.steps.runner import StepRunner
 from langchain_uimcp.automation.steps.secrets import is_secret_name, write_only
 from langchain_uimcp.automation.steps.step import Alias, PreparedStep, StepReach, call_tool
-from langchain_uimcp.automation.steps.step_tool import MACRO_SERVER, StepTool
+from langchain_uimcp.automation.steps.step_tool import StepTool
 from langchain_uimcp.calls import log
 from langchain_uimcp.calls.admission import repaired_arguments
+from langchain_uimcp.catalog.app_names import MACRO_SERVER
 from langchain_uimcp.catalog.tool import CatalogTool
 from langchain_uimcp.errors import ActionError, ConfigError
 from langchain_uimcp.schema.prose import shorten

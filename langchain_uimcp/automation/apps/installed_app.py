@@ -12,7 +12,8 @@ from langchain_uimcp.automation.apps.arguments import global_options, global_opt
 from langchain_uimcp.automation.apps.controls import LOOK
 from langchain_uimcp.automation.apps.model import App, Element, Outcome
 from langchain_uimcp.automation.apps.opcodes import head
-from langchain_uimcp.automation.steps.step_tool import RUN_ID, Invocation, StepTool
+from langchain_uimcp.automation.steps.step_tool import Invocation, StepTool
+from langchain_uimcp.catalog.app_names import RUN_ID
 from langchain_uimcp.catalog.json_tool import tool_for
 from langchain_uimcp.catalog.spec import TextDelivery, ToolSpec
 from langchain_uimcp.schema.prose import shorten

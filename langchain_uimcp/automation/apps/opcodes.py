@@ -13,6 +13,7 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NoReturn
 
+from langchain_uimcp.catalog.app_names import WORD
 from langchain_uimcp.errors import ConfigError, ParseError
 from langchain_uimcp.schema.prose import shorten
 from langchain_uimcp.schema.walk import Json
@@ -21,7 +22,6 @@ MAX_OPCODES = 100
 _BETWEEN = re.compile(r"(?:[\s;,]|```\w*+(?![\w#])|`)*+")  # models wrap them in code marks
 MAX_CHARS, MAX_DEPTH = 1_000_000, 32
 
-WORD = re.compile(r"\w[\w.-]*+")
 _STRING = re.compile(r""""((?:[^"\\]++|\\.)*+)"|'((?:[^'\\]++|\\.)*+)'""", re.DOTALL)
 _ESCAPE = re.compile(r"\\u[dD][89abAB]\w\w\\u[dD][c-fC-F]\w\w|\\u\w{4}|\\.", re.DOTALL)
 _NUMBER = re.compile(r"-?[0-9]{1,400}(\.[0-9]{1,400})?([eE][-+]?[0-9]{1,4})?(?![\w.])")

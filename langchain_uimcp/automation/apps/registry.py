@@ -15,6 +15,7 @@ from langgraph.store.base import BaseStore
 
 from langchain_uimcp._background import off_loop
 from langchain_uimcp._files import StrPath
+from langchain_uimcp.access.grants import Grant
 from langchain_uimcp.automation.apps.adapters import adapter, is_url, scan_app, source_or_url
 from langchain_uimcp.automation.apps.app_runtime import AppRuntime
 from langchain_uimcp.automation.apps.installed_app import InstalledApp
@@ -23,7 +24,6 @@ from langchain_uimcp.automation.apps.opcodes import Opcode, parse_opcodes
 from langchain_uimcp.automation.apps.run_opcodes import run_sequence
 from langchain_uimcp.automation.apps.run_report import images
 from langchain_uimcp.automation.steps.approval import Approve, Rules
-from langchain_uimcp.automation.steps.grants import Grant
 from langchain_uimcp.catalog.catalog import Catalog
 from langchain_uimcp.errors import ConfigError, UIMCPWarning
 from langchain_uimcp.schema.walk import Json

@@ -14,12 +14,6 @@ from langchain_uimcp.automation.apps.run_report import progress, summarize, tool
 from langchain_uimcp.errors import ActionError, ConfigError
 from langchain_uimcp.schema.walk import Json
 
-RUNNER_TEXT = (
-    'Run app opcodes in order, as in: app#name("text"); app#save. In a list, add row=2 or row="whole cell". '
-    "It returns what changed. Where an app has a screen, app#_look reads it."
-)
-RUNNER_SCHEMA: Json = {"type": "object", "properties": {"opcodes": {"type": "string"}}, "required": ["opcodes"]}
-
 
 def run_sequence(executor: Executor, opcodes: Sequence[Opcode]) -> str:
     """Run opcodes in order. All are checked first, as far as they can be without the live screen."""

@@ -4,8 +4,8 @@ import warnings
 from dataclasses import MISSING, fields
 from typing import Any
 
+from langchain_uimcp.access.grants import Grant
 from langchain_uimcp.automation.apps.model import App, Element, Param
-from langchain_uimcp.automation.steps.grants import Grant
 from langchain_uimcp.errors import ConfigError, RecordError, UIMCPWarning
 from langchain_uimcp.schema.walk import Json
 from langchain_uimcp.store.records import Record, Records

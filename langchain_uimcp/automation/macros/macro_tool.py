@@ -10,7 +10,8 @@ from langchain_uimcp.automation.apps.executor import Executor
 from langchain_uimcp.automation.apps.opcodes import Writer
 from langchain_uimcp.automation.macros.model import Macro, steps_in
 from langchain_uimcp.automation.steps.step import ENTER, PreparedStep
-from langchain_uimcp.automation.steps.step_tool import MACRO_SERVER, Invocation, StepTool
+from langchain_uimcp.automation.steps.step_tool import Invocation, StepTool
+from langchain_uimcp.catalog.app_names import MACRO_SERVER
 from langchain_uimcp.catalog.json_tool import tool_for
 from langchain_uimcp.catalog.spec import InnerTools, ToolSpec
 from langchain_uimcp.catalog.tool import CatalogTool

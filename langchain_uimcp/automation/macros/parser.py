@@ -6,9 +6,10 @@ from dataclasses import replace
 from typing import Any
 
 from langchain_uimcp.automation.apps.controls import MOUSE_ACTIONS
-from langchain_uimcp.automation.apps.opcodes import WORD, Reader, quoted, read_arguments, read_opcode
+from langchain_uimcp.automation.apps.opcodes import Reader, quoted, read_arguments, read_opcode
 from langchain_uimcp.automation.macros.line import DECLARATIONS, MACRO_VERSION, TYPES, Line
 from langchain_uimcp.automation.macros.variables import NAME, ValueReader
+from langchain_uimcp.catalog.app_names import WORD
 from langchain_uimcp.schema.prose import shorten
 from langchain_uimcp.schema.validate import argument_problems
 from langchain_uimcp.schema.walk import Json

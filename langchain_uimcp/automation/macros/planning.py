@@ -8,11 +8,11 @@ from dataclasses import dataclass, field
 
 from langchain_core.messages import BaseMessage
 
-from langchain_uimcp.automation.apps.opcodes import WORD
 from langchain_uimcp.automation.macros.line import DECLARATIONS, Line
 from langchain_uimcp.automation.macros.model import Macro, parse_macro
 from langchain_uimcp.automation.macros.parser import VERBS
 from langchain_uimcp.automation.macros.variables import as_text
+from langchain_uimcp.catalog.app_names import WORD
 from langchain_uimcp.errors import ActionError, ConfigError
 
 _READING_VERBS = ("look", "wait", "expect", "return", "screenshot")

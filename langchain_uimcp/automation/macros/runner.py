@@ -17,7 +17,7 @@ from langchain_uimcp.automation.macros.macro_tool import entry_step
 from langchain_uimcp.automation.macros.model import Macro
 from langchain_uimcp.automation.macros.variables import Result, as_text
 from langchain_uimcp.automation.steps.step import PreparedStep, StepResult
-from langchain_uimcp.automation.steps.step_tool import MACRO_SERVER
+from langchain_uimcp.catalog.app_names import MACRO_SERVER
 from langchain_uimcp.errors import ActionError
 from langchain_uimcp.schema.prose import shorten
 from langchain_uimcp.schema.walk import Json

@@ -15,7 +15,7 @@ from typing import Any, Literal
 
 from langchain.agents.middleware import HumanInTheLoopMiddleware
 
-from langchain_uimcp.automation.steps.grants import Action, Grant
+from langchain_uimcp.access.grants import Action, Grant, action_not_granted
 from langchain_uimcp.automation.steps.rules import (
     Rule,
     StepUnderReview,
@@ -151,7 +151,7 @@ class StepApprover:
         lacks_grant = step.needs_grant and registry_rule is None and not self._has_grant_under_any_id(step)
         if lacks_grant and self.approve is None:
             log.refused(step.entry.name, "not granted")
-            raise _action_not_granted(step.action)
+            raise action_not_granted(step.action)
         if outer_was_approved and step.is_the_outer_call:
             # A person has answered for this very step. Only an `approve` function has yet to be asked.
             return Question(lacks_grant=lacks_grant and callable(self.approve))
@@ -179,7 +179,7 @@ class StepApprover:
         if ungranted is None:
             return questions
         if self.approve is None:
-            raise ActionError(f"{step.reach.explain(step.action, ungranted)}. {_action_not_granted(ungranted.action)}")
+            raise ActionError(f"{step.reach.explain(step.action, ungranted)}. {action_not_granted(ungranted.action)}")
         return [*questions, ControlQuestion(ungranted, Question(lacks_grant=True), step.reach)]
 
     def _review_control(self, step: StepUnderReview, alias: Alias) -> ControlQuestion:
@@ -207,22 +207,6 @@ class StepApprover:
             if not any(map(is_covered, aliases)):
                 return aliases[0]
         return None
-
-
-def not_granted(app: str, *narrower: str) -> ActionError:
-    """Return the refusal that says how to grant an app, or one of the `narrower` patterns."""
-    subject, alternative = app, ""
-    if narrower:
-        subject = narrower[0]
-        alternative = f" For less than the whole app, grant {' or '.join(narrower)}."
-    return ActionError(
-        f"{subject} is not granted. Its user can allow it with `uimcp apps grant {app}`, "
-        f'`--grant {app}` or registry.grant("{app}").{alternative} Do not retry until they have.'
-    )
-
-
-def _action_not_granted(action: Action) -> ActionError:
-    return not_granted(action.app, f"{action.app}#{action.element}", f"{action.app}:{action.verb}")
 
 
 def _as_middleware(rules: Any) -> Approval:

@@ -11,8 +11,8 @@ from langgraph.types import interrupt
 
 from langchain_uimcp._background import wait_for
 from langchain_uimcp._compat.graph import runtime
+from langchain_uimcp.access.grants import Action
 from langchain_uimcp.automation.steps.approval import YES_OR_NO, Question, StepApprover
-from langchain_uimcp.automation.steps.grants import Action
 from langchain_uimcp.automation.steps.rules import (
     Rule,
     StepUnderReview,

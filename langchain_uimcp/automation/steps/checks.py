@@ -10,8 +10,8 @@ from langchain_uimcp._background import async_caller
 from langchain_uimcp._compat.approval import approval_middleware
 from langchain_uimcp._compat.graph import UNREADABLE_GRAPH
 from langchain_uimcp._secrets import MASK, Secrets
+from langchain_uimcp.access.grants import Action
 from langchain_uimcp.automation.steps.approval import Question, StepApprover
-from langchain_uimcp.automation.steps.grants import Action
 from langchain_uimcp.automation.steps.rules import OuterCall, StepUnderReview
 from langchain_uimcp.automation.steps.secrets import secrets_in
 from langchain_uimcp.automation.steps.step import PreparedStep, StepReach

@@ -19,9 +19,9 @@ from langchain_uimcp._compat.tool_hooks import Hook, has_async_hooks, node_hooks
 from langchain_uimcp.agent.agent_toolset import overridden_hooks, with_wrapped
 from langchain_uimcp.agent.routing import ToolCallRouter
 from langchain_uimcp.automation.steps.rules import request_for
-from langchain_uimcp.automation.steps.step_tool import RESERVED_SERVERS
 from langchain_uimcp.calls import log
 from langchain_uimcp.calls.call_rules import CallRules, CompositeTool, StepRuntime
+from langchain_uimcp.catalog.app_names import RESERVED_SERVERS
 from langchain_uimcp.errors import ActionError
 from langchain_uimcp.prompt.notes import last_reply
 from langchain_uimcp.schema.walk import Json

@@ -19,10 +19,10 @@ from langgraph.runtime import Runtime
 
 from langchain_uimcp._background import async_caller, wait_for
 from langchain_uimcp._compat.graph import graph_loop, graph_state, graph_value, runtime, scripted_interrupts
-from langchain_uimcp.automation.steps.grants import Action, Grant
+from langchain_uimcp.access.grants import Action, Grant
 from langchain_uimcp.automation.steps.step import Alias, StepReach
-from langchain_uimcp.automation.steps.step_tool import RUN, RUN_ID
 from langchain_uimcp.calls.call_rules import Approval
+from langchain_uimcp.catalog.app_names import RUN, RUN_ID
 from langchain_uimcp.catalog.patterns import Patterns, refuse_prefix_globs
 from langchain_uimcp.catalog.tool import CatalogTool
 from langchain_uimcp.errors import ActionError, ConfigError

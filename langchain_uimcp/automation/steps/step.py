@@ -13,7 +13,7 @@ from langgraph.prebuilt import ToolNode
 from langchain_uimcp._background import async_caller, wait_for
 from langchain_uimcp._compat.graph import in_graph
 from langchain_uimcp._fork import cached_property
-from langchain_uimcp.automation.steps.grants import Action
+from langchain_uimcp.access.grants import Action
 from langchain_uimcp.catalog.tool import CatalogTool
 from langchain_uimcp.errors import ActionError
 from langchain_uimcp.schema.walk import Json

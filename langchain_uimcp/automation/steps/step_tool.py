@@ -1,4 +1,4 @@
-"""The tools that are made of steps: their names in a catalog, and what each is told of the agent that calls it."""
+"""The tools that are made of steps, and what each is told of the agent that calls it."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -10,13 +10,7 @@ from langchain_core.tools import ToolException
 from langchain_uimcp._background import off_loop
 from langchain_uimcp._compat.tool import CallIdTool
 from langchain_uimcp.calls.call_rules import CallRules, CompositeTool
-from langchain_uimcp.catalog.spec import LOCAL
 from langchain_uimcp.schema.walk import Json
-
-RUN = "run_opcodes"  # an ordinary tool, which is there while any app is
-OWN_SERVER, MACRO_SERVER = "uimcp", "macros"
-RUN_ID = f"{OWN_SERVER}/{RUN}"
-RESERVED_SERVERS = frozenset({OWN_SERVER, MACRO_SERVER, LOCAL})
 
 
 @dataclass(frozen=True)

@@ -3,9 +3,9 @@
 import contextlib
 from pathlib import Path
 
-from langchain_uimcp.automation.apps.adapters import app_name
 from langchain_uimcp.automation.apps.mcp_server.backend import ServerBackend
 from langchain_uimcp.automation.apps.model import App, Backend, Scan
+from langchain_uimcp.catalog.app_names import app_name
 from langchain_uimcp.errors import ConfigError
 from langchain_uimcp.mcp_client.config import is_mcp_config, read_document, read_mcp_config
 

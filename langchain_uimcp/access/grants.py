@@ -4,7 +4,7 @@ import fnmatch
 import re
 from dataclasses import dataclass
 
-from langchain_uimcp.errors import ConfigError
+from langchain_uimcp.errors import ActionError, ConfigError
 from langchain_uimcp.schema.walk import Json
 
 _PATTERN = re.compile(r"([^#:/\s]+)(?:[#/](\S.*)|:(\S+))?")
@@ -52,3 +52,19 @@ class Grant:
 
 def _matches(name: str, pattern: str) -> bool:
     return name.casefold() == pattern or fnmatch.fnmatchcase(name.casefold(), pattern)
+
+
+def not_granted(app: str, *narrower: str) -> ActionError:
+    """Return the refusal that says how to grant an app, or one of the `narrower` patterns."""
+    subject, alternative = app, ""
+    if narrower:
+        subject = narrower[0]
+        alternative = f" For less than the whole app, grant {' or '.join(narrower)}."
+    return ActionError(
+        f"{subject} is not granted. Its user can allow it with `uimcp apps grant {app}`, "
+        f'`--grant {app}` or registry.grant("{app}").{alternative} Do not retry until they have.'
+    )
+
+
+def action_not_granted(action: Action) -> ActionError:
+    return not_granted(action.app, f"{action.app}#{action.element}", f"{action.app}:{action.verb}")
