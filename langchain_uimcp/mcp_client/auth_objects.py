@@ -32,7 +32,7 @@ def credentials_key(auth: object, server: str, caller: str) -> str:
         others = dict(_seen.get(owner, {}))
         if id(auth) in others:
             return others[id(auth)][0]
-        state = _comparable(type(auth)), _comparable(object.__getstate__(auth))
+        state = _comparable(type(auth)), _attributes(auth)
         key = next((key for key, other in others.values() if _equal(state, other)), uuid.uuid4().hex)
         weakref.finalize(auth, _forget, owner, id(auth))
         _seen.setdefault(owner, {})[id(auth)] = key, state
@@ -54,6 +54,13 @@ def _forget(owner: tuple[str, str], auth_id: int) -> None:
             del _seen[owner]
 
 
+def _attributes(auth: object) -> dict[str, object]:
+    state: Any = object.__getstate__(auth) or {}
+    if isinstance(state, tuple):  # its class has slots
+        state = (state[0] or {}) | state[1]
+    return {name: _comparable(value, 1) for name, value in state.items()}
+
+
 def _comparable(value: Any, depth: int = 0) -> object:
     """Return a value that is equal for things made alike. Locks, closures and local classes are otherwise never so."""
     if isinstance(value, _LOCKS):
@@ -62,8 +69,6 @@ def _comparable(value: Any, depth: int = 0) -> object:
         return value
     if type(value) is tuple:
         return tuple(_comparable(each, depth + 1) for each in value)
-    if type(value) is dict and depth == 0:  # a deeper one may be a store that all the objects share
-        return {name: _comparable(each, depth + 1) for name, each in value.items()}
     if (captured := captured_values(value)) is not None:  # a function that cannot be read equals only itself
         return definition_of(value), _comparable(tuple(captured.values()), depth)
     if isinstance(value, type) and "<locals>" in value.__qualname__:

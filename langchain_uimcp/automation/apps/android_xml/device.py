@@ -42,7 +42,7 @@ class Device:
 
     def __init__(self, settings: Json) -> None:
         try:
-            from langchain_uimcp.automation.apps.android_xml.adb_client import AdbError, Client
+            from langchain_uimcp._compat.adb import AdbError, Client
         except ImportError:
             raise missing_extra("Running an Android app", "android") from None
         self.touched = False

@@ -506,7 +506,7 @@ def test_settings_are_checked(notes, fake, monkeypatch):
         with pytest.raises(ConfigError, match=next(iter(wrong))):
             Phone(notes, fake, **wrong)
     Phone(notes, fake, package="").refuses("_look", "--set package=")
-    monkeypatch.setitem(sys.modules, "langchain_uimcp.automation.apps.android_xml.adb_client", None)
+    monkeypatch.setitem(sys.modules, "langchain_uimcp._compat.adb", None)
     with pytest.raises(ConfigError, match=r"\[android\]"):
         Phone(notes, fake)("_look")
     assert not fake.commands
