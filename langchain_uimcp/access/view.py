@@ -91,7 +91,7 @@ class ToolView:
         deliveries = [entry.spec.as_text for entry in compress(snapshot.entries, permitted)]
         runners = {delivery.runner for delivery in deliveries if delivery}
         permitted |= mask(lambda entry: entry.id in runners)  # a runner comes with the tools that it runs
-        existing = permitted & mask(lambda entry: entry.local_name not in rules.withheld)
+        existing = permitted & mask(lambda entry: entry.stored_name not in rules.withheld)
         visible = existing & ~mask(lambda entry: rules.archives(entry.names))
         for row, entry in enumerate(snapshot.entries):  # a caller has a tool only with all that it calls
             for names in entry.spec.inner_tools:
@@ -113,9 +113,9 @@ class ToolView:
             return self.rules.permits(entry.names)
         return bool(self.existing[row])
 
-    def permitted_tool(self, local_name: str) -> CatalogTool | None:
+    def permitted_tool(self, stored_name: str) -> CatalogTool | None:
         """Return the tool that a stored call names, if `allow` covers it."""
-        entry = self.snapshot.by_local_name.get(local_name)
+        entry = self.snapshot.by_stored_name.get(stored_name)
         if entry is None or not self.permitted[self.snapshot.row[entry.id]]:
             return None
         return entry

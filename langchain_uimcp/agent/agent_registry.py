@@ -123,7 +123,7 @@ class AgentRegistry:
     def _catalog_tools(self, taken: frozenset[str]) -> dict[str, BaseTool]:
         if self.engine.catalog is None:
             return {}
-        return {entry.local_name: entry.tool for entry in self.engine.tools(taken=taken).snapshot.entries}
+        return {entry.stored_name: entry.tool for entry in self.engine.tools(taken=taken).snapshot.entries}
 
     def _should_wait(self, earlier: Sequence[Any]) -> bool:
         """Whether to wait for starting servers. On an event loop, only middleware that may filter tools is worth it."""

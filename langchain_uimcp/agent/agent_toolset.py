@@ -101,7 +101,7 @@ class AgentToolset:
         snapshot = self._snapshot()
         if snapshot is None:
             return StepCatalog()
-        by_name = self._engine.beside(snapshot, taken=self._own_names).snapshot.by_local_name
+        by_name = self._engine.beside(snapshot, taken=self._own_names).snapshot.by_stored_name
         late = by_name.keys() - self.catalog_tools.keys()
         if not late:
             return StepCatalog(snapshot)
@@ -163,7 +163,7 @@ class AgentToolset:
     def is_in_catalog(self, tool: Any, snapshot: Snapshot) -> bool:
         if not isinstance(tool, BaseTool):
             return False
-        entry = snapshot.by_local_name.get(tool.name)
+        entry = snapshot.by_stored_name.get(tool.name)
         if self._engine.catalog is None:
             return entry is not None
         if _same_tool(tool, self.catalog_tools.get(tool.name)):
@@ -192,7 +192,7 @@ class AgentToolset:
             split = self._beside_catalog(tools, catalog)
         removed_by_middleware = self.tools.keys() - set(map(tool_name, tools))
         shadowed = self.catalog_tools.keys() & set(map(tool_name, split.others))
-        not_for_models = {entry.local_name for entry in split.snapshot.entries if is_kept_from_models(entry.spec)}
+        not_for_models = {entry.stored_name for entry in split.snapshot.entries if is_kept_from_models(entry.spec)}
         offer = None
         if removed_by_middleware or shadowed or added:
             offer = OfferedTools.of(self._names, present, added)

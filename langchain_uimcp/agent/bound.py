@@ -60,7 +60,7 @@ class BoundModel(PromotionMixin, ModelCaller):
                 "create_react_agent(bound, [*bound.tools, *others])."
             )
         others = [tool for tool in tools if not (is_meta_tool(tool) or isinstance(tool, GuardedTool))]
-        if clashes := set(map(tool_name, others)) & self._engine.tools().snapshot.by_local_name.keys():
+        if clashes := set(map(tool_name, others)) & self._engine.tools().snapshot.by_stored_name.keys():
             raise ConfigError(f"Two tools are named {min(clashes)!r}. Put both in the catalog, which names them apart.")
         return BoundModel(
             self._engine.with_others(others), self._model, {**self._options, **kwargs}, self._messages_key
@@ -96,7 +96,7 @@ class BoundModel(PromotionMixin, ModelCaller):
         """Tell the extensions of the last reply's calls to tools that are not the catalog's."""
         others = {tool.name: tool for tool in self._engine.others if isinstance(tool, BaseTool)}
         for name in {call["name"] for call in last_reply(request.given.messages).tool_calls} - {FIND, CALL}:
-            if name not in request.given.view.snapshot.by_local_name:
+            if name not in request.given.view.snapshot.by_stored_name:
                 server, own_name = LOCAL, name
                 if name in others:
                     server, own_name = origin_of(others[name])

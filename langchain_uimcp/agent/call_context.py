@@ -113,7 +113,7 @@ class ToolCallContext:
         """Return the ids of the last reply's calls to tools that have inner steps."""
         ids = []
         for call in last_reply(self._messages).tool_calls:
-            entry = self.snapshot.by_local_name.get(call["name"])
+            entry = self.snapshot.by_stored_name.get(call["name"])
             if entry and isinstance(entry.spec.tool, CompositeTool):
                 ids.append(call["id"])
         return ids

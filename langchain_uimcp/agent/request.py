@@ -194,7 +194,7 @@ class PreparedRequest:
         if not (self._listeners and self.given.query.succeeded and isinstance(reply, AIMessage)):
             return False
         called = {call["name"] for call in reply.tool_calls}
-        return called.isdisjoint([FIND, *map(tool_name, self.given.others), *self.given.view.snapshot.by_local_name])
+        return called.isdisjoint([FIND, *map(tool_name, self.given.others), *self.given.view.snapshot.by_stored_name])
 
 
 def explain_request(

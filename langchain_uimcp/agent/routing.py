@@ -147,7 +147,7 @@ class ToolCallRouter:
         routed = self._admitted(request, context)
         if isinstance(routed, ToolMessage) or not context.approval or is_meta_tool(routed.tool):
             return context, routed, None
-        if entry := context.snapshot.by_local_name.get(name):
+        if entry := context.snapshot.by_stored_name.get(name):
             names = entry.names_for_rules
         else:
             names = names_of(request.tool)

@@ -84,10 +84,10 @@ def _metadata(request: PreparedRequest) -> Json:
         "uimcp_all_tools_tokens": _all_tools_tokens(given.view, given.settings) + _tokens(others, given.settings),
         "uimcp_search_round_trips": given.query.searches,
         "uimcp_tokenizer": vocabulary.name,
-        "uimcp_seen_tools": sorted({name for entry in read for name in (entry.name, entry.local_name)}),
+        "uimcp_seen_tools": sorted({name for entry in read for name in (entry.name, entry.stored_name)}),
         "uimcp_refusals": len(refused),
         "uimcp_refused_calls": {each["id"]: _was_given_signature(each, given.view) for each in refused},
-        "uimcp_held_tools": {tool_key(entry.id): entry.local_name for entry in held},
+        "uimcp_held_tools": {tool_key(entry.id): entry.stored_name for entry in held},
     }
 
 
@@ -121,7 +121,7 @@ def _refused_calls(request: PreparedRequest) -> list[ToolCall]:
 
 def _was_given_signature(call: ToolCall, view: ToolView) -> bool:
     """Whether a refused call was to a tool that the caller has, so that the answer was its signature."""
-    entry = view.snapshot.by_local_name.get(call["name"])
+    entry = view.snapshot.by_stored_name.get(call["name"])
     if call["name"] == CALL:
         entry = view.snapshot.resolve(str(call["args"].get("name")))
     return entry is not None and view.allows(entry.id)
@@ -130,6 +130,6 @@ def _was_given_signature(call: ToolCall, view: ToolView) -> bool:
 def _is_refused(call: ToolCall, request: PreparedRequest) -> bool:
     """Whether an error came from us and not from the tool. A refused call may be stored as `tools_call`."""
     view = request.given.view
-    if entry := view.snapshot.by_local_name.get(call["name"]):
+    if entry := view.snapshot.by_stored_name.get(call["name"]):
         return not view.allows(entry.id) or bool(argument_problems_of(entry, call["args"]))
     return call["name"] != FIND and call["name"] not in request.given.other_names

@@ -56,7 +56,7 @@ class Translator:
             return True
         if self.repairs and self.is_last_word and not _takes_only_text(entry):
             return True
-        return entry.local_name != name or bool(entry.aliases) or not self.view.has(entry)
+        return entry.stored_name != name or bool(entry.aliases) or not self.view.has(entry)
 
     def inbound(self, message: AIMessage, taken: Collection[str] = ()) -> AIMessage:
         """Return the reply with real calls, or with none if it is held.
@@ -82,7 +82,7 @@ class Translator:
         elif call["name"] in self.others:
             return []
         else:
-            entry, arguments = self.view.snapshot.by_local_name.get(call["name"]), call["args"]
+            entry, arguments = self.view.snapshot.by_stored_name.get(call["name"]), call["args"]
         if entry is None:
             return []
         return self.reading.unread(entry, arguments)
@@ -140,7 +140,7 @@ class Translator:
             arguments = repaired_arguments(entry, arguments)
         if self.has_listing and self.reading.refuses(entry, arguments):
             return CALL, {"name": entry.name, "arguments": arguments}
-        return entry.local_name, arguments
+        return entry.stored_name, arguments
 
     def _unavailable_call(self, name: str, arguments: Json, *, is_dispatched: bool) -> tuple[str, Json]:
         """Return a call that reaches no tool, for a name outside the view. A direct call is left to its `ToolNode`."""

@@ -31,7 +31,7 @@ class Snapshot:
 
     Args:
         names: A name that every provider takes, for each tool's id.
-        local_names: The names under which the agent runs them, if those are not the same.
+        stored_names: The names under which the agent runs them, if those are not the same.
         tunings: The optimizer's changes. A tool that has none is left out.
         base: A snapshot that this one adds a few tools to. Its entries and index serve here where they can.
     """
@@ -41,29 +41,29 @@ class Snapshot:
         specs: Sequence[ToolSpec],
         names: Mapping[str, str],
         embedder: Embedder | None,
-        local_names: Mapping[str, str] | None = None,
+        stored_names: Mapping[str, str] | None = None,
         tunings: Mapping[str, Tuning] | None = None,
         base: "Snapshot | None" = None,
     ) -> None:
         check_size(len(specs))
-        local_names = local_names or names
-        self.shared = shared_work(_content_key(specs, names, local_names, tunings), len(specs))
+        stored_names = stored_names or names
+        self.shared = shared_work(_content_key(specs, names, stored_names, tunings), len(specs))
         """The index and other results that equal snapshots have in common, whichever objects run their tools."""
         self.shared.boilerplate = self.shared.boilerplate or _boilerplate(specs)
         self.namesakes: set[str] = self.shared.memo.get("shared names", lambda: shared_names(specs))
         self._base = base
         unchanged = {}
         if base:
-            unchanged = base.entries_unchanged_in(specs, names, local_names, self)
+            unchanged = base.entries_unchanged_in(specs, names, stored_names, self)
         if tunings is None:
-            tunings = dict.fromkeys(local_names, _UNTUNED)
+            tunings = dict.fromkeys(stored_names, _UNTUNED)
         self.entries = [
-            unchanged.get(spec.id) or self._entry(spec, names[spec.id], local_names[spec.id], tunings[spec.id])
+            unchanged.get(spec.id) or self._entry(spec, names[spec.id], stored_names[spec.id], tunings[spec.id])
             for spec in specs
             if spec.id in tunings
         ]
         self.row = {entry.id: row for row, entry in enumerate(self.entries)}
-        self.by_local_name = {entry.local_name: entry for entry in self.entries}
+        self.by_stored_name = {entry.stored_name: entry for entry in self.entries}
         self.by_name = {entry.name: entry for entry in self.entries}
         self.runners = {spec.as_text.runner for spec in specs if spec.as_text}
         """The ids of the tools that run those which are delivered as text."""
@@ -81,12 +81,12 @@ class Snapshot:
         usable = {tool: name for tool, name in own.items() if is_legal(name) and name not in RESERVED}
         return cls(specs, assign_names(specs, usable, taken), embedder, own)
 
-    def _entry(self, spec: ToolSpec, name: str, local_name: str, tuning: Tuning) -> CatalogTool:
+    def _entry(self, spec: ToolSpec, name: str, stored_name: str, tuning: Tuning) -> CatalogTool:
         if spec.as_text:
             name = spec.as_text.name
         token_counts = self.shared.tokens.setdefault(spec.id, {})
         boilerplate = self.shared.boilerplate[spec.server]
-        return CatalogTool(spec, name, local_name, boilerplate, tuning, token_counts, self.namesakes)
+        return CatalogTool(spec, name, stored_name, boilerplate, tuning, token_counts, self.namesakes)
 
     @property
     def index(self) -> SearchIndex:
@@ -109,7 +109,7 @@ class Snapshot:
         return SearchIndex(list(map(document_for, self.entries)), self.embedder, weights)
 
     def entries_unchanged_in(
-        self, specs: Sequence[ToolSpec], names: Mapping[str, str], local: Mapping[str, str], other: "Snapshot"
+        self, specs: Sequence[ToolSpec], names: Mapping[str, str], stored: Mapping[str, str], other: "Snapshot"
     ) -> dict[str, CatalogTool]:
         """Return by id the entries that another snapshot can use as they are, with all that they have worked out."""
         newly_shared = other.namesakes ^ self.namesakes
@@ -117,7 +117,7 @@ class Snapshot:
             spec.id: entry
             for spec, entry in zip(specs, self.entries, strict=False)
             if entry.spec is spec
-            and (entry.name, entry.local_name) == (names.get(spec.id), local[spec.id])
+            and (entry.name, entry.stored_name) == (names.get(spec.id), stored[spec.id])
             and entry.boilerplate == other.shared.boilerplate[spec.server]
             and entry.tuning is _UNTUNED
             and not (newly_shared and any(name.lower() in newly_shared for name in own_names(spec.own_name)))
@@ -176,7 +176,7 @@ class Snapshot:
         """Return the one tool that a model can mean by `name`: its bound name, its id, or its server's name for it."""
         if entry := self.by_name.get(name) or self.get(name):
             return entry
-        owners = [entry for entry in self.entries if name in (entry.spec.name, entry.local_name)]
+        owners = [entry for entry in self.entries if name in (entry.spec.name, entry.stored_name)]
         if not owners and "/" in name:
             owners = [entry for entry in self.entries if name in entry.spec.unsure_names]
         if len(owners) != 1:
@@ -185,24 +185,24 @@ class Snapshot:
 
     def tuned(self, tunings: Mapping[str, Tuning]) -> "Snapshot":
         """Return a copy with only the tools in `tunings`, under the same names."""
-        names, local = {e.id: e.name for e in self.entries}, {e.id: e.local_name for e in self.entries}
-        return Snapshot([entry.spec for entry in self.entries], names, self.embedder, local, tunings)
+        names, stored = {e.id: e.name for e in self.entries}, {e.id: e.stored_name for e in self.entries}
+        return Snapshot([entry.spec for entry in self.entries], names, self.embedder, stored, tunings)
 
     def with_specs(self, specs: Sequence[ToolSpec], taken: Collection[str]) -> "Snapshot":
         """Return a copy with more tools, which get names that no other has."""
         specs = [spec for spec in specs if spec.id not in self.row]
-        names = assign_names(specs, {}, {*taken, *self.by_name, *self.by_local_name})
-        local = {entry.id: entry.local_name for entry in self.entries} | names
+        names = assign_names(specs, {}, {*taken, *self.by_name, *self.by_stored_name})
+        stored = {entry.id: entry.stored_name for entry in self.entries} | names
         names |= {entry.id: entry.name for entry in self.entries}
         extended = Snapshot(
-            [*(entry.spec for entry in self.entries), *specs], names, self.embedder, local, base=self._base
+            [*(entry.spec for entry in self.entries), *specs], names, self.embedder, stored, base=self._base
         )
         extended.added = self.added | {spec.id for spec in specs}
         return extended
 
     def beside(self, taken: frozenset[str], embedder: Embedder | None) -> "Snapshot":
         """Return this snapshot, or a copy that avoids the names in `taken` and searches with `embedder`."""
-        if embedder is self.embedder and self.by_local_name.keys().isdisjoint(taken):
+        if embedder is self.embedder and self.by_stored_name.keys().isdisjoint(taken):
             return self
         return self._copies.get((taken, embedder), lambda: self._renamed(taken, embedder))
 
@@ -211,18 +211,18 @@ class Snapshot:
         for row, spec in enumerate(specs):
             if spec.own_name in taken:
                 specs[row] = replace(spec, has_namesake=True)
-        kept = {entry.id: entry.local_name for entry in self.entries if entry.local_name not in taken}
+        kept = {entry.id: entry.stored_name for entry in self.entries if entry.stored_name not in taken}
         base = self._base and self._base.beside(taken, embedder)
         return Snapshot(specs, assign_names(specs, kept, taken), embedder, base=base)
 
 
 def _content_key(
-    specs: Sequence[ToolSpec], names: Mapping[str, str], local: Mapping[str, str], tunings: Mapping[str, Tuning] | None
+    specs: Sequence[ToolSpec], names: Mapping[str, str], stored: Mapping[str, str], tunings: Mapping[str, Tuning] | None
 ) -> bytes:
     changes = None
     if tunings is not None:
         changes = {tool: vars(tuning) for tool, tuning in tunings.items()}
-    return fingerprint([[(spec.fingerprint, names.get(spec.id), local[spec.id]) for spec in specs], changes])
+    return fingerprint([[(spec.fingerprint, names.get(spec.id), stored[spec.id]) for spec in specs], changes])
 
 
 def _same_document(first: CatalogTool, second: CatalogTool) -> bool:

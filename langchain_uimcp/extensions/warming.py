@@ -66,7 +66,7 @@ class Warming(Extension):
     def turn_ended(self, finished: FinishedTurn) -> None:
         """Save the turn under its number, so that one played again replaces its record."""
         config, number, query = finished.config, finished.number, finished.query
-        entries = map(finished.snapshot.by_local_name.get, reversed(query.succeeded))
+        entries = map(finished.snapshot.by_stored_name.get, reversed(query.succeeded))
         if not (tools := [entry.id for entry in entries if entry]):
             return
         caller = caller_of(config, self._locator.scope)

@@ -69,7 +69,7 @@ def _unedited_record(call: ToolCall, note: Json) -> Json | None:
 
 
 def _name_for_model(name: str, view: ToolView) -> str:
-    entry = view.snapshot.by_local_name.get(name)
+    entry = view.snapshot.by_stored_name.get(name)
     if entry and name not in DOTTED:
         return _legal(entry.name)
     return _legal(name)

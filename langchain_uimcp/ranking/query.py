@@ -26,9 +26,9 @@ class RankingQuery:
     """What the assistant said just before `request`."""
     earlier_requests: Sequence[str] = ()
     called: Sequence[str] = ()
-    """The local names of the tools called in this turn."""
+    """The stored names of the tools called in this turn."""
     succeeded: Sequence[str] = ()
-    """The local names of the tools whose calls succeeded in this turn."""
+    """The stored names of the tools whose calls succeeded in this turn."""
     previous_tool: str = ""
     """The id of the last tool that succeeded before this turn."""
     habits: Habits | None = None

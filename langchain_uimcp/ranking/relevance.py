@@ -49,7 +49,7 @@ class Relevance:
         snapshot = view.snapshot
         self._snapshot, self._visible, self._query, self._weights = snapshot, view.visible, query, weights
         self._index = snapshot.index_with(weights.search)
-        called = (snapshot.by_local_name.get(name) for name in dict.fromkeys(query.called))
+        called = (snapshot.by_stored_name.get(name) for name in dict.fromkeys(query.called))
         self._called = [snapshot.row[entry.id] for entry in called if entry]
         server_recency, used = np.zeros(len(recency), np.float32), np.flatnonzero(recency)
         np.maximum.at(server_recency, snapshot.server_numbers[used], recency[used])

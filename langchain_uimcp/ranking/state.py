@@ -147,7 +147,7 @@ def observe(state: RankerState, messages: Sequence[BaseMessage], snapshot: Snaps
             name = message.name or names.get(message.tool_call_id, "")
             if name == FIND:
                 found |= dict.fromkeys(found_ids(message, snapshot), stamp)
-            elif (entry := snapshot.by_local_name.get(name)) and NOT_RUN not in message.response_metadata:
+            elif (entry := snapshot.by_stored_name.get(name)) and NOT_RUN not in message.response_metadata:
                 if message.status == "error":
                     found[entry.id] = stamp
                 for tool in _tools_used(message, entry, snapshot):

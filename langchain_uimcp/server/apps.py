@@ -95,7 +95,7 @@ class ServedApps:
         # With only MCP servers, whose tools are opcodes too, the catalog has no runner.
         if runner is None or not (view.has(runner) or view.rules.archives(runner.names)):
             return OpcodeRun(executor, call, _opcodes_in(arguments), None)
-        call["name"] = runner.local_name if view.has(runner) else RUN_ID
+        call["name"] = runner.stored_name if view.has(runner) else RUN_ID
         admitted = admit_call(call, executor.run.rules)
         if isinstance(admitted, str):
             raise ActionError(admitted)

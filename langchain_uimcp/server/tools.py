@@ -218,7 +218,7 @@ class FixedTools:
         session, calls = self._session(config), self._calls_made_by(entry, arguments, view, config)
         if held := session.hold(calls, view, arrived):
             return Answer(ToolMessage(held, tool_call_id=""))
-        call = ToolCall(name=entry.local_name, args=arguments, id="call", type="tool_call")
+        call = ToolCall(name=entry.stored_name, args=arguments, id="call", type="tool_call")
         tool = admit_call(call, CallRules(view, approval=()))
         if isinstance(tool, str):
             raise ActionError(tool)
@@ -299,7 +299,7 @@ class FixedTools:
             for action in self._actions(name, view):
                 entry = view.snapshot.get(f"{name}/{action.element}")
                 if entry and not any(grant.covers(action) for grant in own_grants):
-                    ungranted.add(entry.local_name)
+                    ungranted.add(entry.stored_name)
         return ToolView(view.snapshot, replace(view.rules, withheld=frozenset(ungranted)))
 
     def _grants(self) -> list[Grant]:

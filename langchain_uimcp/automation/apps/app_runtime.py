@@ -137,7 +137,7 @@ class AppRuntime:
         session = json.dumps([page_scope, caller.thread])
         call_id, outer = None, None
         if call:
-            entry = rules.view.snapshot.by_local_name.get(call.tool)
+            entry = rules.view.snapshot.by_stored_name.get(call.tool)
             call_id = call.call_id
             outer = OuterCall(call.tool, call.arguments, call.call_id, entry, rules.approval is not None)
         runner = StepRunner(self._approval, rules, self._archived, config, call_id, request, outer)

@@ -222,7 +222,7 @@ class Executor:
             Action(app, element.id, element.verb, use.arguments, text),
             is_complete,
             is_allowed=self._permits(installed, element.id, is_listed=is_listed),
-            is_withheld=is_listed and entry.local_name in view.rules.withheld,
+            is_withheld=is_listed and entry.stored_name in view.rules.withheld,
         )
 
     def _screen_picks_namesake(self, installed: InstalledApp, opcode: Opcode, verb: str | None) -> bool:
@@ -268,7 +268,7 @@ class Executor:
         """Return whether the caller has a control that the catalog lacks. Withholding `_look` withholds them all."""
         view, app = self.run.rules.view, installed.app.name
         look = installed.look and view.snapshot.get(f"{app}/{installed.look.id}")
-        if look and look.local_name in view.rules.withheld:
+        if look and look.stored_name in view.rules.withheld:
             return False
         return view.rules.permits(live_names(app, element_id))
 

@@ -116,7 +116,7 @@ class _Tracer:
 
     def add(self, name: str, arguments: Json, message: ToolMessage, seen: int) -> None:
         """Add a call to the trace. `seen` is how many results the model had when it made the call."""
-        entry = self._snapshot.by_local_name.get(name)
+        entry = self._snapshot.by_stored_name.get(name)
         if entry is None:
             self._secrets.add(secrets_in(arguments))
             return

@@ -43,7 +43,7 @@ def entry_step(macro: Macro, values: Json, executor: Executor) -> PreparedStep:
     """Return the step that applies rules about a macro itself, promoted or not. Its result lists any edits."""
     spec = macro_spec(macro)
     known = executor.run.rules.view.snapshot.get(spec.id)
-    names = (known.name, known.local_name) if known else (macro.name, macro.name)
+    names = (known.name, known.stored_name) if known else (macro.name, macro.name)
 
     def write(shown: Json) -> str:
         return f"run {macro.name}({', '.join(Writer().arguments((), shown))})"

@@ -133,7 +133,7 @@ class ApprovalRequest:
 
 def _require_hooks_accept(rules: Iterable[Rule], step: StepUnderReview, decision: Json) -> None:
     for rule in rules:
-        if rule.key == step.entry.local_name and has_own_logic(rule.middleware):
+        if rule.key == step.entry.stored_name and has_own_logic(rule.middleware):
             require_accepted(rule.middleware, step.request(rule.key), decision)
 
 
@@ -178,4 +178,4 @@ def _as_decision(answer: Any) -> Json:
 def _edits_only_arguments(edited: Any, entry: CatalogTool) -> bool:
     if not isinstance(edited, Mapping) or not isinstance(edited.get("args"), dict):
         return False
-    return edited.get("name", entry.name) in (entry.name, entry.local_name)
+    return edited.get("name", entry.name) in (entry.name, entry.stored_name)

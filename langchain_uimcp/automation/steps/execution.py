@@ -114,7 +114,7 @@ class StepExecution:
     def _as_edited(self, name: str, arguments: Json) -> PreparedStep:
         """Return the step for this call. Nobody is asked again, so a change may need no approval that it lacks."""
         step, approved = self.step, self.approved
-        if name == step.entry.local_name:
+        if name == step.entry.stored_name:
             if arguments == step.arguments:
                 return step
             edited = replace(step, arguments=arguments)

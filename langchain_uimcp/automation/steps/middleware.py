@@ -112,7 +112,7 @@ class StepMiddleware:
         return not writers or writers[0]["id"] == self.call_id
 
     def _has_steps(self, call: ToolCall) -> bool:
-        entry = self.rules.view.snapshot.by_local_name.get(call["name"])
+        entry = self.rules.view.snapshot.by_stored_name.get(call["name"])
         if entry is None or not isinstance(entry.spec.tool, CompositeTool):
             return False
         return entry.spec.server in RESERVED_SERVERS  # an app's element is one step, which the limit has counted

@@ -107,7 +107,7 @@ class StepUnderReview:
 
     def request(self, name: str = "") -> ToolCallRequest:
         """Return the step as a rule's functions take it, under `name` or else its own."""
-        own_name = self.entry.name if self.entry.spec.as_text else self.entry.local_name
+        own_name = self.entry.name if self.entry.spec.as_text else self.entry.stored_name
         return request_for(name or own_name, self.action.arguments, self.entry, self.config)
 
 
@@ -146,9 +146,9 @@ def agent_rule_for_step(step: StepUnderReview, middleware: Approval, opcodes_wer
     """Return an agent's rule for a step. A subclass's own hooks decide on the names that they see."""
     if not (step.is_complete and has_own_logic(middleware)):
         return rule_for_step(step, middleware, opcodes_were_approved)
-    if rule := rule_by_trial(middleware, step.request(step.entry.local_name)):
+    if rule := rule_by_trial(middleware, step.request(step.entry.stored_name)):
         return rule
-    decided_by_hooks = [step.entry.local_name]
+    decided_by_hooks = [step.entry.stored_name]
     if step.is_in_run_opcodes:
         decided_by_hooks.append(RUN)
     return rule_for_step(step, middleware, opcodes_were_approved, decided_by_hooks)
@@ -158,7 +158,7 @@ def rule_for_step(
     step: StepUnderReview, middleware: Approval, opcodes_were_approved: bool, skipped_keys: Sequence[str] = ()
 ) -> Rule | None:
     """Return a middleware's first rule that holds for a step. One for `run_opcodes` holds for every element."""
-    for rule in rules_of(middleware, step.entry.local_name):
+    for rule in rules_of(middleware, step.entry.stored_name):
         if rule.key in skipped_keys:
             continue
         if rule.names_runner and opcodes_were_approved:
@@ -175,14 +175,14 @@ def rule_for_step(
 
 def agent_rule_for_control(control: StepUnderReview, middleware: Approval) -> Rule | None:
     """Return an agent's rule for a control. A subclass's own hooks are tried first."""
-    if has_own_logic(middleware) and (rule := rule_by_trial(middleware, control.request(control.entry.local_name))):
+    if has_own_logic(middleware) and (rule := rule_by_trial(middleware, control.request(control.entry.stored_name))):
         return rule
     return rule_for_control(control, middleware)
 
 
 def rule_for_control(control: StepUnderReview, middleware: Approval) -> Rule | None:
     """Return the rule for a control that another id reached. Rules for `run_opcodes` have seen the step itself."""
-    for rule in rules_of(middleware, control.entry.local_name):
+    for rule in rules_of(middleware, control.entry.stored_name):
         if not rule.covers(control.entry, control.action):
             continue
         try:

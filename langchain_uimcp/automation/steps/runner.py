@@ -214,7 +214,7 @@ class StepRunner(StepChecker):
     def _tool_call(self, number: int, step: PreparedStep) -> ToolCall:
         """Return the step as a tool call. Its arguments are a copy, so that an edit made in place is noticed."""
         arguments = copy.deepcopy(step.arguments)
-        return ToolCall(name=step.entry.local_name, args=arguments, id=self._step_id(number), type="tool_call")
+        return ToolCall(name=step.entry.stored_name, args=arguments, id=self._step_id(number), type="tool_call")
 
     def _result_of(self, step: PreparedStep, result: ToolMessage) -> StepResult:
         action = self.action(step, step.arguments)

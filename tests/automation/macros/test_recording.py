@@ -171,7 +171,7 @@ def test_a_select_that_is_called_as_a_tool_takes_an_option_that_only_the_screen_
     (tmp_path / "index.html").write_text(select.format("<option>Huge</option>"))
     with serve(tmp_path) as url:
         macros.registry.register_app(tmp_path, "shop", framework="web_react", url=url)
-        name = macros.registry.catalog.internal.snapshot().get("shop/size").local_name
+        name = macros.registry.catalog.internal.snapshot().get("shop/size").stored_name
         model = Scripted(script=[find("size"), call(name, option="Huge"), call(name, option="Tiny")])
         agent = Agent("middleware", model, macros.registry.catalog, macros=macros, policy="lean")
         agent.say("Choose a size")

@@ -274,7 +274,10 @@ def test_macros_side_by_side_cannot_both_spend_a_limit(desk):
 
 @both_ways
 def test_steps_pass_the_hooks_of_an_agent_without_our_middleware(desk, notes, is_async):
-    runner, guard = desk.registry.catalog.internal.snapshot().by_local_name["run_opcodes"].tool, on("notes_title", deny)
+    runner, guard = (
+        desk.registry.catalog.internal.snapshot().by_stored_name["run_opcodes"].tool,
+        on("notes_title", deny),
+    )
     model = Scripted(script=[call("run_opcodes", opcodes='notes#new; notes#title("a")')])
     middleware = [HumanInTheLoopMiddleware({"other": True}), guard, ToolRetryMiddleware()]
     desk.agent, desk.is_async = create_agent(model, [runner], middleware=middleware), is_async
@@ -282,7 +285,7 @@ def test_steps_pass_the_hooks_of_an_agent_without_our_middleware(desk, notes, is
 
 
 def test_steps_that_cannot_be_counted_do_not_run(desk, notes):
-    runner = desk.registry.catalog.internal.snapshot().by_local_name["run_opcodes"].tool
+    runner = desk.registry.catalog.internal.snapshot().by_stored_name["run_opcodes"].tool
     model = Scripted(script=[call("run_opcodes", opcodes="notes#new")])
     desk.agent, desk.is_async = create_agent(model, [runner], middleware=[ToolCallLimitMiddleware(run_limit=5)]), False
     assert "add UIMCPMiddleware" in desk.send({"messages": "Go"}) and not notes.ran
@@ -290,7 +293,7 @@ def test_steps_that_cannot_be_counted_do_not_run(desk, notes):
 
 @both_ways
 def test_steps_pass_the_hook_of_a_plain_tool_node(desk, notes, is_async):
-    runner = desk.registry.catalog.internal.snapshot().by_local_name["run_opcodes"].tool
+    runner = desk.registry.catalog.internal.snapshot().by_stored_name["run_opcodes"].tool
     node = ToolNode([runner], wrap_tool_call=on("notes_title", deny).wrap_tool_call)
     desk.agent = StateGraph(MessagesState).add_node("tools", node).add_edge(START, "tools").compile()
     desk.is_async = is_async
