@@ -109,8 +109,8 @@ def argument_problems_of(entry: CatalogTool, arguments: Json, unknown: Collectio
         relaxed = spec.schema | {"properties": spec.schema["properties"] | {name: {} for name in unknown}}
         relaxed.pop("anyOf", None)
         arguments = repair_values(arguments, relaxed, drops_nulls=spec.only_reads)  # as they will be when they run
-        return argument_problems(arguments, relaxed, relaxed)
-    problems = argument_problems(arguments, spec.input_schema, spec.schema)
+        return argument_problems(arguments, relaxed)
+    problems = spec.checker.problems(arguments)
     if problems and spec.tool and _coerces(spec.tool, arguments, spec.schema):
         problems = []
     return [*misplaced(entry, arguments), *problems]

@@ -6,9 +6,8 @@ import marshal
 import os
 import weakref
 from collections.abc import Callable, Hashable
+from functools import lru_cache
 from typing import Any, TypeVar
-
-from cachetools import LRUCache
 
 from langchain_uimcp._fork import Lock
 from langchain_uimcp.schema.prose import Boilerplate
@@ -22,30 +21,17 @@ _TOOLS_KEPT, _CATALOGS_KEPT = 16_000, 32
 
 
 class Memo:
-    """The most recently used results of computations, by key."""
+    """The most recently used results of computations, by key. It has no lock that a forked child could find held."""
 
-    def __init__(self, size: int = _VALUES_KEPT, size_of: Callable[[Any], int] | None = None) -> None:
-        self._values: LRUCache[Hashable, Any] = LRUCache(size, size_of)
-        self._lock = Lock()
-        self._in_use = False
+    def __init__(self, size: int = _VALUES_KEPT) -> None:
+        self._results: Callable[[Hashable], list[Any]] = lru_cache(size)(lambda key: [])
 
     def get(self, key: Hashable, make: Callable[[], T]) -> T:
-        """Return the value for `key`. Threads that miss together each call `make`, and all get the first's result."""
-        value: T | None = self._use(LRUCache.get, key)
-        if value is None:
-            made = make()
-            value = self._use(LRUCache.setdefault, key, made)
-        return value
-
-    def _use(self, method: Callable[..., Any], *arguments: Any) -> Any:
-        with self._lock:
-            if self._in_use:  # a fork left another thread's update half done
-                self._values = LRUCache(self._values.maxsize, self._values.getsizeof)
-            self._in_use = True
-            try:
-                return method(self._values, *arguments)
-            finally:
-                self._in_use = False
+        """Return the value for `key`. Threads that miss together each call `make`."""
+        results: list[T] = self._results(key)
+        if not results:
+            results.append(make())
+        return results[0]
 
 
 def values_kept(tools: int) -> int:
@@ -69,12 +55,16 @@ class SharedWork:
 
     def keep(self) -> None:
         """Let this outlive its snapshots, until newer ones take its place, for an agent that is made per request."""
-        _recent.get(id(self), lambda: self)
+        kept, tools = [self], self.size
+        for work in _recent[: _CATALOGS_KEPT - 1]:
+            if work is not self and (tools := tools + work.size) <= _TOOLS_KEPT:
+                kept.append(work)
+        _recent[:] = kept
 
 
 _lock = Lock()
 _in_use: weakref.WeakValueDictionary[bytes, SharedWork] = weakref.WeakValueDictionary()
-_recent = Memo(_TOOLS_KEPT, lambda work: min(max(work.size, _TOOLS_KEPT // _CATALOGS_KEPT), _TOOLS_KEPT))
+_recent: list[SharedWork] = []
 
 
 def shared_work(key: bytes, size: int) -> SharedWork:

@@ -18,6 +18,7 @@ from langchain_uimcp.schema.tokens import tokenizer
 from langchain_uimcp.schema.walk import compact, descendants
 from langchain_uimcp.search.embedder import Embedder
 from langchain_uimcp.search.index import Document, SearchIndex
+from langchain_uimcp.search.vector_cache import Vector
 from langchain_uimcp.search.weights import SEARCH_WEIGHTS, SearchWeights
 
 T = TypeVar("T")
@@ -94,6 +95,8 @@ class Snapshot:
 
     def index_with(self, weights: SearchWeights) -> SearchIndex:
         """Return the search index under these weights. It is built on first use, which can take seconds."""
+        if index := self._indexes.get(weights):
+            return index
         with self.shared.index_lock:
             if weights not in self._indexes:
                 indexes, key = self.shared.indexes, (weights, self.embedder is None)
@@ -128,6 +131,12 @@ class Snapshot:
         """For each row, a number that it shares with the other tools of its server."""
         numbers: dict[str, int] = {}
         return np.array([numbers.setdefault(e.spec.server, len(numbers)) for e in self.entries], np.intp)
+
+    def best_of_server(self, scores: Vector) -> Vector:
+        """Return for each row the highest score that a tool of its server has. No score may be negative."""
+        best = np.zeros(len(scores), np.float32)
+        np.maximum.at(best, self.server_numbers, scores)
+        return best[self.server_numbers]
 
     @cached_property
     def is_text(self) -> NDArray[np.bool_]:

@@ -15,6 +15,7 @@ from langchain_uimcp.catalog.memo import fingerprint
 from langchain_uimcp.errors import ConfigError
 from langchain_uimcp.schema.distill import distill
 from langchain_uimcp.schema.prose import tidy
+from langchain_uimcp.schema.validate import ArgumentChecker
 from langchain_uimcp.schema.walk import Json
 from langchain_uimcp.search.words import spaced
 
@@ -149,6 +150,10 @@ class ToolSpec:
     @cached_property
     def schema(self) -> Json:
         return distill(self.input_schema)
+
+    @cached_property
+    def checker(self) -> ArgumentChecker:
+        return ArgumentChecker(self.input_schema, self.schema)
 
     @cached_property
     def digest(self) -> str:

@@ -155,6 +155,8 @@ def resolve_settings(
     threshold = weights.threshold
     if provider.threshold is not None:
         threshold = provider.threshold
+    if mode == "directory":
+        threshold += weights.directory_threshold - weights.threshold
     values: dict[str, Any] = {
         # A summoned tool's priority starts from half the tier weight, so the threshold moves with that weight.
         "threshold": threshold + (policy.tier_weight - 2) / 2,

@@ -6,8 +6,9 @@ them". The chances are added up with a weight for each kind of text, and a share
 
 import math
 import re
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from functools import lru_cache
 
 import numpy as np
 from numpy.typing import NDArray
@@ -38,7 +39,7 @@ def recencies(view: ToolView, state: RankerState, settings: Settings) -> Vector:
             tau = settings.policy.tau
             if view.snapshot.entries[row].tuning.level == 0:
                 tau *= settings.weights.primitive_tau
-            recency[row] = np.exp(-max(state.turn - turn, 0) / tau)
+            recency[row] = math.exp(-max(state.turn - turn, 0) / tau)
     return recency
 
 
@@ -51,9 +52,7 @@ class Relevance:
         self._index = snapshot.index_with(weights.search)
         called = (snapshot.by_stored_name.get(name) for name in dict.fromkeys(query.called))
         self._called = [snapshot.row[entry.id] for entry in called if entry]
-        server_recency, used = np.zeros(len(recency), np.float32), np.flatnonzero(recency)
-        np.maximum.at(server_recency, snapshot.server_numbers[used], recency[used])
-        self._prior: Vector = weights.recent_server * server_recency[snapshot.server_numbers]
+        self._prior: Vector = weights.recent_server * snapshot.best_of_server(recency)
         self._prior += weights.reply_words * self._index.by_words(query.previous_reply[-_EXCERPT_CHARS:])
         self._prior += _tuning_prior(snapshot, weights)
         if habits := query.habits:
@@ -86,14 +85,16 @@ class Relevance:
             chance[index.mentioned(error)] += weights.named_in_message
         if query.searching:
             chance *= weights.after_search
-        chance[index.mentioned(query.request) + index.mentioned(query.remark)] += weights.named_in_message
-        chance[index.mentioned(query.system_prompt) + index.mentioned(results)] += weights.named_elsewhere
+        if named := index.mentioned(query.request) + index.mentioned(query.remark):
+            chance[named] += weights.named_in_message
+        if named := index.mentioned(query.system_prompt) + index.mentioned(results):
+            chance[named] += weights.named_elsewhere
         context: Vector = (1 - np.exp(-weights.gain * chance)) * self._visible
         return context
 
     def _chance_from_texts(self, prior: Vector) -> Vector:
         text_weights, scores = zip(*self._scored_texts(), strict=True)
-        odds = self._odds(np.stack(scores), prior)
+        odds = self._odds(np.array(scores), prior)
         chances = odds / (1 + odds.sum(axis=1, keepdims=True))
         unfulfilled = 1 - np.minimum(chances[:, self._called].sum(axis=1), self._weights.max_fulfilled)
         chance: Vector = (np.array(text_weights, np.float32) * unfulfilled) @ chances
@@ -118,9 +119,12 @@ class Relevance:
         amounts = {row: weights.sibling_of_likely * float(chance[row]) for row in likely}
         if self._called:
             amounts[self._called[0]] = weights.sibling_of_called
+        key = (Siblings, weights.search, weights.sibling_similarity, weights.sibling_adjacent, weights.sibling_named)
+        known: dict[int, Siblings] = self._snapshot.memoize((*key, self._index.vectors is None), dict)
         for row, amount in amounts.items():
-            siblings = siblings_of(row, self._snapshot, weights)
-            chance[siblings.rows] += amount * siblings.shares
+            if row not in known:
+                known[row] = _siblings_of(row, self._snapshot, weights)
+            chance[known[row].rows] += amount * known[row].shares
 
     def _by_row(self, values: Mapping[str, float]) -> Vector:
         vector = np.zeros(len(self._visible), np.float32)
@@ -154,7 +158,8 @@ def _errors(query: RankingQuery) -> list[str]:
     return [text[:_EXCERPT_CHARS] for text in query.results[:_MAX_TEXTS] if has_failed or _ERROR.match(text)]
 
 
-def _clauses(request: str) -> list[str]:
+@lru_cache(64)  # each step of a turn asks again
+def _clauses(request: str) -> Sequence[str]:
     """Return the clauses of a request that has several, since each may ask for a different tool."""
     parts = [part.strip() for sentence in sentences(request) for part in _CLAUSE_BREAK.split(sentence)]
     parts = [part for part in parts if terms(part)]
@@ -176,27 +181,24 @@ def _question(reply: str) -> str:
 
 @dataclass(frozen=True)
 class Siblings:
+    """The other tools of a server, with a guess at which are used along with a given one."""
+
     rows: NDArray[np.intp]
     shares: Vector
     """Each row's share of the chance that a sibling comes next. They add up to 1."""
 
 
-def siblings_of(row: int, snapshot: Snapshot, weights: Weights) -> Siblings:
+def _siblings_of(row: int, snapshot: Snapshot, weights: Weights) -> Siblings:
     """Favour the tools that are similar to this one, that the server lists next to it, or that its text names."""
-    key = (Siblings, weights.search, weights.sibling_similarity, weights.sibling_adjacent, weights.sibling_named)
-    index = snapshot.index_with(weights.search)
-    known: dict[int, Siblings] = snapshot.memoize((*key, index.vectors is None), dict)
-    if row not in known:
-        entry = snapshot.entries[row]
-        rows = np.flatnonzero(snapshot.server_numbers == snapshot.server_numbers[row])
-        rows = rows[rows != row]
-        if (vectors := index.vectors) is None:
-            similarity = index.by_words(entry.spec.name)[rows]
-        else:
-            similarity = np.einsum("ij,j", vectors[rows], vectors[row])
-        descriptions = (node.get("description", "") for node in descendants(entry.spec.schema))
-        named = np.isin(rows, index.mentioned(" ".join([entry.description, *descriptions])))
-        adjacent = weights.sibling_adjacent / np.abs(rows - row)
-        odds = np.exp(weights.sibling_similarity * similarity + adjacent + weights.sibling_named * named)
-        known[row] = Siblings(rows, (odds / odds.sum()).astype(np.float32))
-    return known[row]
+    index, entry = snapshot.index_with(weights.search), snapshot.entries[row]
+    rows = np.flatnonzero(snapshot.server_numbers == snapshot.server_numbers[row])
+    rows = rows[rows != row]
+    if (vectors := index.vectors) is None:
+        similarity = index.by_words(entry.spec.name)[rows]
+    else:
+        similarity = np.einsum("ij,j", vectors[rows], vectors[row])
+    descriptions = (node.get("description", "") for node in descendants(entry.spec.schema))
+    named = np.isin(rows, index.mentioned(" ".join([entry.description, *descriptions])))
+    adjacent = weights.sibling_adjacent / np.abs(rows - row)
+    odds = np.exp(weights.sibling_similarity * similarity + adjacent + weights.sibling_named * named)
+    return Siblings(rows, (odds / odds.sum()).astype(np.float32))

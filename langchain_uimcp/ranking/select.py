@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Collection
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from typing import Literal
 
 import numpy as np
@@ -112,7 +112,7 @@ def select(
         chooser.take(snapshot.row[budget.forced], "tool_choice")
     for tool in filter(view.allows, query.unread):
         chooser.take(snapshot.row[tool], "called unread", again=True)
-    for row in np.flatnonzero(view.pinned).tolist():
+    for row in view.pinned.nonzero()[0].tolist():
         chooser.take(row, "always")
     latest, unused = _recent_finds(state, settings)
     # A provider may have cleared an earlier signature from its own copy of the history, so a name gets it again.
@@ -274,8 +274,6 @@ def choose_detail(
         is_new: The tools that have come or changed since the listing was written.
     """
     snapshot, weights = view.snapshot, settings.weights
-    if settings.policy.threshold is None:
-        settings = replace(settings, threshold=settings.threshold + weights.directory_threshold - weights.threshold)
     ahead = _chance_of_round_trip(view, weights.partial_line).copy()
     ahead[[snapshot.row[tool] for tool in state.used if tool in snapshot.row]] = 0
     selection = select(view, state, query, settings, RequestBudget(seen, form="signature", ahead=ahead))
@@ -311,11 +309,12 @@ def _choose_lines(
     view: ToolView, selection: Selection, lacks_line: Mask, is_new: Mask, query: RankingQuery, settings: Settings
 ) -> list[int]:
     """Return the rows whose lines to append: the likely ones, those of servers in play, and tools that are new."""
+    if not lacks_line.any():
+        return []
     snapshot, weights, style = view.snapshot, settings.weights, settings.provider.style
-    in_play = np.zeros(len(lacks_line), np.float32)
-    np.maximum.at(in_play, snapshot.server_numbers, selection.context)
+    in_play = snapshot.best_of_server(selection.context)
     sizes = np.bincount(snapshot.server_numbers, lacks_line)[snapshot.server_numbers]
-    worth = selection.context + weights.line_of_sibling * in_play[snapshot.server_numbers] / np.maximum(sizes, 1)
+    worth = selection.context + weights.line_of_sibling * in_play / np.maximum(sizes, 1)
     price = weights.line_cost / round_trip_tokens(view, query, settings)
     likely = [
         row
@@ -323,7 +322,7 @@ def _choose_lines(
         if worth[row] >= price * snapshot.entries[row].tokens("line", style)
     ]
     rows, left = [], settings.budget
-    for row in dict.fromkeys([*likely, *np.flatnonzero(is_new & lacks_line).tolist()]):
+    for row in dict.fromkeys([*likely, *(is_new & lacks_line).nonzero()[0].tolist()]):
         left -= snapshot.entries[row].tokens("line", style)
         if left < 0:
             break

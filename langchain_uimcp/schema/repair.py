@@ -138,4 +138,4 @@ class _Repair:
 
     def _fits(self, value: Any, form: Json) -> bool:
         schema = form | {"$defs": self._definitions}
-        return not argument_problems(value, schema, schema)
+        return not argument_problems(value, schema)

@@ -19,27 +19,44 @@ _PATTERN_SECONDS = 0.25
 _budget: ContextVar[Budget] = ContextVar("budget")
 
 
-def argument_problems(arguments: Json, original: Json, repaired: Json) -> list[str]:
-    """Return what is wrong with `arguments`.
+class ArgumentChecker:
+    """Checks arguments against the first of its schemas that is neither broken nor too costly to check."""
 
-    If `original` is broken or too costly to check, `repaired` is used. If that is too, the tool is left to judge.
-    """
+    def __init__(self, *schemas: Json) -> None:
+        self._schemas = schemas
+        self._validators: dict[int, Any] = {}
+
+    def problems(self, arguments: Json) -> list[str]:
+        """Return what is wrong with `arguments`. If no schema can be used, the tool is left to judge."""
+        for number, schema in enumerate(self._schemas):
+            try:
+                if number not in self._validators:
+                    self._validators[number] = _validator(schema)
+                _budget.set(Budget(_STEPS + _STEPS_PER_CHARACTER * len(compact(arguments))))
+                errors = list(islice(self._validators[number].iter_errors(arguments), _MAX_PROBLEMS))
+                if errors:  # only now, because it takes far longer than the check itself
+                    _draft(schema).check_schema(schema)
+                return [_describe(error) for error in errors]
+            except Exception:  # a malformed schema can raise anything from inside the validator
+                continue
+        return []
+
+
+def argument_problems(arguments: Json, schema: Json) -> list[str]:
+    return ArgumentChecker(schema).problems(arguments)
+
+
+def _draft(schema: Json) -> Any:
     from jsonschema import Draft202012Validator, validators
+
+    return validators.validator_for(schema, default=Draft202012Validator)
+
+
+def _validator(schema: Json) -> Any:
     from referencing import Registry
 
-    for schema in (original, repaired):
-        try:
-            _budget.set(Budget(_STEPS + _STEPS_PER_CHARACTER * len(compact(arguments))))
-            draft = validators.validator_for(schema, default=Draft202012Validator)
-            # An empty registry keeps a server's $ref from making us fetch a URL.
-            validator = _adapted(draft)(schema, registry=Registry())
-            errors = list(islice(validator.iter_errors(arguments), _MAX_PROBLEMS))
-            if errors:  # only now, because it takes far longer than the check itself
-                draft.check_schema(schema)
-            return [_describe(error) for error in errors]
-        except Exception:  # a malformed schema can raise anything from inside the validator
-            continue
-    return []
+    # An empty registry keeps a server's $ref from making us fetch a URL.
+    return _adapted(_draft(schema))(schema, registry=Registry())
 
 
 @cache

@@ -11,6 +11,7 @@ MAX_DEPTH = 48
 _ONE = ("items", "additionalProperties")
 _MANY = ("anyOf", "allOf", "prefixItems")
 _NAMED = ("properties", "patternProperties", "$defs")
+_COMPACT = json.JSONEncoder(separators=(",", ":"), ensure_ascii=False, default=str)
 
 
 def map_children(schema: Json, change: Callable[[Json], Json]) -> Json:
@@ -66,4 +67,4 @@ def choices_of(schema: Json) -> list[Any]:
 
 
 def compact(value: Any) -> str:
-    return json.dumps(value, separators=(",", ":"), ensure_ascii=False, default=str)
+    return _COMPACT.encode(value)

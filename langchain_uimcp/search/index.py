@@ -131,8 +131,7 @@ class SearchIndex:
 
     def names_within(self, text: str) -> list[str]:
         """Return the tools' names in `text`. A name that is also a plain word, such as `search`, does not count."""
-        names = dict.fromkeys(_IDENTIFIER.findall(text[:MAX_QUERY_CHARS]))
-        return [name for name in names if name.casefold() in self._named and not _PLAIN_WORD.fullmatch(name)]
+        return [name for name in _identifiers(text[:MAX_QUERY_CHARS]) if name.casefold() in self._named]
 
     def by_words(self, text: str) -> Vector:
         return self._by_words(text[:MAX_QUERY_CHARS])[: self._size]
@@ -148,15 +147,20 @@ def fuse(words: Vector, meaning: Vector | None, weights: SearchWeights = SEARCH_
 
 def best_rows(scores: Vector, count: int) -> list[int]:
     """Return the rows with the highest positive scores. Ties go to the earlier row."""
-    rows = np.flatnonzero(scores > 0)
+    rows = (scores > 0).nonzero()[0]
     if 0 < count < len(rows):
         rows = rows[scores[rows] >= np.partition(scores[rows], -count)[-count]]
-    best: list[int] = rows[np.argsort(-scores[rows], kind="stable")][:count].tolist()
+    best: list[int] = rows[(-scores[rows]).argsort(kind="stable")][:count].tolist()
     return best
 
 
 def _fields(documents: Sequence[Document]) -> list[list[str]]:
     return [[getattr(document, field) for field in _FIELDS] for document in documents]
+
+
+@lru_cache(64)  # each step asks about the system prompt and the request again
+def _identifiers(text: str) -> Sequence[str]:
+    return [word for word in dict.fromkeys(_IDENTIFIER.findall(text)) if not _PLAIN_WORD.fullmatch(word)]
 
 
 def _letters(name: str) -> str:

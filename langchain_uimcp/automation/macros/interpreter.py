@@ -187,7 +187,7 @@ class MacroInterpreter(ABC):
         secrets.add(values.get(name) for name, kind in declared.items() if kind == "secret")
         schema = macro.schema
         schema["properties"] |= {name: {} for name in declared if is_unknown(values.get(name))}
-        if problems := argument_problems(values, schema, schema):
+        if problems := argument_problems(values, schema):
             takes = ", ".join(f"{name}: {kind}" for name, kind in declared.items()) or "no parameters"
             raise ActionError(secrets.mask(f"{macro.name or 'The macro'} takes {takes}. {'; '.join(problems)}."))
         return values

@@ -203,7 +203,7 @@ class _Parser(ValueReader):
             start = self.at
             kwargs["default"] = self.value()
             schema = TYPES[kwargs["type"]]
-            if argument_problems(kwargs["default"], schema, schema):
+            if argument_problems(kwargs["default"], schema):
                 self.fail(f"this default is not of the type {kwargs['type']}", start)
         self.names.add(name)
         return Line("param", name, self._description(), kwargs)

@@ -33,7 +33,6 @@ from langchain_uimcp.ranking.policy import Provider, as_policy
 from langchain_uimcp.schema.budget import can_unfold
 from langchain_uimcp.schema.gemini import for_gemini
 from langchain_uimcp.schema.tokens import tokenizer
-from langchain_uimcp.schema.validate import argument_problems
 from langchain_uimcp.schema.walk import Json
 from langchain_uimcp.search.circuit_breaker import no_deadline
 
@@ -69,7 +68,7 @@ class Workload:
                 workload.unknown[call.tool] += 1
             elif allow is not None and entry.name not in allow:
                 workload.forbidden[entry.id] += 1
-            elif argument_problems(call.args, entry.spec.input_schema, entry.spec.schema):
+            elif entry.spec.checker.problems(call.args):
                 workload.invalid[entry.id] += 1
             else:
                 return replace(call, tool=entry.id)
