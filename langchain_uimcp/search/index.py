@@ -82,7 +82,7 @@ class SearchIndex:
         self._vectors: Vector | None = None
         self._size, self._lexical = self._size + len(documents), lexical
         # Each step of a turn asks about the same few texts.
-        self._by_words = lru_cache(min(512, _CACHED_SCORES // (self._size + 1)))(lexical.scores)
+        self._by_words = lru_cache(min(128, _CACHED_SCORES // (self._size + 1)))(lexical.scores)
 
     def with_embedder(self, embedder: Embedder | None) -> "SearchIndex":
         """Return this index, or a copy that shares its words. Both must have an embedder, or neither."""

@@ -22,12 +22,20 @@ _FUNCTION_WORDS = frozenset(
     what when where which while who whom why will with would you your""".split()  # noqa: SIM905
 )
 
-_stemmer = Stemmer.Stemmer("english")
+_stemmer = Stemmer.Stemmer("english", maxCacheSize=0)
 _stemmer_lock = Lock()
 
 
 def terms(text: str) -> list[str]:
-    return [term for run in _RUN.findall(unicodedata.normalize("NFKC", text)) for term in _terms_of(run)]
+    found: list[str] = []
+    for run in _RUN.findall(unicodedata.normalize("NFKC", text)):
+        if _IS_UNSPACED.match(run):
+            found += [*run, *map("".join, pairwise(run))]
+        elif run.isalpha():
+            found += _stems_of_word(run)
+        else:  # numbers and ids seldom come again, and would fill a cache
+            found += _stems(run)
+    return found
 
 
 def spaced(name: str) -> str:
@@ -35,12 +43,12 @@ def spaced(name: str) -> str:
     return " ".join(part for run in _RUN.findall(name) for part in _CAMEL_BREAK.split(run)).lower()
 
 
-@lru_cache(maxsize=100_000)
-def _terms_of(run: str) -> tuple[str, ...]:
-    if _IS_UNSPACED.match(run):
-        return (*run, *(first + second for first, second in pairwise(run)))
+def _stems(run: str) -> tuple[str, ...]:
     parts = _CAMEL_BREAK.split(run)
     words = [*parts, run] if len(parts) > 1 else parts  # "GitHub" must meet both "git hub" and "github"
     folded = [_ACCENT.sub("", unicodedata.normalize("NFD", word.casefold())) for word in words]
     with _stemmer_lock:
         return tuple(_stemmer.stemWords([word for word in folded if word and word not in _FUNCTION_WORDS]))
+
+
+_stems_of_word = lru_cache(maxsize=50_000)(_stems)
