@@ -129,8 +129,10 @@ class ModelCaller(Model):
             bound = model.bind_tools(list(request.prompt.tools), **options)
         else:
             bound = model.bind(**{key: value for key, value in options.items() if key not in _TOOL_OPTIONS})
-        if request.needs_translation or request.ask_for_cache or streaming:  # a stream cannot be corrected afterwards
-            bound = with_translator(bound, replace(request.translator, is_last_word=streaming), request.ask_for_cache)
+        if streaming:  # a stream cannot be corrected afterwards
+            bound = with_translator(bound, replace(request.translator, is_last_word=True), request.ask_for_cache)
+        elif request.needs_translation or request.ask_for_cache:
+            bound = with_translator(bound, request.translator, request.ask_for_cache)
         if metadata:
             bound = bound.with_config(metadata=metadata)
         return request, bound

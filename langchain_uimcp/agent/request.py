@@ -71,11 +71,12 @@ class PreparedRequest:
             tool for tool in tools.others if tools.permits(tool, view) and not view.rules.archives(names_of(tool))
         ]
         query = engine.query(messages, state, policy, config, system.text if system else "")
-        unread = dict.fromkeys([*last_called_unread(messages, view.snapshot), *held])
+        if unread := [*last_called_unread(messages, view.snapshot), *held]:
+            query = replace(query, unread=list(dict.fromkeys(unread)))
         self.given = PromptInput(
             view=view,
             state=state,
-            query=replace(query, unread=list(unread)),
+            query=query,
             settings=settings_for(policy, model, past_mode),
             model=model,
             system=system,

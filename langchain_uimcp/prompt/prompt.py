@@ -110,8 +110,10 @@ class PromptInput:
         """Whether the optimizer's extract of a tool will not do, because the model must read it whole."""
         return self.view.reads_first(entry) or entry.id in self.query.unread
 
-    def render(self, picks: Iterable[Pick], shown: Collection[str] = ()) -> list[SentTool]:
+    def render(self, picks: Sequence[Pick], shown: Collection[str] = ()) -> list[SentTool]:
         """Write each pick out in its form. What all tools of a server say alike is said by the first of them only."""
+        if not picks:
+            return []
         style = self.settings.provider.style
         advised = {(entry.spec.server, entry.boilerplate) for entry in map(self.view.snapshot.get, shown) if entry}
         sent = []

@@ -56,7 +56,7 @@ def bind_every_tool(given: PromptInput) -> Prompt:
             f"{provider.max_tools}. Narrow them with allow= or archived=, or use another policy. If the limit has "
             f'risen, say so: Policy(preset="off", providers={{"default": {{"max_tools": {count}}}}}).'
         )
-    opcodes = given.render(pick for pick in picks if pick.entry.spec.as_text)
+    opcodes = given.render([pick for pick in picks if pick.entry.spec.as_text])
     appended = _after_last_input(given.history, opcodes)
     return Prompt(prefix_key="off", bound=(), appended=appended, picks=picks, selection=None, as_written=tools)
 

@@ -86,7 +86,7 @@ def read_query(
         results=[each.text[:limit] for each in latest_step if isinstance(each, ToolMessage) and each.name != FIND],
         system_prompt=system_prompt,
         message_count=len(messages),
-        history_tokens=sum(map(_text_length, recent)) // _CHARS_PER_TOKEN,
+        history_tokens=_text_length(recent) // _CHARS_PER_TOKEN,
     )
 
 
@@ -114,10 +114,14 @@ def _replies(messages: Sequence[BaseMessage]) -> list[AIMessage]:
     return [message for message in messages if isinstance(message, AIMessage)]
 
 
-def _text_length(message: BaseMessage) -> int:
-    if isinstance(message.content, str):  # quicker than `text`, which counts on a long history
-        return len(message.content)
-    return len(message.text)
+def _text_length(messages: Sequence[BaseMessage]) -> int:
+    length = 0
+    for message in messages:
+        text = message.content
+        if not isinstance(text, str):  # `text` is slow, which counts on a long history
+            text = message.text
+        length += len(text)
+    return length
 
 
 def _searches(reply: AIMessage) -> bool:
