@@ -20,9 +20,9 @@ from langchain_uimcp.access.view import AccessRules, ToolView
 from langchain_uimcp.calls.search_answer import describe_found
 from langchain_uimcp.catalog.names import CALL, FIND
 from langchain_uimcp.catalog.snapshot import Snapshot, document_for
+from langchain_uimcp.prompt.listing import listing_for
 from langchain_uimcp.prompt.meta_tools import call_definition, directory_definitions, find_definition
 from langchain_uimcp.ranking.habits import Habits, PastTurn
-from langchain_uimcp.ranking.listing import listing_for
 from langchain_uimcp.ranking.policy import Provider, resolve_settings
 from langchain_uimcp.ranking.query import read_query
 from langchain_uimcp.ranking.search import search

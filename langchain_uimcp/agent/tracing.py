@@ -18,9 +18,9 @@ from langchain_uimcp.catalog.names import CALL, FIND
 from langchain_uimcp.catalog.tool import definition_of
 from langchain_uimcp.monitoring import request_log
 from langchain_uimcp.monitoring.meter import Meter, failed_results
+from langchain_uimcp.prompt.listing import TAG
 from langchain_uimcp.prompt.notes import last_reply
 from langchain_uimcp.prompt.references import tool_key
-from langchain_uimcp.ranking.listing import TAG
 from langchain_uimcp.ranking.policy import Settings
 from langchain_uimcp.schema.tokens import tokenizer
 from langchain_uimcp.schema.walk import Json, compact

@@ -7,7 +7,7 @@ import numpy as np
 
 from langchain_uimcp.access.view import Tier, ToolView
 from langchain_uimcp.catalog.tool import Form
-from langchain_uimcp.ranking.listing import Detail
+from langchain_uimcp.prompt.listing import Detail
 from langchain_uimcp.ranking.policy import Settings
 from langchain_uimcp.ranking.select import Reason, Selection
 from langchain_uimcp.schema.tokens import tokenizer

@@ -10,19 +10,19 @@ from typing import Any
 
 import numpy as np
 
-from langchain_uimcp.access.view import Mask
+from langchain_uimcp.access.view import Mask, ToolView
 from langchain_uimcp.catalog.names import CALL, FIND
-from langchain_uimcp.catalog.tool import Form
+from langchain_uimcp.catalog.tool import CatalogTool, Form
+from langchain_uimcp.prompt.costs import tools_to_reach_minimum
 from langchain_uimcp.prompt.history import takes_text
+from langchain_uimcp.prompt.listing import TAG, Detail
 from langchain_uimcp.prompt.meta_tools import call_definition, find_definition, mentions_hidden_tools
 from langchain_uimcp.prompt.notes import STATIC_PREFIX, SentTool
 from langchain_uimcp.prompt.prefix import SentTools, find_prefix
 from langchain_uimcp.prompt.prompt import Prompt, PromptInput
 from langchain_uimcp.prompt.references import ReferenceReader, directory_prefix, own_tool
 from langchain_uimcp.providers.model_info import binds_thinking
-from langchain_uimcp.ranking.costs import tools_to_reach_minimum
-from langchain_uimcp.ranking.listing import TAG, Detail
-from langchain_uimcp.ranking.select import Pick, RequestBudget, Selection, choose_detail, says_all_of_line
+from langchain_uimcp.ranking.select import Pick, RequestBudget, Selection, choose_detail
 from langchain_uimcp.schema.walk import Json
 
 _IN_PLAY = 0.5  # the context at which a tool's server is about to be used, so that its whole instructions are due
@@ -128,7 +128,7 @@ def _compare_with_view(given: PromptInput, listing: Any) -> _SentListing:
         if entry := snapshot.get(tool.id):
             row, has_changed = snapshot.row[tool.id], entry.spec.digest != tool.digest
             is_new[row] = has_changed and detail in ("line", "signature")
-            has_line[row] = not is_new[row] and says_all_of_line(detail, entry, given.view)
+            has_line[row] = not is_new[row] and _says_all_of_line(detail, entry, given.view)
             if detail == "signature" and not has_changed:
                 explained.add(tool.id)
     return _SentListing(
@@ -140,6 +140,13 @@ def _compare_with_view(given: PromptInput, listing: Any) -> _SentListing:
         has_line=has_line,
         is_new=is_new,
     )
+
+
+def _says_all_of_line(detail: Detail, entry: CatalogTool, view: ToolView) -> bool:
+    """Whether a listing with this detail leaves a line nothing to add. A tool that must be read needs only its name."""
+    if detail == "name":
+        return view.reads_first(entry)
+    return detail != "count"
 
 
 def _listed_details(listing: _SentListing, sent: SentTools) -> dict[str, Detail]:

@@ -3,9 +3,9 @@
 from typing import NamedTuple
 
 from langchain_uimcp.access.view import ToolView
+from langchain_uimcp.prompt.costs import listing_pays
 from langchain_uimcp.prompt.prefix import thread_mode
 from langchain_uimcp.prompt.prompt import PromptInput, is_small
-from langchain_uimcp.ranking.costs import listing_pays
 from langchain_uimcp.ranking.policy import Mode, Policy, Provider, resolve_settings
 
 

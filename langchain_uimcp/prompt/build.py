@@ -5,6 +5,7 @@ from dataclasses import replace
 
 from langchain_uimcp.prompt.appending import append_tools
 from langchain_uimcp.prompt.history import History
+from langchain_uimcp.prompt.listing import TAG
 from langchain_uimcp.prompt.past_calls import with_calls_as_made, with_unparsed_calls_answered
 from langchain_uimcp.prompt.placement import bound_definitions, with_additions, with_listing
 from langchain_uimcp.prompt.prompt import Prompt, PromptInput
@@ -13,7 +14,6 @@ from langchain_uimcp.prompt.references import save_references, tool_key
 from langchain_uimcp.prompt.thinking import PREFIX, with_valid_thinking
 from langchain_uimcp.providers.model_info import binds_thinking
 from langchain_uimcp.providers.tool_results import fit_results
-from langchain_uimcp.ranking.listing import TAG
 from langchain_uimcp.ranking.policy import Mode
 from langchain_uimcp.ranking.select import Pick
 from langchain_uimcp.schema.walk import Json

@@ -8,11 +8,11 @@ from typing import Any
 from langchain_core.messages import BaseMessage, HumanMessage, SystemMessage
 
 from langchain_uimcp._compat.messages import updated
-from langchain_uimcp.catalog.builtin_opcodes import with_builtins_once
 from langchain_uimcp.catalog.json_tool import JsonTool
 from langchain_uimcp.catalog.names import FIND
 from langchain_uimcp.catalog.spec import EXTRAS
 from langchain_uimcp.prompt.history import is_assistant, is_system, takes_text
+from langchain_uimcp.prompt.listing import with_builtins_once
 from langchain_uimcp.prompt.notes import SentTool
 from langchain_uimcp.providers.model_info import ModelInfo, Native, refuses_circular_references
 from langchain_uimcp.schema.budget import can_unfold

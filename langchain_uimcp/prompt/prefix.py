@@ -18,10 +18,10 @@ from langchain_uimcp._fork import cached_property
 from langchain_uimcp.catalog.snapshot import Snapshot
 from langchain_uimcp.catalog.tool import CatalogTool
 from langchain_uimcp.prompt.history import History, takes_text
+from langchain_uimcp.prompt.listing import TAG
 from langchain_uimcp.prompt.notes import PREFIX_KEY, STATIC_PREFIX, SentTool, short_hash
 from langchain_uimcp.prompt.prompt import PromptInput
 from langchain_uimcp.prompt.references import ReferenceReader, tools_by_key
-from langchain_uimcp.ranking.listing import TAG
 from langchain_uimcp.ranking.policy import Mode
 from langchain_uimcp.schema.prose import escaped, only_repeats
 from langchain_uimcp.schema.walk import Json, compact

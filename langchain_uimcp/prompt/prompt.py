@@ -12,12 +12,12 @@ from langchain_uimcp.access.view import ToolView
 from langchain_uimcp.catalog.instructions import INSTRUCTIONS
 from langchain_uimcp.catalog.langchain_tools import tool_name
 from langchain_uimcp.catalog.tool import CatalogTool, Form
+from langchain_uimcp.prompt.costs import binding_all_is_cheapest
 from langchain_uimcp.prompt.history import History
+from langchain_uimcp.prompt.listing import Detail
 from langchain_uimcp.prompt.notes import SentTool
 from langchain_uimcp.prompt.references import instructions_by_server, sent_tool
 from langchain_uimcp.providers.model_info import ModelInfo, Native
-from langchain_uimcp.ranking.costs import binding_all_is_cheapest
-from langchain_uimcp.ranking.listing import Detail
 from langchain_uimcp.ranking.policy import Settings
 from langchain_uimcp.ranking.query import RankingQuery
 from langchain_uimcp.ranking.select import Pick, RequestBudget, Selection, select

@@ -20,9 +20,9 @@ from langchain_uimcp.access.view import ToolView
 from langchain_uimcp.catalog.instructions import INSTRUCTIONS, quoted_instructions
 from langchain_uimcp.catalog.snapshot import Snapshot
 from langchain_uimcp.catalog.tool import CatalogTool, Form, Style
+from langchain_uimcp.prompt.listing import TAG, listing_for
 from langchain_uimcp.prompt.meta_tools import call_definition, directory_definitions, find_definition
 from langchain_uimcp.prompt.notes import SentTool, short_hash
-from langchain_uimcp.ranking.listing import TAG, listing_for
 from langchain_uimcp.ranking.policy import Settings
 from langchain_uimcp.schema.walk import Json, compact
 

@@ -10,7 +10,6 @@ import numpy as np
 from langchain_uimcp.access.view import Mask, ToolView
 from langchain_uimcp.catalog.tool import CatalogTool, Form
 from langchain_uimcp.ranking.exact_names import names_in
-from langchain_uimcp.ranking.listing import Detail
 from langchain_uimcp.ranking.policy import Settings
 from langchain_uimcp.ranking.query import RankingQuery
 from langchain_uimcp.ranking.relevance import Relevance, recencies
@@ -282,13 +281,6 @@ def choose_detail(
     for row in _choose_lines(view, selection, lacks_line, is_new, query, settings):
         selection.picks[row] = Pick(snapshot.entries[row], "line", "listed")
     return selection
-
-
-def says_all_of_line(detail: Detail, entry: CatalogTool, view: ToolView) -> bool:
-    """Whether a listing with this detail leaves a line nothing to add. A tool that must be read needs only its name."""
-    if detail == "name":
-        return view.reads_first(entry)
-    return detail != "count"
 
 
 def _chance_of_round_trip(view: ToolView, partial_line: float) -> Vector:

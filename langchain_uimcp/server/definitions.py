@@ -13,8 +13,8 @@ from langchain_uimcp.access.view import ToolView
 from langchain_uimcp.catalog.app_names import RUN, RUN_ID, RUNNER_SCHEMA, RUNNER_TEXT
 from langchain_uimcp.catalog.names import CALL, FIND
 from langchain_uimcp.catalog.tool import READ_FIRST
+from langchain_uimcp.prompt.listing import TAG, Listing, listing_for
 from langchain_uimcp.prompt.meta_tools import FIND_PARAMETERS, call_definition, overview
-from langchain_uimcp.ranking.listing import TAG, Listing, listing_for
 from langchain_uimcp.ranking.policy import Settings
 from langchain_uimcp.schema.prose import shorten
 from langchain_uimcp.schema.walk import Json, compact

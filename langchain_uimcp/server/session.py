@@ -27,7 +27,7 @@ from langchain_uimcp.calls.reading import (
 from langchain_uimcp.catalog.instructions import quoted_instructions
 from langchain_uimcp.catalog.tool import CatalogTool, Style
 from langchain_uimcp.errors import ActionError
-from langchain_uimcp.ranking.listing import Listing
+from langchain_uimcp.prompt.listing import Listing
 from langchain_uimcp.schema.prose import shorten
 from langchain_uimcp.schema.walk import Json
 

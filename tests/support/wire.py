@@ -245,6 +245,11 @@ THREADS = [
     (forced, "bind_tools", "haiku", "cached"),
     (strict, "middleware", "chat", "cached"),
     (strict, "bind_tools", "chat", "cached"),
+    (everyday, "middleware", "opus", "directory"),
+    (everyday, "node", "chat", "directory"),
+    (extended, "bind_tools", "gemini", "directory"),
+    (forced, "middleware", "responses", "directory"),
+    (strict, "middleware", "chat", "directory"),
 ]
 
 

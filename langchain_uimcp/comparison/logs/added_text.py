@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from langchain_uimcp.catalog.instructions import INSTRUCTIONS
 from langchain_uimcp.catalog.names import CALL
 from langchain_uimcp.catalog.tool import READ_FIRST
-from langchain_uimcp.ranking.listing import TAG
+from langchain_uimcp.prompt.listing import TAG
 
 _LISTING = re.compile(rf"<{TAG}>\n(?=.*{CALL}).*+\n((?:(?!</{TAG}>).*+\n)*+)</{TAG}>\n{{0,2}}")
 _HELD_BACK = re.compile(r"([^\s(]++) did not run\. .*+\n\1\(")

@@ -10,7 +10,7 @@ from langchain_uimcp.comparison.logs.conversation import held_back_calls, real_c
 from langchain_uimcp.comparison.logs.request_reader import OfferedTools, text_of
 from langchain_uimcp.comparison.replay.prompt_cache import Prompt
 from langchain_uimcp.monitoring.meter import SEARCH_TOOLS
-from langchain_uimcp.ranking.listing import TAG
+from langchain_uimcp.prompt.listing import TAG
 from langchain_uimcp.schema.walk import Json, compact
 
 

@@ -8,7 +8,7 @@ import math
 
 from langchain_uimcp.access.view import ToolView
 from langchain_uimcp.catalog.tool import CatalogTool
-from langchain_uimcp.ranking.listing import listing_for
+from langchain_uimcp.prompt.listing import listing_for
 from langchain_uimcp.ranking.policy import Settings
 
 _SMALL_CATALOG_TOKENS = 1200  # with no cache, one search costs more than leaving out this much can save

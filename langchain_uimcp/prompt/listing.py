@@ -4,6 +4,7 @@ It depends on the view alone, so every conversation starts with the same bytes. 
 tool that runs at once, and one row that names the tools which the model must read first.
 """
 
+import re
 from collections import Counter
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -11,7 +12,6 @@ from functools import lru_cache
 from typing import Literal
 
 from langchain_uimcp.access.view import ToolView
-from langchain_uimcp.catalog.builtin_opcodes import with_builtins_once
 from langchain_uimcp.catalog.instructions import MAX_CHARS, quoted_instructions, server_label
 from langchain_uimcp.catalog.names import CALL, FIND
 from langchain_uimcp.catalog.spec import LOCAL
@@ -42,6 +42,7 @@ _MIN_INSTRUCTIONS_CHARS = 100
 _DEFAULT_LIMIT = 5000  # the names of servers may pass a default budget, since nothing else says that they exist
 _TOPICS = 20
 _MIN_SHARING_TOOLS, _MIN_SHARED_OPTIONS = 3, 3
+_BUILTIN = re.compile(r"(?P<app>[^\s#]+)#(?P<rest>_[a-z]+\(.*)")
 
 
 @dataclass(frozen=True)
@@ -275,3 +276,26 @@ def _topics(tools: Iterable[CatalogTool]) -> list[str]:
 @lru_cache(maxsize=20_000)  # each user with tools of their own has a listing of the same shared names
 def _topic_words(name: str) -> tuple[str, ...]:
     return tuple(word[:20] for word in spaced(name).split() if terms(word))
+
+
+def with_builtins_once(lines: Iterable[str]) -> list[str]:
+    """Return the lines, with one in place of all the built-in opcodes that an app shares with an earlier one."""
+    kept: list[str] = []
+    first_app: dict[str, str] = {}
+    repeats: dict[tuple[str, str], tuple[int, list[str]]] = {}
+    for text in lines:
+        found = _BUILTIN.fullmatch(text)
+        if not found or first_app.setdefault(found["rest"], found["app"]) == found["app"]:
+            kept.append(text)
+            continue
+        apps = found["app"], first_app[found["rest"]]
+        if apps not in repeats:
+            repeats[apps] = len(kept), []
+            kept.append("")
+        repeats[apps][1].append(found["rest"].partition("(")[0])
+    for (app, earlier), (place, names) in repeats.items():
+        if len(names) == list(first_app.values()).count(earlier):
+            kept[place] = f"{app}# also has each {earlier}#_ opcode above"
+        else:
+            kept[place] = f"{app}#{', '.join(names)} as in {earlier} above"
+    return kept
