@@ -13,7 +13,8 @@ from langchain_uimcp.prompt.notes import PREFIX_KEY, REPLY_TYPES, STATIC_PREFIX,
 from langchain_uimcp.ranking.state import is_from_user
 from langchain_uimcp.schema.walk import Json
 
-_CHANGE_KEYS = frozenset(["owner", STATIC_PREFIX, "added", "inserted", "bound"])
+_CHANGE_KEYS = frozenset(["owner", STATIC_PREFIX, "added", "inserted"])
+_RESULT_TYPES = ("tool", "ToolMessageChunk")
 
 
 class Reply(NamedTuple):
@@ -37,7 +38,7 @@ class History:
         self.messages, self._thread = messages, thread
         self.replies: list[Reply] = []
         self.changes: list[Reply] = []
-        """The replies whose requests sent other tools than the one before. They are few, however long a thread is."""
+        """The replies whose requests began a prompt prefix or added to it. They are few, however long a thread is."""
         self.has_unparsed_calls = False
         self._compacted = 0  # how many messages the provider has replaced with a summary
         results: list[int] = []
@@ -113,12 +114,12 @@ def takes_text(messages: Sequence[BaseMessage], index: int) -> bool:
     message = messages[index]
     if message.additional_kwargs.get("type") == "computer_call_output":
         return False
-    return message.type in ("tool", "ToolMessageChunk") or is_from_user(message)
+    return message.type in _RESULT_TYPES or is_from_user(message)
 
 
 def answers_code(messages: Sequence[BaseMessage]) -> bool:
     """Whether the last results go to code that the provider is running, which would read our text as their data."""
-    if not messages or messages[-1].type != "tool":
+    if not messages or messages[-1].type not in _RESULT_TYPES:
         return False
     content = last_reply(messages).content
     if isinstance(content, str):

@@ -92,9 +92,10 @@ def stable_picks(given: PromptInput, selection: Selection, find_tokens: int) -> 
 def _earlier_picks(given: PromptInput) -> dict[str, Pick]:
     """Return the list that this agent last bound, by id, less what the caller no longer has."""
     keys = []
-    for _, _, note, _ in given.history.changes:
-        if note.get(_NOTE_KEY, {}).get("agent") == given.agent:
+    for _, _, note, _ in reversed(given.history.replies):
+        if _NOTE_KEY in note and note[_NOTE_KEY]["agent"] == given.agent:
             keys = note[_NOTE_KEY]["tools"].split()
+            break
     by_key = tools_by_key(given.view.snapshot)
     entries = [entry for key in keys for entry in by_key.get(key, ()) if not entry.spec.as_text]
     return {entry.id: Pick(entry, "full", "sent earlier") for entry in entries if given.view.allows(entry.id)}

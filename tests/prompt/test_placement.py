@@ -3,7 +3,7 @@ import json
 import pytest
 from langchain.agents import create_agent
 from langchain.agents.middleware import before_model, wrap_model_call
-from langchain_core.messages import AIMessage, ChatMessage, HumanMessage, SystemMessage, ToolMessage
+from langchain_core.messages import AIMessage, ChatMessage, HumanMessage, SystemMessage, ToolMessage, ToolMessageChunk
 
 from langchain_uimcp import UIMCPMiddleware, bind_tools
 from tests.support.model import Scripted, find
@@ -101,10 +101,11 @@ def test_nothing_is_added_before_a_reply_that_the_model_goes_on_with():
     assert model.seen[1].blocks[:-1] == model.seen[0].blocks
 
 
-def test_a_result_that_goes_to_the_providers_code_is_left_as_it_is(open_notes, preset):
+@pytest.mark.parametrize("kind", [ToolMessage, ToolMessageChunk])
+def test_a_result_that_goes_to_the_providers_code_is_left_as_it_is(open_notes, preset, kind):
     block = {"type": "tool_use", "id": "1", "name": "rows", "input": {}, "caller": {"type": "code_execution_20250825"}}
     reply = AIMessage([block], tool_calls=[{"id": "1", "name": "rows", "args": {}}])
-    model, result = Scripted(), ToolMessage("[1, 2]", tool_call_id="1")
+    model, result = Scripted(), kind("[1, 2]", tool_call_id="1")
     bound = bind_tools(model, open_notes(grants="notes").catalog, policy=preset, always="notes/*")
     bound.invoke([HumanMessage("Count them"), reply, result])
     assert model.seen[0].messages[-1] == result

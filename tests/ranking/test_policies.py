@@ -206,6 +206,24 @@ def test_auto_keeps_real_tools_for_an_unknown_model_that_reports_cache_reads(way
     assert all("merge_pull_request" in seen.bound for seen in model.seen)
 
 
+@pytest.mark.parametrize("invalid", [[], [{"name": "merge_pull_request", "args": "{", "id": "1", "error": "not JSON"}]])
+def test_a_kept_tool_list_outlasts_a_reply_with_no_text_and_no_valid_call(invalid):
+    model = Scripted(provider="ollama", script=[AIMessage("", invalid_tool_calls=invalid)])
+    agent = Agent("bind_tools", model, demo_catalog())
+    agent.say("Merge the pull request")
+    agent.say("Take a screenshot of the browser")
+    first, second = (list(seen.bound) for seen in model.seen)
+    assert "merge_pull_request" in first and second[: len(first)] == first
+
+
+@pytest.mark.parametrize("preset", ["cached", "directory"])
+def test_a_tool_that_tool_choice_binds_in_mid_thread_is_not_held(preset):
+    model = Scripted(script=["Hi.", call("forget", memory_id="m")])
+    bound = bind_tools(model, demo_catalog(), policy=preset)
+    reply = bound.invoke([("user", "Hello"), bound.invoke("Hello"), ("user", "Hello")], tool_choice="forget")
+    assert reply.tool_calls[0]["name"] == "forget" and not model.held
+
+
 def test_the_provider_table_can_be_overridden():
     model = Scripted(provider="openai")
     policy = Policy(providers={"openai": {"caches": False, "search_prompt": "Ask here.", "threshold": 9}})
