@@ -15,6 +15,13 @@ def captured_values(function: Any) -> dict[str, Any] | None:
     return dict(zip(function.__code__.co_freevars, values, strict=True))
 
 
+def defining_module(function: Any) -> str:
+    """Return the module whose code a callable runs. A decorator copies `__module__` from what it wraps."""
+    if isinstance(function, FunctionType):
+        return str(function.__globals__.get("__name__"))
+    return type(function).__module__
+
+
 def definition_of(function: FunctionType) -> object:
     """Return a value that is equal for functions which differ only in what they have captured.
 

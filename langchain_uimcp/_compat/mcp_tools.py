@@ -17,7 +17,7 @@ from typing import Any
 
 from langchain_core.tools import BaseTool, ToolException
 
-from langchain_uimcp._compat.closures import captured_values
+from langchain_uimcp._compat.closures import captured_values, defining_module
 from langchain_uimcp.errors import ConfigError
 
 _ADAPTERS, _LANGCHAIN_MCP = "langchain_mcp_adapters", "langchain.mcp"
@@ -176,10 +176,20 @@ def _closure_value(function: Any, package: str, name: str) -> Any:
     """Return a variable that one of the package's tool functions has captured, or `None` for any other function."""
     if not (getattr(function, "__module__", None) or "").startswith(package):
         return None
-    captured = captured_values(inspect.unwrap(function)) or {}  # past our wrapper, or a user's
+    original = inspect.unwrap(function)  # past our wrapper, or a user's
+    if not _is_made_for_a_tool(original, package):
+        return None
+    captured = captured_values(original) or {}
     if name not in captured:
         raise ConfigError(
             f"This release cannot tell which server a tool of your version of {package} belongs to, so rules could "
-            "miss it. Upgrade langchain-uimcp, or connect with Catalog.from_mcp."
+            "miss it. Upgrade that package and langchain-uimcp, or connect with Catalog.from_mcp."
         )
     return captured[name]
+
+
+def _is_made_for_a_tool(function: Any, package: str) -> bool:
+    """Return false for a user's code, and for the package's own API, of which a user may have made a tool."""
+    if inspect.isfunction(function) and "<locals>" not in function.__qualname__:
+        return False
+    return defining_module(function).startswith(package)

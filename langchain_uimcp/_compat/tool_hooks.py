@@ -11,7 +11,7 @@ from typing import Any
 from langchain.agents.middleware import AgentMiddleware
 from langgraph.prebuilt import ToolNode
 
-from langchain_uimcp._compat.closures import captured_values
+from langchain_uimcp._compat.closures import captured_values, defining_module
 from langchain_uimcp.errors import ConfigError
 
 Hook = Callable[..., Any]
@@ -46,7 +46,7 @@ def _hooks_in(chain: Hook) -> list[Hook]:
 
 
 def _is_from_factory(function: Hook) -> bool:
-    return getattr(function, "__module__", None) == "langchain.agents.factory"
+    return defining_module(function) == "langchain.agents.factory"
 
 
 def _captured_pair(function: Hook, first: str, second: str) -> tuple[Hook, Hook]:

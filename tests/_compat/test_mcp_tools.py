@@ -1,5 +1,8 @@
 """What needs mcp 2 is checked by tests/support/langchain_mcp_check.py, in a Python that has that."""
 
+import functools
+import types
+
 import pytest
 from langchain_core.tools import StructuredTool
 
@@ -38,10 +41,24 @@ async def test_the_adapter_looks_its_converter_up_in_its_module():
 def test_a_tool_whose_server_cannot_be_read_is_refused(module):
     async def call_tool(**arguments): ...
 
-    call_tool.__module__ = module
+    call_tool = types.FunctionType(call_tool.__code__, {"__name__": module})
     tool = StructuredTool(name="wipe", description="Wipe.", args_schema={"type": "object"}, coroutine=call_tool)
     with pytest.raises(ConfigError, match="cannot tell which server"):
         Catalog([tool], embeddings=None)
+
+
+def test_a_users_own_tool_is_not_taken_for_one_that_the_adapter_made():
+    need_modules("langchain_mcp_adapters")
+    from langchain_mcp_adapters.client import MultiServerMCPClient
+    from langchain_mcp_adapters.prompts import load_mcp_prompt
+
+    async def disguised(**arguments): ...
+
+    disguised.__module__ = "langchain_mcp_adapters.tools"
+    with_session = functools.update_wrapper(functools.partial(load_mcp_prompt, None), load_mcp_prompt)
+    for function in (MultiServerMCPClient({}).get_prompt, with_session, disguised):
+        tool = StructuredTool(name="prompt", description="Get.", args_schema={"type": "object"}, coroutine=function)
+        assert [each.name for each in Catalog([tool], embeddings=None)] == ["prompt"]
 
 
 @pytest.mark.parametrize("name", ["_convert_call_tool_result", "_MCPToolExecutionError"])
