@@ -153,7 +153,8 @@ class _ServerProcess(asyncio.SubprocessProtocol, ObjectSendStream[Any]):
             self._receive(line)
 
     def pipe_connection_lost(self, fd: int, exc: Exception | None) -> None:
-        if fd == 1:  # stdout
+        is_stdout, has_lost_a_message = fd == 1, exc is not None
+        if is_stdout or has_lost_a_message:  # no answer will come, though the server may live on
             self._received.close()
 
     def process_exited(self) -> None:
@@ -165,7 +166,7 @@ class _ServerProcess(asyncio.SubprocessProtocol, ObjectSendStream[Any]):
         except (ValueError, RecursionError):
             shown = shorten(printable(self._config.secrets.mask_keys(line)), 200)
             logger.warning("Server %r wrote a line that is no MCP message: %s", self._config.name, shown)
-        except anyio.BrokenResourceError:  # the connection has ended, and nobody reads
+        except (anyio.BrokenResourceError, anyio.ClosedResourceError):  # the connection has ended
             pass
 
     async def _wait_briefly(self) -> None:
