@@ -125,6 +125,10 @@ class Session:
         refused = {entry: args for entry, args in calls if args is not None and refuses(entry, args)}
         rule = ReadingRule(view, answered | presumed)
         held = rule.held(tool for entry, args in calls for tool in rule.unread(entry, args or {}))
+        for entry in filter(self._awaits_instructions, entries):
+            if entry not in held:
+                log.held_back(entry, "its server's instructions were not read")
+                held.append(entry)
 
         lines = [refused_call_text(entry, args, view, self._style) for entry, args in refused.items()]
         if only_held := [entry for entry in held if entry not in refused]:
@@ -135,11 +139,12 @@ class Session:
         """Whether a tool counts as read though no answer has had its signature."""
         if _version(entry) in self._listed_signatures:
             return True
-        came_after_listing = entry.spec.server not in (self._listed_servers or ())
-        if came_after_listing and self._lacks_instructions(entry):
-            return False
         # An agent holds even these, where nobody notices. Here a hold costs a turn, and fails a script's call.
         return needs_no_reading(entry, view, self._style)
+
+    def _awaits_instructions(self, entry: CatalogTool) -> bool:
+        """Whether the tool's server came up after the listing, and the model has had none of what it says."""
+        return entry.spec.server not in (self._listed_servers or ()) and self._lacks_instructions(entry)
 
     def _lacks_instructions(self, entry: CatalogTool) -> bool:
         if self._listed_servers is None:  # a client that lists no tools has no model to read them

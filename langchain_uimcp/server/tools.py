@@ -14,6 +14,7 @@ from langchain_core.runnables import RunnableConfig, ensure_config
 from langchain_core.tools import BaseTool, ToolException
 
 from langchain_uimcp._background import async_caller
+from langchain_uimcp._secrets import Secrets
 from langchain_uimcp.access.grants import Action, Grant, action_not_granted
 from langchain_uimcp.access.view import AccessRules, Allow, AllowList, ToolView
 from langchain_uimcp.calls import log
@@ -248,6 +249,8 @@ class FixedTools:
             if entry.spec.server in self.upstreams.names:
                 hooks.enter_context(self.upstreams.noting_links(entry.spec.server))
             message: ToolMessage = tool.invoke(call, config)
+        if message.status == "error" and entry.spec.server in self.upstreams.names:
+            return _without_secret_arguments(message, entry, call["args"])
         return message
 
     def _run(self, arguments: Json, config: RunnableConfig, arrived: float) -> Answer:
@@ -331,3 +334,11 @@ def _is_whole(grant: Grant) -> bool:
 
 def _upstream_action(entry: CatalogTool) -> Action:
     return Action(entry.spec.server, entry.spec.name, "call", {}, "")
+
+
+def _without_secret_arguments(failure: ToolMessage, entry: CatalogTool, arguments: Json) -> ToolMessage:
+    """Mask the secrets that an upstream's refusal quotes, as a step's failure has them masked."""
+    from langchain_uimcp.automation.steps.secrets import secrets_in, write_only
+
+    secrets = Secrets(secrets_in(arguments, write_only(entry.spec.input_schema)))
+    return failure.model_copy(update={"content": secrets.mask_text(str(failure.text))})

@@ -5,6 +5,7 @@ import json
 import os
 import shlex
 import sys
+from unittest import mock
 
 import psutil
 import pytest
@@ -126,6 +127,32 @@ def test_upstreams_join_as_they_come_with_their_instructions(tmp_path):
         assert client.said("run_opcodes", opcodes="down#down_job") == "down_job done"
         children = psutil.Process(client.process.pid).children(recursive=True)
     assert psutil.wait_procs(children, 20)[1] == []
+
+
+def test_a_late_upstreams_instructions_come_before_even_a_read(tmp_path):
+    (tmp_path / "bakery.slow").touch()
+    config = {"configurable": {"thread_id": "one"}}
+    with contextlib.closing(Catalog(embeddings=None)) as catalog:
+        upstreams = Upstreams(catalog, config_of(tmp_path, bakery=entry(tmp_path, "bakery")))
+        tools = FixedTools(catalog, upstreams=upstreams, grants=["*"], read_only=["*"])
+        with mock.patch("langchain_uimcp.server.tools.LIST_WAIT", 0):
+            tools.list_tools(config)
+        (tmp_path / "bakery.slow").unlink()
+        assert INSTRUCTIONS in tools.answer("tools_call", {"name": "bake"}, config).text
+        assert ran(tmp_path, "bakery") == []
+        assert tools.answer("tools_call", {"name": "bake"}, config).text == "bake done"
+
+
+def test_a_refusal_does_not_repeat_a_secret_argument(tmp_path):
+    fields = {"user": {"type": "string"}, "password": {"type": "string"}, "pin": {"type": "string", "writeOnly": True}}
+    (tmp_path / "bank.json").write_text(json.dumps({"tools": [tool("refuse", "Log in.", fields)]}))
+    with contextlib.closing(Catalog(embeddings=None)) as catalog:
+        upstreams = Upstreams(catalog, config_of(tmp_path, bank=entry(tmp_path, "bank")))
+        tools = FixedTools(catalog, upstreams=upstreams, grants=["*"], read_only=["*"])
+        call = {"name": "refuse", "arguments": {"user": "alice", "password": "hunter22", "pin": "9876"}}
+        answer = tools.answer("tools_call", call, {"configurable": {"thread_id": "one"}})
+    assert answer.message.status == "error"
+    assert "{'user': 'alice', 'password': '***', 'pin': '***'}" in answer.text
 
 
 def test_a_search_waits_for_an_upstream_and_lean_lists_nothing(tmp_path):

@@ -81,6 +81,8 @@ def call(request, params):
         params["arguments"]["result"] = json.loads(params["arguments"]["json"])
     if name == "ask":
         send(id=f"ask {json.dumps(request)}", method="elicitation/create", params=QUESTION)
+    elif name == "refuse":
+        send(id=request, error={"code": -32602, "message": f"Bad: {params['arguments']}"})
     elif name != "stall":
         send(id=request, result=params["arguments"]["result"] if name == "echo" else text(f"{name} done"))
 
