@@ -24,10 +24,11 @@ class Memo:
     """The most recently used results of computations, by key. It has no lock that a forked child could find held."""
 
     def __init__(self, size: int = _VALUES_KEPT) -> None:
+        # Each key has a list, which is empty until its value has been made.
         self._results: Callable[[Hashable], list[Any]] = lru_cache(size)(lambda key: [])
 
     def get(self, key: Hashable, make: Callable[[], T]) -> T:
-        """Return the value for `key`. Threads that miss together each call `make`."""
+        """Return the value for `key`. Threads that miss together each call `make`, and may each get their own."""
         results: list[T] = self._results(key)
         if not results:
             results.append(make())

@@ -33,7 +33,7 @@ _BYTES_ON_DISK = 50_000_000
 _SAVES_BETWEEN_SWEEPS = 500
 
 _lock, _saves = Lock(), itertools.count()
-# Reading it changes nothing, and so needs no lock.
+# The sent tools, by reference. Unlike an LRU cache, it is not changed by a read, which therefore needs no lock.
 _known: FIFOCache[str, SentTool] = FIFOCache(_CHARS_IN_MEMORY, lambda tool: min(len(compact(tool)), _CHARS_IN_MEMORY))
 
 

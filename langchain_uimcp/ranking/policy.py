@@ -169,9 +169,8 @@ def resolve_settings(
     if mode == "paper":
         values |= {"threshold": math.inf, "budget": math.inf}
     elif mode in ("cached", "directory"):
-        values["token_cost"] *= _appended_token_price(provider, weights) / _appended_token_price(
-            _TYPICAL_PROVIDER, weights
-        )
+        typical_price = _appended_token_price(_TYPICAL_PROVIDER, weights)
+        values["token_cost"] *= _appended_token_price(provider, weights) / typical_price
     elif _may_reuse_prefixes(policy, provider) and not provider.caches:
         values["budget"] = min(provider.budget, _LOCAL_BUDGET)
     values |= {key: chosen for key in values if (chosen := getattr(policy, key)) is not None}
