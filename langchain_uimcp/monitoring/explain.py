@@ -76,15 +76,14 @@ def explain(
     unbound: int | None,
     listed: Mapping[str, Detail],
 ) -> Explanation:
-    """`unbound` limits the verdicts on tools that were not sent to that many of the best."""
+    """Give a verdict on each tool that was sent, and on the best `unbound` of the others, or on all if it is `None`."""
     snapshot = view.snapshot
     sent = {row for row, pick in selection.picks.items() if pick.form != "line"}
     sent |= {snapshot.row[tool] for tool in shown if listed.get(tool) != "signature"}
-    rest = [
-        row for row in np.argsort(-selection.priority, kind="stable").tolist() if row not in sent and view.existing[row]
-    ]
+    ranked = np.argsort(-selection.priority, kind="stable").tolist()
+    rest = [row for row in ranked if row not in sent and view.existing[row]]
     verdicts = []
-    for row in [*sorted(sent, key=lambda row: -selection.priority[row]), *rest[:unbound]]:
+    for row in [*(row for row in ranked if row in sent), *rest[:unbound]]:
         entry = snapshot.entries[row]
         pick, priority = selection.picks.get(row), float(selection.priority[row])
         detail, counted_form = listed.get(entry.id, "count"), form

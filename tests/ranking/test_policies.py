@@ -330,3 +330,10 @@ def test_a_change_to_one_request_does_not_reach_the_next():
     first[6].content = "changed on the way"
     bound.invoke(copy.deepcopy(messages))
     assert model.seen[1].blocks == wanted
+
+
+def test_explain_gives_tools_of_equal_priority_in_the_catalogs_order():
+    catalog = Catalog([simple(f"tool_{number}") for number in range(40)], embeddings=None)
+    pinned = ["tool_1", "tool_8", "tool_33"]
+    explanation = bind_tools(Scripted(), catalog, policy="lean", always=pinned).explain([HumanMessage("Hello")])
+    assert [verdict.name for verdict in explanation.tools[:3]] == pinned
