@@ -20,13 +20,13 @@ from langchain_uimcp.access.view import AccessRules, ToolView
 from langchain_uimcp.calls.search_answer import describe_found
 from langchain_uimcp.catalog.names import CALL, FIND
 from langchain_uimcp.catalog.snapshot import Snapshot, document_for
-from langchain_uimcp.prompt.listing import listing_for
+from langchain_uimcp.prompt.listing import listing_for, says_all_of_line
 from langchain_uimcp.prompt.meta_tools import call_definition, directory_definitions, find_definition
 from langchain_uimcp.ranking.habits import Habits, PastTurn
 from langchain_uimcp.ranking.policy import Provider, resolve_settings
 from langchain_uimcp.ranking.query import read_query
 from langchain_uimcp.ranking.search import search
-from langchain_uimcp.ranking.select import RequestBudget, choose_detail, says_all_of_line, select
+from langchain_uimcp.ranking.select import RequestBudget, choose_detail, select
 from langchain_uimcp.ranking.state import RankerState, observe
 from langchain_uimcp.schema.tokens import tokenizer
 from langchain_uimcp.schema.walk import compact

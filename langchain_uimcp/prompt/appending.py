@@ -10,12 +10,12 @@ from typing import Any
 
 import numpy as np
 
-from langchain_uimcp.access.view import Mask, ToolView
+from langchain_uimcp.access.view import Mask
 from langchain_uimcp.catalog.names import CALL, FIND
-from langchain_uimcp.catalog.tool import CatalogTool, Form
+from langchain_uimcp.catalog.tool import Form
 from langchain_uimcp.prompt.costs import tools_to_reach_minimum
 from langchain_uimcp.prompt.history import takes_text
-from langchain_uimcp.prompt.listing import TAG, Detail
+from langchain_uimcp.prompt.listing import TAG, Detail, says_all_of_line
 from langchain_uimcp.prompt.meta_tools import call_definition, find_definition, mentions_hidden_tools
 from langchain_uimcp.prompt.notes import STATIC_PREFIX, SentTool
 from langchain_uimcp.prompt.prefix import SentTools, find_prefix
@@ -128,7 +128,7 @@ def _compare_with_view(given: PromptInput, listing: Any) -> _SentListing:
         if entry := snapshot.get(tool.id):
             row, has_changed = snapshot.row[tool.id], entry.spec.digest != tool.digest
             is_new[row] = has_changed and detail in ("line", "signature")
-            has_line[row] = not is_new[row] and _says_all_of_line(detail, entry, given.view)
+            has_line[row] = not is_new[row] and says_all_of_line(detail, entry, given.view)
             if detail == "signature" and not has_changed:
                 explained.add(tool.id)
     return _SentListing(
@@ -140,13 +140,6 @@ def _compare_with_view(given: PromptInput, listing: Any) -> _SentListing:
         has_line=has_line,
         is_new=is_new,
     )
-
-
-def _says_all_of_line(detail: Detail, entry: CatalogTool, view: ToolView) -> bool:
-    """Whether a listing with this detail leaves a line nothing to add. A tool that must be read needs only its name."""
-    if detail == "name":
-        return view.reads_first(entry)
-    return detail != "count"
 
 
 def _listed_details(listing: _SentListing, sent: SentTools) -> dict[str, Detail]:

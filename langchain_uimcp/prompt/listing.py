@@ -64,6 +64,13 @@ def listing_for(view: ToolView, settings: Settings) -> Listing:
     return view.snapshot.memoize(key, lambda: _build(view, budget, limit, fill, style), shared=True)
 
 
+def says_all_of_line(detail: Detail, entry: CatalogTool, view: ToolView) -> bool:
+    """Whether a listing with this detail leaves a line nothing to add. A tool that must be read needs only its name."""
+    if detail == "name":
+        return view.reads_first(entry)
+    return detail != "count"
+
+
 @dataclass
 class _Section:
     """What the listing says of one server's tools."""

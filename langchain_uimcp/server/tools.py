@@ -22,6 +22,7 @@ from langchain_uimcp.calls.admission import admit_call, argument_problems_of, re
 from langchain_uimcp.calls.call_rules import CallRules
 from langchain_uimcp.calls.envelope import called_name, envelope_refusal, tool_in, unpack_call
 from langchain_uimcp.calls.search_answer import left_out_lines, search_queries
+from langchain_uimcp.calls.secret_arguments import secrets_in, write_only
 from langchain_uimcp.catalog.app_names import RUN, RUN_ID
 from langchain_uimcp.catalog.catalog import Catalog
 from langchain_uimcp.catalog.instructions import quoted_instructions
@@ -338,7 +339,5 @@ def _upstream_action(entry: CatalogTool) -> Action:
 
 def _without_secret_arguments(failure: ToolMessage, entry: CatalogTool, arguments: Json) -> ToolMessage:
     """Mask the secrets that an upstream's refusal quotes, as a step's failure has them masked."""
-    from langchain_uimcp.automation.steps.secrets import secrets_in, write_only
-
     secrets = Secrets(secrets_in(arguments, write_only(entry.spec.input_schema)))
     return failure.model_copy(update={"content": secrets.mask_text(str(failure.text))})

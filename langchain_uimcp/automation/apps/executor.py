@@ -20,11 +20,11 @@ from langchain_uimcp.automation.apps.matching import WholeLabel, as_asked, choos
 from langchain_uimcp.automation.apps.model import Element, Outcome, Reach, Use
 from langchain_uimcp.automation.apps.opcodes import Opcode, Writer, as_name, head, quoted
 from langchain_uimcp.automation.steps.runner import StepRunner
-from langchain_uimcp.automation.steps.secrets import is_secret_name, write_only
 from langchain_uimcp.automation.steps.step import Alias, PreparedStep, StepReach, call_tool
 from langchain_uimcp.automation.steps.step_tool import StepTool
 from langchain_uimcp.calls import log
 from langchain_uimcp.calls.admission import repaired_arguments
+from langchain_uimcp.calls.secret_arguments import is_secret_name, write_only
 from langchain_uimcp.catalog.app_names import MACRO_SERVER
 from langchain_uimcp.catalog.tool import CatalogTool
 from langchain_uimcp.errors import ActionError, ConfigError

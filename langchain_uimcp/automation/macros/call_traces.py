@@ -16,7 +16,7 @@ from langchain_uimcp._secrets import MASK, Secrets
 from langchain_uimcp.automation.apps.opcodes import Opcode, parse_opcodes
 from langchain_uimcp.automation.macros.parameters import occurs_as_words
 from langchain_uimcp.automation.macros.variables import Path, Ref, Result, as_text, looked_up, parts_of
-from langchain_uimcp.automation.steps.secrets import secrets_in, write_only
+from langchain_uimcp.calls.secret_arguments import secrets_in, write_only
 from langchain_uimcp.catalog.app_names import MACRO_SERVER, RUN_ID
 from langchain_uimcp.catalog.snapshot import Snapshot
 from langchain_uimcp.catalog.tool import CatalogTool

@@ -16,8 +16,8 @@ from langchain_uimcp.automation.macros.interpreter import Frame, LimitExceeded, 
 from langchain_uimcp.automation.macros.macro_tool import entry_step
 from langchain_uimcp.automation.macros.model import Macro, steps_in
 from langchain_uimcp.automation.macros.variables import Unknown, is_unknown
-from langchain_uimcp.automation.steps.secrets import is_secret_name
 from langchain_uimcp.automation.steps.step import ENTER, PreparedStep
+from langchain_uimcp.calls.secret_arguments import is_secret_name
 from langchain_uimcp.errors import ActionError
 from langchain_uimcp.schema.walk import Json
 

@@ -40,9 +40,9 @@ from langchain_uimcp.automation.macros.runner import (
     require_unchanged,
 )
 from langchain_uimcp.automation.macros.storage import MACRO, RUN, Saved, StoredMacros, run_record
-from langchain_uimcp.automation.steps.secrets import secrets_in
 from langchain_uimcp.automation.steps.step_tool import Invocation
 from langchain_uimcp.calls.extension import Extension, FinishedTurn
+from langchain_uimcp.calls.secret_arguments import secrets_in
 from langchain_uimcp.catalog.snapshot import Snapshot
 from langchain_uimcp.errors import ActionError, ConfigError
 from langchain_uimcp.schema.prose import shorten

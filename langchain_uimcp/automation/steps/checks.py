@@ -13,11 +13,11 @@ from langchain_uimcp._secrets import MASK, Secrets
 from langchain_uimcp.access.grants import Action
 from langchain_uimcp.automation.steps.approval import Question, StepApprover
 from langchain_uimcp.automation.steps.rules import OuterCall, StepUnderReview
-from langchain_uimcp.automation.steps.secrets import secrets_in
 from langchain_uimcp.automation.steps.step import PreparedStep, StepReach
 from langchain_uimcp.calls import log
 from langchain_uimcp.calls.admission import archived_text, argument_refusal
 from langchain_uimcp.calls.call_rules import CallRules
+from langchain_uimcp.calls.secret_arguments import secrets_in
 from langchain_uimcp.catalog.patterns import Patterns
 from langchain_uimcp.catalog.tool import CatalogTool
 from langchain_uimcp.errors import ActionError

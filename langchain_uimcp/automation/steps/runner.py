@@ -24,9 +24,9 @@ from langchain_uimcp.automation.steps.execution import StepExecution
 from langchain_uimcp.automation.steps.journal import Journal, take_answers
 from langchain_uimcp.automation.steps.middleware import StepMiddleware
 from langchain_uimcp.automation.steps.rules import OuterCall
-from langchain_uimcp.automation.steps.secrets import unmasked
 from langchain_uimcp.automation.steps.step import ENTER, PreparedStep, StepResult
 from langchain_uimcp.calls.call_rules import CallRules
+from langchain_uimcp.calls.secret_arguments import unmasked
 from langchain_uimcp.catalog.patterns import Patterns
 from langchain_uimcp.errors import ActionError
 from langchain_uimcp.schema.prose import shorten

@@ -16,7 +16,7 @@ from langchain_uimcp.automation.apps.controls import params_for
 from langchain_uimcp.automation.apps.element_ids import slug, with_distinct_ids
 from langchain_uimcp.automation.apps.model import Element, Scan
 from langchain_uimcp.automation.apps.source_tree import SourceTree
-from langchain_uimcp.automation.steps.secrets import is_secret_name
+from langchain_uimcp.calls.secret_arguments import is_secret_name
 
 _COMPOSE = re.compile(r"@Composable\b|\bsetContent\s*+\{")
 _PREFERENCE_KINDS = {

@@ -8,7 +8,7 @@ from playwright.async_api import ConsoleMessage, WebError
 
 from langchain_uimcp._secrets import MASK, mask_passwords
 from langchain_uimcp.automation.apps.web_react.browser.page_changes import quoted
-from langchain_uimcp.automation.steps.secrets import is_secret_name
+from langchain_uimcp.calls.secret_arguments import is_secret_name
 
 _KEPT, _REPORTED, _KEPT_CHARS, _REPORTED_CHARS = 50, 3, 4000, 200
 _QUERY = re.compile(r"(https?://[^\s?#]*+)[?#][^\s\"')]*+")

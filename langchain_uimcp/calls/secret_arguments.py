@@ -1,4 +1,4 @@
-"""Tells which arguments of a step are secret, and restores them in a call that a person has edited."""
+"""Tells which arguments of a call are secret, and restores them in a call that a person has edited."""
 
 import re
 from collections.abc import Iterable
