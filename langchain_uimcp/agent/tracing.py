@@ -73,7 +73,9 @@ def _metadata(request: PreparedRequest) -> Json:
     ]
     sent = [prompt.listing, [definition_of(tool) for tool in prompt.tools], *(tool.body for tool in appended)]
     others = [definition_of(tool) for tool in (*given.others, *given.for_output)]
-    read = filter(None, map(given.view.snapshot.get, prompt.read))
+    # The optimizer's extract is not the whole signature, but a call that is written from it is no guess.
+    extracts = prompt.shown.intersection(given.view.snapshot.with_extracts)
+    seen = filter(None, map(given.view.snapshot.get, prompt.read | extracts))
     held = filter(None, map(given.view.snapshot.get, given.held))
     refused = _refused_calls(request)
     return {
@@ -84,7 +86,7 @@ def _metadata(request: PreparedRequest) -> Json:
         "uimcp_all_tools_tokens": _all_tools_tokens(given.view, given.settings) + _tokens(others, given.settings),
         "uimcp_search_round_trips": given.query.searches,
         "uimcp_tokenizer": vocabulary.name,
-        "uimcp_seen_tools": sorted({name for entry in read for name in (entry.name, entry.stored_name)}),
+        "uimcp_seen_tools": sorted({name for entry in seen for name in (entry.name, entry.stored_name)}),
         "uimcp_refusals": len(refused),
         "uimcp_refused_calls": {each["id"]: _was_given_signature(each, given.view) for each in refused},
         "uimcp_held_tools": {tool_key(entry.id): entry.stored_name for entry in held},

@@ -13,7 +13,7 @@ from langchain_core.outputs import ChatGeneration, LLMResult
 from langchain_core.tools import StructuredTool, ToolException
 from langgraph.types import interrupt
 
-from langchain_uimcp import ConfigError, Meter, UIMCPMiddleware, compare
+from langchain_uimcp import ConfigError, MCPOptimizer, Meter, ToolDistiller, UIMCPMiddleware, compare
 from tests.support import shared
 from tests.support.model import Scripted, call, find, use
 from tests.support.ways import Agent, demo_catalog
@@ -85,6 +85,23 @@ def test_with_no_tracer_or_meter_nothing_is_added(way):
 
 def dispatch(name, **arguments):
     return call("tools_call", name=name, arguments=arguments)
+
+
+def test_a_runs_metadata_counts_the_optimizers_extract_as_seen():
+    class Listener(BaseCallbackHandler):
+        def on_chat_model_start(self, serialized, messages, *, metadata, **kwargs):
+            seen.append("get_forecast" in metadata["uimcp_seen_tools"])
+
+    schema = {"type": "object", "properties": {"city": {"type": "string"}}, "required": ["city"]}
+    text = "Get a city's forecast. " + " ".join(f"Day {day} comes from weather station {day}." for day in range(20))
+    forecast = StructuredTool(name="get_forecast", description=text, args_schema=schema, func=lambda city: "Sun")
+    seen, model = [], Scripted(script=[find("get_forecast")])
+    optimizer = MCPOptimizer(distiller=ToolDistiller(lossy=True))
+    agent = Agent("middleware", model, [forecast, *demo_catalog()], policy="directory", optimizer=optimizer)
+    agent.say("Hello", callbacks=[Meter(), Listener()])
+    appended = model.seen[1].blocks[-1].partition("<tools>")[2]
+    assert "get_forecast(city" in appended and "station 19" not in appended
+    assert seen == [False, True]
 
 
 def test_it_counts_guesses_and_refusals(way):
