@@ -63,6 +63,12 @@ async def off_loop(work: Callable[P, T], /, *args: P.args, **kwargs: P.kwargs) -
         thread.shutdown(wait=False)
 
 
+def is_caller_gone() -> bool:
+    """Whether the task that awaits this thread's work has stopped waiting."""
+    caller = async_caller.get()
+    return caller is not None and caller.gone.is_set()
+
+
 def wait_for(work: Coroutine[Any, Any, T]) -> T:
     """Block until `work` is done. Under `off_loop` it runs on the caller's loop, to which clients may be tied."""
 

@@ -11,6 +11,7 @@ from langchain.agents.middleware import AgentMiddleware, HumanInTheLoopMiddlewar
 from langchain_core.runnables import ensure_config
 from langchain_core.tools import BaseTool
 
+from langchain_uimcp._compat.tool import function_of
 from langchain_uimcp._fork import Lock, cached_property
 from langchain_uimcp.access.view import warn_of_unmatched
 from langchain_uimcp.agent.engine import AgentTools, Engine
@@ -252,12 +253,8 @@ def _same_tool(tool: BaseTool, other: object) -> bool:
         return False
     if tool.args_schema is other.args_schema:
         return True
-    function = _function(tool)
-    return function is not None and function is _function(other) and _fields(tool) == _fields(other)
-
-
-def _function(tool: BaseTool) -> object:
-    return getattr(tool, "func", None) or getattr(tool, "coroutine", None)
+    function = function_of(tool)
+    return function is not None and function is function_of(other) and _fields(tool) == _fields(other)
 
 
 def _fields(tool: BaseTool) -> object:

@@ -16,7 +16,7 @@ from langchain_uimcp.calls import log
 from langchain_uimcp.calls.admission import admit_call, archived_text, may_know_of, under_rules, unknown_text
 from langchain_uimcp.calls.call_rules import Approval, CallRules, CompositeTool
 from langchain_uimcp.calls.envelope import envelope_refusal, tool_in, unpack_call
-from langchain_uimcp.calls.reading import refused_call_text
+from langchain_uimcp.calls.reading import noted_tools, refused_call_text
 from langchain_uimcp.calls.search_answer import describe_found, search_queries
 from langchain_uimcp.calls.stand_ins import GuardedTool
 from langchain_uimcp.catalog.langchain_tools import names_of, origin_of
@@ -30,7 +30,7 @@ from langchain_uimcp.prompt.meta_tools import call_tool, find_tool
 from langchain_uimcp.prompt.notes import PREFIX_KEY, last_reply, note_of
 from langchain_uimcp.prompt.prefix import SentTools, kind_of
 from langchain_uimcp.prompt.prompt import is_small
-from langchain_uimcp.prompt.references import ReferenceReader, tools_by_key
+from langchain_uimcp.prompt.references import ReferenceReader
 from langchain_uimcp.providers.model_info import ModelInfo
 from langchain_uimcp.ranking.policy import Settings
 from langchain_uimcp.ranking.search import SearchResult, search
@@ -179,7 +179,7 @@ class ToolCallContext:
         asked = note.get("search", {})
         shown = asked.get("shown", ())
         if isinstance(shown, str):
-            shown = [entry.id for key in shown.split() for entry in tools_by_key(snapshot).get(key, ())]
+            shown = noted_tools(shown, snapshot)
         return settings_for(self._policy, ModelInfo(asked.get("provider", "")), note.get(PREFIX_KEY)), shown
 
     @cached_property

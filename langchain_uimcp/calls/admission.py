@@ -14,7 +14,6 @@ from langchain_uimcp.calls.repair import misplaced, unwrapped
 from langchain_uimcp.calls.stand_ins import WrappedTool
 from langchain_uimcp.catalog.names import FIND
 from langchain_uimcp.catalog.tool import CatalogTool, Style
-from langchain_uimcp.schema.arguments import rename
 from langchain_uimcp.schema.prose import shorten
 from langchain_uimcp.schema.repair import repair_values
 from langchain_uimcp.schema.validate import argument_problems
@@ -68,7 +67,7 @@ def repaired_arguments(entry: CatalogTool, arguments: Json) -> Json:
     This comes before approval rules look, so that a person approves what will run.
     """
     spec = entry.spec
-    placed = rename(unwrapped(entry, arguments), {alias: key for key, alias in entry.aliases.items()})
+    placed = entry.without_aliases(unwrapped(entry, arguments))
     repaired = repair_values(placed, spec.schema)
     # To a tool that changes something, null may mean "clear it" or "those with none", and leaving it out does not.
     if spec.only_reads:

@@ -12,7 +12,7 @@ from langchain_core.runnables import RunnableConfig, ensure_config
 from langchain_uimcp.access.view import ToolView
 from langchain_uimcp.catalog.tool import CatalogTool
 from langchain_uimcp.ranking.search import SearchResult
-from langchain_uimcp.schema.prose import shorten
+from langchain_uimcp.schema.prose import counted, shorten
 from langchain_uimcp.schema.walk import Json
 
 logger = logging.getLogger("langchain_uimcp")
@@ -32,10 +32,8 @@ def searched(queries: Sequence[str], found: SearchResult, view: ToolView) -> Non
         return
     exact = [entry for entry in map(view.snapshot.resolve, queries) if entry]
     named, tasks = [entry.name for entry in dict.fromkeys([*exact, *found.named])], len(queries) - len(exact)
-    if tasks == 1:
-        named.append("1 task")
-    elif tasks:
-        named.append(f"{tasks} tasks")
+    if tasks:
+        named.append(counted(tasks, "task"))
     parts = [
         name_list("searched for", named),
         name_list("found", (entry.name for entry in found.loaded)),

@@ -18,7 +18,6 @@ from langchain_uimcp.catalog.snapshot import Snapshot
 from langchain_uimcp.catalog.tool import CatalogTool, Style
 from langchain_uimcp.prompt.notes import last_reply, note_of
 from langchain_uimcp.prompt.references import tools_by_key
-from langchain_uimcp.schema.arguments import rename
 from langchain_uimcp.schema.prose import shorten
 from langchain_uimcp.schema.walk import Json, compact
 
@@ -113,5 +112,5 @@ def refused_call_text(entry: CatalogTool, arguments: Json, view: ToolView, style
 
 def _undeclared(entry: CatalogTool, arguments: Json) -> list[str]:
     schema = entry.spec.schema
-    names = rename(arguments, {alias: key for key, alias in entry.aliases.items()})
+    names = entry.without_aliases(arguments)
     return [name for name in names if name not in schema["properties"] and name not in schema.get("required", ())]

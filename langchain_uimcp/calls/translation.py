@@ -22,7 +22,6 @@ from langchain_uimcp.catalog.tool import CatalogTool, Style
 from langchain_uimcp.prompt.notes import note_of, with_note
 from langchain_uimcp.prompt.past_calls import as_made, call_hash, record_of, replace_calls
 from langchain_uimcp.prompt.references import tool_key
-from langchain_uimcp.schema.arguments import rename
 from langchain_uimcp.schema.walk import Json
 
 _CALL_KEYS = ("tool_calls", "function_call")
@@ -51,8 +50,10 @@ class Translator:
         """Whether a call whose name starts like this can need translating."""
         if self._is_passed_through(name):
             return False
+        if self.has_listing:
+            return True
         entry = self._entry(name)
-        if self.has_listing or entry is None or self.reading.may_be_unread(entry):
+        if entry is None or self.reading.may_be_unread(entry):
             return True
         if self.repairs and self.is_last_word and not _takes_only_text(entry):
             return True
@@ -118,7 +119,7 @@ class Translator:
             if isinstance(args.get("arguments"), str):
                 record["text"] = True
         if entry := self._own_entry(wanted):
-            restored = rename(arguments, {alias: key for key, alias in entry.aliases.items()})
+            restored = entry.without_aliases(arguments)
             if keys := {key: entry.aliases[key] for key in restored if key not in arguments}:
                 record["keys"] = keys
             wanted, arguments = self._catalog_call(entry, restored)

@@ -43,7 +43,7 @@ def tools_to_reach_minimum(view: ToolView, settings: Settings) -> list[CatalogTo
 
     A shorter prefix is paid for in full on every call. Tools that must be read come first, as they spare a hold.
     """
-    missing = _cacheable_tokens(view, settings) - _own_tokens(view, settings, lists=settings.mode == "directory")
+    missing = _cacheable_tokens(view, settings) - _own_tokens(view, settings, lists=settings.has_listing)
     chosen = []
     for entry in sorted(_unpinned(view), key=view.reads_first, reverse=True):
         if missing <= 0:

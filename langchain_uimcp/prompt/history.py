@@ -3,7 +3,7 @@
 Tools belong to the *input* of a model call: the messages since the last reply, before any prefill.
 """
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
 from langchain_core.messages import AIMessage, BaseMessage, ChatMessage, SystemMessage
@@ -51,7 +51,7 @@ class History:
                 note = note_of(message)
                 if message.invalid_tool_calls:
                     self.has_unparsed_calls = True
-                if isinstance(message.content, list) and _compacts(message.content):
+                if isinstance(message.content, list) and "compaction" in map(block_type, message.content):
                     self._compacted = position
                 if message.tool_calls or message.invalid_tool_calls:
                     results = []
@@ -152,10 +152,10 @@ def _input_of(messages: Sequence[BaseMessage], reply: int) -> range:
     return range(start, stop)
 
 
-def _compacts(blocks: Iterable[str | Json]) -> bool:
-    for block in blocks:
-        if isinstance(block, dict) and block.get("type") == "non_standard":
-            block = block["value"]
-        if isinstance(block, dict) and block.get("type") == "compaction":
-            return True
-    return False
+def block_type(block: object) -> object:
+    """Return the type of a content block, which LangChain may have wrapped as `non_standard`. Plain text has none."""
+    if isinstance(block, dict) and block.get("type") == "non_standard":
+        block = block.get("value")
+    if isinstance(block, dict):
+        return block.get("type")
+    return None

@@ -123,7 +123,7 @@ class ReferenceReader:
         if key == tool_key(""):
             yield from instructions_by_server(self.view.snapshot).values()
             for as_text in (False, True):
-                if self.settings.mode == "directory":
+                if self.settings.has_listing:
                     yield from directory_prefix(self.view, self.settings, as_text=as_text)
                 else:
                     yield own_tool(find_definition(self.view, self.settings.provider)[0])

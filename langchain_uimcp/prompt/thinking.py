@@ -15,6 +15,7 @@ from langchain_core.tools import BaseTool
 
 from langchain_uimcp.catalog.spec import provider_extras
 from langchain_uimcp.catalog.tool import definition_of
+from langchain_uimcp.prompt.history import block_type
 from langchain_uimcp.prompt.notes import REPLY_TYPES, note_of
 
 PREFIX = "prefix"
@@ -48,9 +49,7 @@ def _without_thinking(message: Any) -> Any:
 
 
 def _is_thinking(block: Any) -> bool:
-    if isinstance(block, dict) and block.get("type") == "non_standard":
-        block = block.get("value")
-    return isinstance(block, dict) and block.get("type") in _THINKING_TYPES
+    return block_type(block) in _THINKING_TYPES
 
 
 def _tool_parts(tool: Any) -> Any:

@@ -135,7 +135,7 @@ def round_trip_tokens(view: ToolView, query: RankingQuery, settings: Settings) -
     history_price = settings.weights.history_per_round_trip
     if settings.appends:
         history_price = settings.provider.cache_read
-    if settings.mode == "directory":
+    if settings.has_listing:
         history_price += settings.weights.long_thread
     return settings.weights.tools_per_round_trip * view.snapshot.typical_tokens + history_price * query.history_tokens
 
@@ -217,7 +217,7 @@ class _Chooser:
                 continue
             margin = float(margins[row]) - self._recency_discount(row)
             # What a server's tools share is appended once, whichever of them comes first.
-            tokens = entry.tokens(self._form(entry, "likely"), self._style, advice=settings.mode != "directory")
+            tokens = entry.tokens(self._form(entry, "likely"), self._style, advice=not settings.has_listing)
             if margin < self._token_price * tokens:
                 self.selection.refusals[row] = "not worth its tokens"
                 continue

@@ -50,7 +50,7 @@ def definitions(view: ToolView, settings: Settings) -> tuple[list[Json], Listing
         tools.append(run)
     for tool in tools:  # Claude Code would defer them, and the listing with them
         tool["_meta"] = {"anthropic/alwaysLoad": True}
-    if settings.mode != "directory" or not view.visible.any():
+    if not settings.has_listing or not view.visible.any():
         return tools, None
     call["description"] = _LISTED_CALL_TEXT
     places = [_place(call), _place(call, "name"), _place(find, "query")]

@@ -1,6 +1,5 @@
 """Find, call and run opcodes: what the server's three tools do, apart from any transport."""
 
-import contextlib
 import threading
 import time
 from collections.abc import Iterable, Sequence
@@ -13,7 +12,7 @@ from langchain_core.messages import ToolCall, ToolMessage
 from langchain_core.runnables import RunnableConfig, ensure_config
 from langchain_core.tools import BaseTool, ToolException
 
-from langchain_uimcp._background import async_caller
+from langchain_uimcp._background import is_caller_gone
 from langchain_uimcp._secrets import Secrets
 from langchain_uimcp.access.grants import Action, Grant, action_not_granted
 from langchain_uimcp.access.view import AccessRules, Allow, AllowList, ToolView
@@ -112,12 +111,13 @@ class FixedTools:
     def view(self, config: RunnableConfig | None = None) -> ToolView:
         """Return the caller's tools, granted or not."""
         if self._apps:
-            view = self._apps.view()
+            of_registry = self._apps.view()
+            snapshot, rules = of_registry.snapshot, of_registry.rules
         else:
-            view = ToolView(self.catalog.internal.snapshot(), AccessRules(archived=self._archived))
+            snapshot, rules = self.catalog.internal.snapshot(), AccessRules(archived=self._archived)
         allowed = self._allow.for_run(ensure_config(config))
-        rules = replace(view.rules, allowed=allowed, read_first=self._read_first, read_only=self._read_only)
-        return ToolView(view.snapshot, rules)
+        rules = replace(rules, allowed=allowed, read_first=self._read_first, read_only=self._read_only)
+        return ToolView(snapshot, rules)
 
     def without_grant(self) -> list[str]:
         """Return the apps and upstreams of which nothing is granted."""
@@ -243,16 +243,16 @@ class FixedTools:
             raise action_not_granted(action)
 
     def _invoke(self, entry: CatalogTool, tool: BaseTool, call: ToolCall, config: RunnableConfig) -> ToolMessage:
-        client = async_caller.get()
-        if client and client.gone.is_set():  # it may have given up while an upstream was starting
+        if is_caller_gone():  # a client may have given up while an upstream was starting
             raise ActionError("The call was cancelled.")
-        with contextlib.ExitStack() as hooks:
-            if entry.spec.server in self.upstreams.names:
-                hooks.enter_context(self.upstreams.noting_links(entry.spec.server))
+        if entry.spec.server not in self.upstreams.names:
             message: ToolMessage = tool.invoke(call, config)
-        if message.status == "error" and entry.spec.server in self.upstreams.names:
-            return _without_secret_arguments(message, entry, call["args"])
-        return message
+            return message
+        with self.upstreams.noting_links(entry.spec.server):
+            answer: ToolMessage = tool.invoke(call, config)
+        if answer.status == "error":
+            return _without_secret_arguments(answer, entry, call["args"])
+        return answer
 
     def _run(self, arguments: Json, config: RunnableConfig, arrived: float) -> Answer:
         apps = self._apps_for_opcodes()

@@ -6,7 +6,7 @@ from dataclasses import replace
 
 from langchain_core.runnables import RunnableConfig
 
-from langchain_uimcp._background import async_caller
+from langchain_uimcp._background import is_caller_gone
 from langchain_uimcp._compat.approval import approval_middleware
 from langchain_uimcp._compat.graph import UNREADABLE_GRAPH
 from langchain_uimcp._secrets import MASK, Secrets
@@ -84,7 +84,7 @@ class StepChecker:
 
     def stop_if_cancelled(self) -> None:
         """Raise if an async caller has stopped waiting for the run."""
-        if (caller := async_caller.get()) and caller.gone.is_set():
+        if is_caller_gone():
             raise ActionError("The run was cancelled.")
 
     def action(self, step: PreparedStep, arguments: Json) -> Action:
