@@ -30,3 +30,9 @@ def need_chromium():
     found = environ.get("UIMCP_BROWSER") or next(filter(None, programs), None)
     need(found, "needs Chromium on PATH, or UIMCP_BROWSER")
     return shutil.which(found)
+
+
+def write_pages(folder, pages):
+    """Write each page as `NAME.html`, beside an empty index."""
+    for name, page in {"index": "", **pages}.items():
+        (folder / f"{name}.html").write_text(f"<!doctype html><meta charset=utf-8>{page}", "utf-8")

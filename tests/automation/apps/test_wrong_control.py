@@ -16,6 +16,7 @@ from langchain_uimcp import ActionError, Catalog, Macros, Registry, UIMCPMiddlew
 from langchain_uimcp.automation.apps.web_react.browser.backend import WebBackend
 from langchain_uimcp.automation.apps.word_boundaries import has_part, has_phrase
 from tests.support import need_modules
+from tests.support.android import write_one_button_app
 from tests.support.web import need_chromium, serve
 
 SOURCE = """export default function App() { return <div>
@@ -204,11 +205,7 @@ def test_an_agents_allow_and_rules_hold_for_raw_steps(app):
 
 def test_raw_taps_and_keys_on_android(tmp_path):
     need_modules("adbutils")
-    main = tmp_path / "src/main"
-    (main / "res/layout").mkdir(parents=True)
-    android = 'xmlns:android="http://schemas.android.com/apk/res/android"'
-    (main / "AndroidManifest.xml").write_text(f'<manifest {android} package="org.x"><application/></manifest>')
-    (main / "res/layout/home.xml").write_text(f'<Button {android} android:id="@+id/wipe" android:text="Wipe"/>')
+    write_one_button_app(tmp_path, "wipe", "Wipe")
     did = []
     rows = [View("Button", "open", f"Note {n}", on_tap=lambda n=n: did.append(n)) for n in (10, 2)]
     views = [View("Button", "wipe", "Wipe", on_tap=lambda: did.append("wipe")), View("EditText", "title"), *rows]

@@ -5,6 +5,7 @@ import pytest
 from examples.fake_adb import FakeAdb, View
 from langchain_uimcp import ActionError, Catalog, Macros, Registry
 from tests.support import need_modules
+from tests.support.android import write_one_button_app
 from tests.support.web import Files, need_chromium, serve
 
 SOURCE = """export const App = ({ no, yes, on, word }) => <div>
@@ -156,11 +157,7 @@ def test_a_form_that_was_taken_or_only_checked_is_no_failure(site):
 
 def test_an_android_button_is_tapped_only_under_its_live_text(tmp_path):
     need_modules("adbutils")
-    main = tmp_path / "src/main"
-    (main / "res/layout").mkdir(parents=True)
-    android = 'xmlns:android="http://schemas.android.com/apk/res/android"'
-    (main / "AndroidManifest.xml").write_text(f'<manifest {android} package="org.x"><application/></manifest>')
-    (main / "res/layout/home.xml").write_text(f'<Button {android} android:id="@+id/run" android:text="Start"/>')
+    write_one_button_app(tmp_path, "run", "Start")
     did = []
     with (
         FakeAdb("org.x", {"org.x.Main": [View("Button", "run", "Stop", on_tap=lambda: did.append(1))]}) as device,

@@ -5,7 +5,7 @@ from langchain.agents import create_agent
 
 from langchain_uimcp import ActionError, Catalog, Registry, UIMCPMiddleware
 from tests.support.model import Scripted
-from tests.support.web import need_chromium, serve
+from tests.support.web import need_chromium, serve, write_pages
 
 IMG = """<img width=12 height=12 alt={} src="data:image/svg+xml,<svg xmlns='http://www.w3.org/2000/svg'/>">"""
 SVG = "<svg width=12 height=12 {}>{}<circle r=5 /></svg>"
@@ -50,8 +50,7 @@ PAGES = {
 def site(tmp_path_factory):
     need_chromium()
     folder = tmp_path_factory.mktemp("pages")
-    for name, page in {"index": "", **PAGES}.items():
-        (folder / f"{name}.html").write_text(f"<!doctype html><meta charset=utf-8>{page}", "utf-8")
+    write_pages(folder, PAGES)
     with serve(folder) as url:
         yield url
 

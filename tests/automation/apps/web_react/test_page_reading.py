@@ -5,7 +5,7 @@ import re
 import pytest
 
 from langchain_uimcp import ActionError, Catalog, Registry
-from tests.support.web import need_chromium, serve
+from tests.support.web import need_chromium, serve, write_pages
 
 ROWS = "".join(
     f"<tr><td><input type=checkbox><td>{n}<td>{'' if n == 2 else 'paid'}<td>Parcel {n} for the northern depot"
@@ -50,8 +50,7 @@ PAGES = {
 def run(tmp_path_factory):
     need_chromium()
     folder = tmp_path_factory.mktemp("pages")
-    for name, page in {"index": "", **PAGES}.items():
-        (folder / f"{name}.html").write_text(f"<!doctype html><meta charset=utf-8>{page}", "utf-8")
+    write_pages(folder, PAGES)
     with serve(folder) as url, Registry(Catalog(embeddings=None), grants="a") as registry:
         registry.register_app(folder, "a", framework="web_react", url=url)
         yield registry.run
